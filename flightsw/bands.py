@@ -1,0 +1,99 @@
+"""Band roles, and the one conversion between sensor counts and physical values."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Optional
+
+import numpy as np
+
+from flightsw.errors import unknown
+from flightsw.schema import require
+
+FILL = 0
+MAX_COUNT = 65535
+
+REFLECTANCE = "reflectance"
+KELVIN = "K"
+RADIANCE = "W/m2/sr/um"
+UNCALIBRATED = "counts"
+
+OPTICAL_ROLES = ("blue", "green", "red", "nir", "swir1", "swir2")
+#: The units that each role may have; the first is its default.
+UNITS = {
+    **dict.fromkeys(OPTICAL_ROLES, (REFLECTANCE,)),
+    "tir": (KELVIN,),
+    "mwir": (UNCALIBRATED, RADIANCE),
+    "t4": (KELVIN,),
+    "t11": (KELVIN,),
+    "swir": (RADIANCE,),
+}
+
+_PLANCK_C1 = 1.191042972e8  # W um4 / m2 / sr (CODATA 2018)
+_PLANCK_C2 = 14387.76877  # um K
+
+
+@dataclass(frozen=True)
+class Band:
+    """value = scale * count + offset. With `k1` and `k2` that is a radiance L, and value = k2 / ln(k1 / L + 1).
+
+    Count 0 is fill in every band. Counts from `saturation` up are saturated.
+    """
+
+    role: str
+    scale: float = 1.0
+    offset: float = 0.0
+    unit: str = ""
+    saturation: int = MAX_COUNT
+    k1: Optional[float] = None
+    k2: Optional[float] = None
+    wavelength_um: Optional[float] = None
+
+    def __post_init__(self) -> None:
+        if self.role not in UNITS:
+            raise unknown("band role", self.role, UNITS)
+        object.__setattr__(self, "unit", self.unit or UNITS[self.role][0])
+        require(self.unit in UNITS[self.role], f"the unit of {self.role} must be {' or '.join(UNITS[self.role])}")
+        require(1e-12 <= self.scale <= 1e12, f"the scale of {self.role} must be between 1e-12 and 1e12")
+        require(abs(self.offset) <= 1e15, f"the offset of {self.role} must be within 1e15 of zero")
+        require(FILL < self.saturation <= MAX_COUNT, f"saturation must be a count from 1 to {MAX_COUNT}")
+        require((self.k1 is None) == (self.k2 is None), "k1 and k2 go together")
+        for name in ("k1", "k2", "wavelength_um"):
+            require(getattr(self, name) is None or 0.1 <= getattr(self, name) <= 1e9, f"{name} must be 0.1 to 1e9")
+
+    @property
+    def linear(self) -> bool:
+        return self.k1 is None
+
+    def values(self, counts: np.ndarray) -> np.ndarray:
+        """Physical values as float32, NaN at fill."""
+        values = counts * self.scale + self.offset
+        if self.k1 and self.k2:
+            values = self.k2 / np.log1p(self.k1 / np.maximum(values, 1e-9))
+        return np.where(counts == FILL, np.nan, values).astype(np.float32)
+
+    def count_at(self, value: float) -> float:
+        """The count, unrounded and unclipped, that reads as `value`."""
+        if self.k1 and self.k2:
+            value = self.k1 / math.expm1(min(self.k2 / max(value, 1e-9), 700))
+        return (value - self.offset) / self.scale
+
+    def counts(self, values: np.ndarray) -> np.ndarray:
+        """The inverse of `values`. NaN becomes fill; anything else clips to the band's range, and so stays valid."""
+        if self.k1 and self.k2:
+            values = self.k1 / np.expm1(self.k2 / np.maximum(values, self.k2 / 80))
+        counts = np.clip(np.rint((values - self.offset) / self.scale), FILL + 1, self.saturation)
+        return np.where(np.isnan(values), FILL, counts).astype(np.uint16)
+
+
+def planck_radiance(temperature_k: np.ndarray | float, wavelength_um: float) -> np.ndarray:
+    """Black-body spectral radiance in W/m2/sr/um."""
+    exponent = np.minimum(_PLANCK_C2 / (wavelength_um * np.asarray(temperature_k, np.float64)), 700)
+    return _PLANCK_C1 / wavelength_um**5 / np.expm1(exponent)
+
+
+def brightness_temperature_k(radiance: np.ndarray | float, wavelength_um: float) -> np.ndarray:
+    """The inverse of `planck_radiance`."""
+    radiance = np.maximum(np.asarray(radiance, np.float64), 1e-12)
+    return _PLANCK_C2 / wavelength_um / np.log1p(_PLANCK_C1 / wavelength_um**5 / radiance)

@@ -1,0 +1,1 @@
+"""One module per `flightsw` command, each with `add_arguments(parser)` and `main(args)`."""

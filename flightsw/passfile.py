@@ -1,0 +1,260 @@
+"""The pass format: a header, checksummed strips of line-interleaved counts, and an end mark.
+
+The same bytes serve as a file and as a stream. docs/formats.md has the layout.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import io
+import json
+import os
+import struct
+import zlib
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import BinaryIO, Dict, Iterator, NamedTuple, Optional, Tuple
+
+import numpy as np
+
+from flightsw.bands import Band
+from flightsw.errors import InputError
+from flightsw.geolocation import TiePoints
+from flightsw.schema import MAX_DOCUMENT_BYTES, build, check_version, parse_json, require
+
+MAGIC = b"FSWPASS\n"
+FORMAT_VERSION = 1
+MAX_WIDTH = 65_535
+MAX_LINES = 1 << 24
+MAX_STRIP_BYTES = 64 << 20
+MAX_TIE_BYTES = 64 << 20
+MAX_TIME_US = 10**13
+#: Below this sun elevation there is no usable reflectance; optical bands then hold radiance over that of a white
+#: surface under an overhead sun.
+NIGHT_SUN_ELEVATION_DEG = 5.0
+
+_LEAD = struct.Struct("<8sHIII")  # magic, version, JSON bytes, tie bytes, CRC-32 of both
+_RECORD = struct.Struct("<4sIHqI")  # sync, first line, lines, time in microseconds, CRC-32 of the counts
+_RECORD_BYTES = _RECORD.size + 4  # then a CRC-32 of the record itself
+_SYNC = b"\x1a\xcf\xfc\x1d"
+
+
+@dataclass(frozen=True)
+class PassHeader:
+    """What is known about a pass. Whatever is None is unknown, and reaches the ground as unknown."""
+
+    name: str
+    width: int
+    lines: int
+    bands: Tuple[Band, ...]
+    strip_lines: int = 8
+    start_time_s: Optional[float] = None  # of line 0, in POSIX seconds
+    line_period_s: Optional[float] = None
+    pixel_size_m: Optional[float] = None
+    sun_elevation_deg: Optional[float] = None
+    crs: Optional[str] = None  # "EPSG:n" or a PROJ string; a swath has only tie points
+    transform: Optional[Tuple[float, float, float, float, float, float]] = None  # x = a col + b row + c, y = d col...
+    simulated: bool = False
+    labels: Dict[str, str] = field(default_factory=dict)  # such as satellite, instrument, path and row
+
+    def __post_init__(self) -> None:
+        require(1 <= self.width <= MAX_WIDTH, f"the width must be 1 to {MAX_WIDTH:,} pixels, not {self.width:,}")
+        require(1 <= self.lines <= MAX_LINES, f"the length must be 1 to {MAX_LINES:,} lines, not {self.lines:,}")
+        require(self.bands and len(set(self.roles)) == len(self.bands), "a pass needs bands, each role once")
+        require(1 <= self.strip_lines <= 4096, "strip_lines must be 1 to 4096")
+        require(self.strip_lines * self.line_bytes <= MAX_STRIP_BYTES, "a strip is over the limit of 64 MiB")
+        require(self.start_time_s is None or 0 <= self.start_time_s < 4e9, "the start time must be in 1970-2096")
+        require(0 <= (self.line_period_s or 0) * self.lines * 1e6 <= MAX_TIME_US, "line_period_s is out of range")
+        require(self.pixel_size_m is None or 0 < self.pixel_size_m < 1e7, "pixel_size_m must be positive")
+        require(abs(self.sun_elevation_deg or 0) <= 90, "the sun's elevation must be within 90 degrees of zero")
+        require((self.crs is None) == (self.transform is None), "crs and transform go together")
+
+    @property
+    def roles(self) -> tuple[str, ...]:
+        return tuple(band.role for band in self.bands)
+
+    @property
+    def line_bytes(self) -> int:
+        return 2 * self.width * len(self.bands)
+
+    @property
+    def night(self) -> bool:
+        return self.sun_elevation_deg is not None and self.sun_elevation_deg < NIGHT_SUN_ELEVATION_DEG
+
+
+@dataclass(frozen=True)
+class _TieLayout:
+    line_step: int
+    column_step: int
+    shape: Tuple[int, int]
+    planes: Tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class _Document:
+    header: PassHeader
+    ties: Optional[_TieLayout] = None
+
+
+class Strip(NamedTuple):
+    first_line: int
+    time_us: int  # of its first line, after the pass's start
+    counts: np.ndarray  # uint16 (lines, bands, width)
+
+
+def encode_header(header: PassHeader, ties: TiePoints | None = None) -> bytes:
+    layout = (
+        _TieLayout(ties.line_step, ties.column_step, ties.planes["latitude"].shape, (*ties.planes,)) if ties else None
+    )
+    text = json.dumps(dataclasses.asdict(_Document(header, layout)), allow_nan=False, default=np.generic.item).encode()
+    planes = b"".join(plane.astype("<i4").tobytes() for plane in ties.planes.values()) if ties else b""
+    _check_sizes(len(text), len(planes), header.name)
+    return _LEAD.pack(MAGIC, FORMAT_VERSION, len(text), len(planes), zlib.crc32(text + planes)) + text + planes
+
+
+def _check_sizes(text_bytes: int, tie_bytes: int, source: str) -> None:
+    require(text_bytes <= MAX_DOCUMENT_BYTES, f"{source}: the pass header is over the limit of 1 MiB")
+    require(tie_bytes <= MAX_TIE_BYTES, f"{source}: the tie points are over the limit of 64 MiB")
+
+
+def _encode_record(first_line: int, lines: int, time_us: int, checksum: int) -> bytes:
+    record = _RECORD.pack(_SYNC, first_line, lines, time_us, checksum)
+    return record + zlib.crc32(record).to_bytes(4, "little")
+
+
+def _decode_record(data: bytes) -> tuple[int, int, int, int] | None:
+    if len(data) < _RECORD_BYTES or data[:4] != _SYNC or zlib.crc32(data[:-4]).to_bytes(4, "little") != data[-4:]:
+        return None
+    return _RECORD.unpack_from(data)[1:]
+
+
+class PassWriter:
+    """Writes a pass to a binary stream. Lines that are never written are lost lines, and are not examined."""
+
+    def __init__(self, stream: BinaryIO, header: PassHeader, ties: TiePoints | None = None) -> None:
+        self.header = header
+        self.next_line = 0
+        self._stream = stream
+        self._digest = 0
+        stream.write(encode_header(header, ties))
+
+    def write(self, counts: np.ndarray, first_line: int | None = None, times_s: np.ndarray | None = None) -> None:
+        """Appends uint16 counts shaped (lines, bands, width). `times_s` is each line's time after the pass's start."""
+        header = self.header
+        first = self.next_line if first_line is None else first_line
+        require(counts.dtype == np.uint16, f"counts must be uint16, not {counts.dtype}")
+        shape = (len(header.bands), header.width)
+        require(counts.shape[1:] == shape, f"counts must be shaped (lines, {shape[0]}, {shape[1]}), not {counts.shape}")
+        require(self.next_line <= first <= header.lines - len(counts), "lines must come in order, within the pass")
+        for start in range(0, len(counts), header.strip_lines):
+            strip = np.ascontiguousarray(counts[start : start + header.strip_lines], "<u2")
+            time_s = (first + start) * (header.line_period_s or 0) if times_s is None else times_s[start]
+            require(0 <= time_s * 1e6 <= MAX_TIME_US, f"the time of line {first + start} is out of range")
+            record = _encode_record(first + start, len(strip), round(time_s * 1e6), zlib.crc32(strip.data))
+            self._digest = zlib.crc32(record[:-4], self._digest)
+            self._stream.write(record)
+            self._stream.write(strip.data.cast("B"))
+        self.next_line = first + len(counts)
+
+    def finish(self) -> None:
+        self._stream.write(_encode_record(self.header.lines, 0, 0, self._digest))
+
+
+class PassReader:
+    """Reads a pass from a buffered binary stream: a file, or a socket's `makefile("rb")`."""
+
+    def __init__(self, stream: BinaryIO, source: str = "the pass") -> None:
+        self._stream = stream
+        lead = stream.read(_LEAD.size)
+        require(lead[:8] == MAGIC, f"{source} is not a pass; make one with `flightsw-ground ingest`")
+        require(len(lead) == _LEAD.size, f"{source} is truncated")
+        _, version, text_bytes, tie_bytes, self.header_checksum = _LEAD.unpack(lead)
+        check_version(version, FORMAT_VERSION, source)
+        _check_sizes(text_bytes, tie_bytes, source)
+        text, planes = stream.read(text_bytes), stream.read(tie_bytes)
+        intact = zlib.crc32(planes, zlib.crc32(text)) == self.header_checksum
+        require(intact, f"{source} has a truncated or corrupt header")
+        document = build(_Document, parse_json(text, source), source)
+        self.header = document.header
+        self.ties = _decode_ties(document.ties, planes, source) if document.ties else None
+        self.content_checksum = 0  # known in advance only for a file
+
+    @classmethod
+    def open(cls, path: Path | str) -> PassReader:
+        """Opens a file, and refuses it if its end mark is missing."""
+        file = Path(path).open("rb")  # noqa: SIM115
+        try:
+            reader = cls(file, str(path))
+            start = file.tell()
+            file.seek(-_RECORD_BYTES, os.SEEK_END)
+            end = _decode_record(file.read())
+            if end is None or end[1]:
+                raise InputError(f"{path} is truncated: it has no end mark")
+            reader.content_checksum = end[3]
+            file.seek(start)
+            return reader
+        except BaseException:
+            file.close()
+            raise
+
+    def strips(self, from_line: int = 0) -> Iterator[Strip]:
+        """The intact strips that reach `from_line`, in order. Each one's counts last until the next is read.
+
+        A corrupt, repeated or misplaced strip is left out, so it shows as a gap in the line numbers.
+        """
+        header = self.header
+        buffer = np.empty((header.strip_lines, len(header.bands), header.width), "<u2")
+        next_line = 0
+        for first_line, lines, time_us, checksum in self._records():
+            if lines == 0:
+                return
+            if lines > header.strip_lines or first_line + lines > header.lines or not 0 <= time_us <= MAX_TIME_US:
+                continue
+            counts = buffer[:lines]
+            if first_line + lines <= from_line and self._stream.seekable():
+                self._stream.seek(counts.nbytes, io.SEEK_CUR)
+                continue
+            if self._stream.readinto(counts.data.cast("B")) != counts.nbytes:  # type: ignore[attr-defined]
+                return
+            if first_line >= next_line and zlib.crc32(counts.data) == checksum:
+                next_line = first_line + lines
+                yield Strip(first_line, time_us, counts)
+
+    def read_counts(self) -> np.ndarray:
+        """The whole pass as (bands, lines, width), with fill on lost lines. For the ground: it does not stream."""
+        header = self.header
+        counts = np.zeros((len(header.bands), header.lines, header.width), np.uint16)
+        for first_line, _, strip in self.strips():
+            counts[:, first_line : first_line + len(strip)] = strip.transpose(1, 0, 2)
+        return counts
+
+    def _records(self) -> Iterator[tuple[int, int, int, int]]:
+        data = b""
+        while True:
+            data += self._stream.read(_RECORD_BYTES - len(data))
+            if len(data) < _RECORD_BYTES:
+                return
+            record = _decode_record(data)
+            if record:
+                data = b""
+                yield record
+            else:
+                start = data.find(_SYNC[:1], 1)
+                data = data[start:] if start > 0 else b""
+
+    def close(self) -> None:
+        self._stream.close()
+
+    def __enter__(self) -> PassReader:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def _decode_ties(layout: _TieLayout, data: bytes, source: str) -> TiePoints:
+    rows, columns = layout.shape
+    whole = min(rows, columns) > 0 and 0 < len(data) == 4 * rows * columns * len(layout.planes)
+    require(whole, f"{source}: the tie points do not match their stated shape")
+    planes = np.frombuffer(data, "<i4").reshape(-1, rows, columns)
+    return TiePoints(layout.line_step, layout.column_step, dict(zip(layout.planes, planes)))

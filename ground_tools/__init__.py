@@ -1,0 +1,1 @@
+"""Ground tools: ingest, simulation, decoding, reports, qualification, training and evaluation."""

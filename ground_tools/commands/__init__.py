@@ -1,0 +1,1 @@
+"""One module per `flightsw-ground` command, each with `add_arguments(parser)` and `main(args)`."""

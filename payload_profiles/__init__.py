@@ -1,0 +1,1 @@
+"""Data only: profiles, cost tables and model bundles."""

@@ -1,0 +1,19 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=30, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of real imagery that docs/data.md describes."""
+    folder = os.environ.get("FLIGHTSW_DATA")
+    if not folder:
+        pytest.skip("set FLIGHTSW_DATA to run the tests on real imagery")
+    return Path(folder).resolve()

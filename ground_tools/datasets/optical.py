@@ -1,0 +1,257 @@
+"""Every real optical scene, with its labels and its fold.
+
+Scenes of one place form a group, and a group lies wholly in one fold. The fire and scar networks share the folds.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cache, cached_property, partial
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import rasterio
+from rasterio.enums import Resampling
+from rasterio.warp import reproject
+
+from flightsw.bands import OPTICAL_ROLES
+from flightsw.errors import unknown
+from flightsw.schema import require
+from ground_tools.datasets import data_folder
+from ground_tools.evaluate import rules
+from ground_tools.scene import Scene
+
+FOLDS = 3
+PIXEL_M = 30.0
+DNBR_BURNT = 0.27
+DNBR_UNBURNT = 0.10
+_METRES_PER_DEGREE = 111_320
+
+#: `fire` has real fire or lava, `scar` an agency's perimeter; `fire-free` and `town` (towns and industry) have neither.
+Kind = Literal["fire", "scar", "fire-free", "town"]
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    group: str
+    fold: int
+    kind: Kind
+    read: Callable[[], Scene]
+    scar: Callable[[Scene], tuple[np.ndarray, np.ndarray]] | None = None  # the scar, and where it is unknown
+    hot_spots: tuple[tuple[int, int], ...] = ()  # rows and columns that may truly be hot
+    unknown_marks: str = ""  # a raster of more such pixels
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """A scene at 30 m. Neither training nor scoring may count the pixels of `ignore_fire` and `ignore_scar`."""
+
+    name: str
+    group: str
+    fold: int
+    kind: Kind
+    scene: Scene
+    scar: np.ndarray
+    ignore_scar: np.ndarray
+    ignore_fire: np.ndarray
+
+    @cached_property
+    def fire(self) -> np.ndarray:
+        """The rules' vote on a fire scene, and nothing on any other."""
+        return rules.vote(self.scene.values) if self.kind == "fire" else np.zeros(self.scene.shape, bool)
+
+
+def samples(kinds: Iterable[Kind] | None = None, folds: Iterable[int] = range(FOLDS)) -> list[Sample]:
+    kinds, folds = kinds and set(kinds), set(folds)
+    return [load(s.name) for s in SOURCES.values() if s.fold in folds and (not kinds or s.kind in kinds)]
+
+
+def training_folds(held_out: int | None) -> list[int]:
+    return [fold for fold in range(FOLDS) if fold != held_out]
+
+
+@cache
+def load(name: str) -> Sample:
+    """Callers share the arrays, so they copy what they change."""
+    if name not in SOURCES:
+        raise unknown("scene", name, SOURCES)
+    source = SOURCES[name]
+    scene = dataclasses.replace(source.read(), name=name)
+    nowhere = np.zeros(scene.shape, bool)
+    scar, ignore_scar = source.scar(scene) if source.scar else (nowhere, nowhere)
+    hot = _onto(scene, source.unknown_marks) if source.unknown_marks else nowhere.copy()
+    for spot in source.hot_spots:
+        hot[spot] = True
+    return Sample(name, source.group, source.fold, source.kind, scene, scar, ignore_scar, rules.grow(hot, 2))
+
+
+def _find(pattern: str) -> Path:
+    paths = sorted(data_folder().glob(pattern))
+    require(paths, f"{data_folder()} has no {pattern}; docs/data.md lists where each file comes from")
+    return paths[0]
+
+
+def _product(pattern: str, bands: str = "", sun_elevation_deg: float | None = None) -> Scene:
+    from ground_tools.ingest import IngestOptions, load_scene
+
+    options = IngestOptions(bands=tuple(bands.split(",")) if bands else (), sun_elevation_deg=sun_elevation_deg)
+    return load_scene(_find(pattern), options)
+
+
+def _rasters(
+    pattern: str,
+    bands: tuple[str, ...] | tuple[int, ...],
+    per_unit: float = 1e4,
+    offset: float = 0,
+    roles: tuple[str, ...] = OPTICAL_ROLES,
+    pixel_m: float | None = PIXEL_M,
+) -> Scene:
+    """Reflectance averaged to square pixels. `bands` are numbers in one file, or names that complete `pattern`."""
+    values = {}
+    for role, band in zip(roles, bands, strict=True):
+        with rasterio.open(_find(pattern.format(band))) as file:
+            degrees = file.crs.is_geographic
+            height_m = file.res[1] * (_METRES_PER_DEGREE if degrees else 1)
+            width_m = file.res[0] * (_METRES_PER_DEGREE * math.cos(math.radians(file.bounds.top)) if degrees else 1)
+            shape = file.shape
+            if pixel_m:
+                shape = round(file.height * height_m / pixel_m), round(file.width * width_m / pixel_m)
+            counts = file.read(band if isinstance(band, int) else 1, masked=True).astype(np.float32).filled(np.nan)
+            if isinstance(band, str) and file.count == 2:
+                counts[file.read(2) == 0] = np.nan
+            transform = file.transform * file.transform.scale(file.width / shape[1], file.height / shape[0])
+            grids = {"src_transform": file.transform, "src_crs": file.crs, "dst_crs": file.crs, "src_nodata": np.nan}
+            plane = np.empty(shape, np.float32)
+            reproject(counts, plane, dst_transform=transform, resampling=Resampling.average, **grids)
+            values[role] = (plane - offset) / per_unit
+            header = {"pixel_size_m": pixel_m or height_m, "crs": file.crs.to_string(), "transform": transform[:6]}
+    return Scene(pattern, values, header=header)
+
+
+def _onto(scene: Scene, pattern: str) -> np.ndarray:
+    """Where a mask covers at least half of a pixel of the scene."""
+    share = np.zeros(scene.shape, np.float32)
+    with rasterio.open(_find(pattern)) as file:
+        grid = {"dst_transform": rasterio.Affine(*scene.header["transform"]), "dst_crs": scene.header["crs"]}
+        reproject(rasterio.band(file, 1), share, resampling=Resampling.average, **grid)
+    return share >= 0.5
+
+
+def calfire_chip(fire: str, when: Literal["pre", "post"] = "post", pixel_m: float | None = PIXEL_M) -> Scene:
+    """With no `pixel_m`, on the chip's own grid of about 20 m."""
+    roles = ("blue", "green", "red", "nir", "swir2")
+    return _rasters(f"optical/calfire/{when}/{fire}.tif", (1, 2, 3, 4, 5), roles=roles, pixel_m=pixel_m)
+
+
+def calfire_perimeter(fire: str, scene: Scene) -> tuple[np.ndarray, np.ndarray]:
+    return _onto(scene, f"optical/calfire/mask/{fire}.tif"), np.zeros(scene.shape, bool)
+
+
+def _corumba_scar(scene: Scene) -> tuple[np.ndarray, np.ndarray]:
+    """From the fall in the burn ratio over 16 days, so this is an algorithm's label."""
+    fall = rules.nbr(load("corumba-before").scene.values) - rules.nbr(scene.values)
+    return fall > DNBR_BURNT, ~((fall > DNBR_BURNT) | (fall < DNBR_UNBURNT))
+
+
+def _unmapped_scar(scene: Scene) -> tuple[np.ndarray, np.ndarray]:
+    return np.zeros(scene.shape, bool), np.ones(scene.shape, bool)
+
+
+#: Neighbouring fires share a group. Groups take the folds in turn.
+CALFIRE_GROUPS = (
+    ("10TH_20240624",),
+    ("4-3_PUMA_20210624",),
+    ("4-8_20200817", "68_20210818"),
+    ("5-4_POTTERS__20200817",),
+    ("5_INCIDENT_20240715", "FIVE_5_20240614", "AVE_80_20240427"),
+    ("66_20230515",),
+    ("AMORUSO_20240625", "ATHENS_20240726"),
+    ("BELLA_20240805", "DOVE_20241019"),
+    ("BORDER_53_20240601", "BORDER_58_20240622", "BORDER_59_20240626", "BORDER_66_20240730"),
+    ("BLUE_20240810", "BRECKENRIDGE__20240709"),
+    ("CLEAR_20240626",),
+    ("DEWEY_20240715",),
+    ("LIDIA_20250108",),
+    ("POLE_20240730",),
+    ("POST_20240904", "ROCK_20230809"),
+)
+_CALFIRE_BEFORE = ("4-3_PUMA", "4-8_", "5-4_POTTERS", "66_", "68_", "LIDIA")
+_SENTINEL = ("B02", "B03", "B04", "B08", "B11", "B12")
+_PEREIRA_BANDS = "-,blue,green,red,nir,swir1,swir2,-,tir,-"
+
+
+def _calfire() -> Iterable[Source]:
+    for number, fires in enumerate(CALFIRE_GROUPS):
+        place = f"calfire-{fires[0]}", number % FOLDS
+        for fire in fires:
+            yield Source(
+                f"calfire-{fire}", *place, "scar", partial(calfire_chip, fire), partial(calfire_perimeter, fire)
+            )
+            if fire.startswith(_CALFIRE_BEFORE):
+                yield Source(f"calfire-{fire}-before", *place, "fire-free", partial(calfire_chip, fire, "pre"))
+
+
+def _pereira(patch: str, kind: Kind, group: str = "pereira-152031", fold: int = 2) -> Source:
+    read = partial(_product, f"landsat/pereira/image_patches/*_{patch}.tif", _PEREIRA_BANDS, 54.0)
+    marks = "" if patch in ("p00312", "p00794", "p00910") else f"landsat/pereira/mask_patches/*_{patch}.tif"
+    scar = _unmapped_scar if kind == "fire" else None
+    return Source(f"pereira-{patch}", group, fold, kind, read, scar, unknown_marks=marks)
+
+
+def _place(name: str, fold: int, kind: Kind, read: Callable[[], Scene], group: str = "", **labels: Any) -> Source:
+    return Source(name, group or name, fold, kind, read, **labels)
+
+
+def _sources() -> Iterable[Source]:
+    yield _place("corumba", 0, "fire", partial(_product, "landsat/corumba/*_20190825_*.gz"), scar=_corumba_scar)
+    before = partial(_product, "landsat/corumba/*_20190809_*.gz")
+    yield _place("corumba-before", 0, "fire-free", before, "corumba")
+    yield _place(
+        "kakadu", 1, "fire", partial(_rasters, "landsat/kakadu/band{}.tif", (*"234567",), 1), scar=_unmapped_scar
+    )
+    for level in ("L1", "L2"):
+        read = partial(_product, f"landsat/momotombo/*_{level}*.gz")
+        yield _place(f"momotombo-{level}", 2, "fire", read, "momotombo", scar=_unmapped_scar)
+    yield _pereira("p00312", "fire")
+    yield _pereira("p00570", "fire-free", "pereira-152029", 1)
+    yield _pereira("p00794", "town")
+    for patch in ("p00345", "p00444", "p00571", "p00767", "p00910"):
+        yield _pereira(patch, "fire-free")
+    yield _place("montana", 0, "fire-free", partial(_product, "landsat/montana"))
+    yield _place("alabama", 1, "fire-free", partial(_product, "landsat/alabama"))
+    yield _place("mendoza", 2, "fire-free", partial(_product, "landsat/mendoza"))
+    yield _place("liverpool", 1, "town", partial(_product, "landsat/liverpool/*.gz"))
+    yield _place("elkton", 0, "town", partial(_product, "landsat/elkton", sun_elevation_deg=60.0))
+    yield from _calfire()
+
+    for number, (tile, offset) in enumerate({"282D": 1000, "38D": 0, "433D": 1000, "609U": 1000, "637U": 0}.items()):
+        read = partial(_rasters, f"optical/terramind/S2L1C/{tile}_*.tif", (2, 3, 4, 8, 12, 13), offset=offset)
+        yield _place(f"terramind-{tile}", number % FOLDS, "fire-free", read)
+    yield _place("thailand", 2, "fire-free", partial(_rasters, "optical/thailand/{}.tif", _SENTINEL))
+    for day in ("20200604", "20200823"):
+        read = partial(_rasters, f"optical/punjab/{day}/B{{}}.tif", (*"2348", "11", "12"))
+        yield _place(f"punjab-{day}", 0, "fire-free", read, "punjab")
+    for patch, fold in {"75_43": 0, "89_18": 0, "36_85": 1, "4_55": 1, "56_35": 2}.items():
+        read = partial(_rasters, f"optical/bigearthnet/*_{patch}_{{}}.tif", _SENTINEL)
+        yield _place(f"bigearthnet-{patch}", fold, "fire-free", read, f"bigearthnet-{fold}")
+    for name, fold in (("aquileia", 0), ("sundarbans", 1), ("pilbara", 2)):
+        yield _place(name, fold, "fire-free", partial(_rasters, f"optical/{name}/**/*_{{}}_*.tiff", _SENTINEL, 65535))
+    six = (1, 2, 3, 4, 5, 6)
+    yield _place("amazon-mine", 0, "fire-free", partial(_rasters, "optical/amazon/*_003069_*.tif", six))
+    yield _place(
+        "amazon-city", 2, "town", partial(_rasters, "optical/amazon/*_232066_*.tif", six), hot_spots=((53, 216),)
+    )
+    yield _place(
+        "texas", 1, "town", partial(_rasters, "optical/texas/*.tif", (2, 3, 4, 5, 6, 7)), hot_spots=((72, 94),)
+    )
+    for fold, chip in enumerate(("AnnualCrop", "Pasture", "SeaLake")):
+        read = partial(_rasters, f"optical/eurosat/{chip}_*.tif", (2, 3, 4, 8, 11, 12))
+        yield _place(f"eurosat-{chip}", fold, "fire-free", read)
+
+
+SOURCES = {source.name: source for source in _sources()}

@@ -1,0 +1,1 @@
+"""Scores what the flight loop sends, beside its peers."""

@@ -1,0 +1,75 @@
+"""The one training loop: Adam on a cosine schedule, seeded step by step, with checkpoints."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Callable
+
+import numpy as np
+import torch
+
+from flightsw.schema import require
+from ground_tools.progress import track
+from ground_tools.train.recipe import Job, load_tensors, save_tensors
+
+CHECKPOINT_PERIOD_S = 30
+
+
+def fit(
+    network: torch.nn.Module,
+    loss_of_batch: Callable[[np.random.Generator], torch.Tensor],
+    job: Job,
+    steps: int,
+    learning_rate: float = 1e-3,
+    *,
+    stage: str = "fit",
+    weight_decay: float = 0.0,
+    warm_up_steps: int = 0,
+    bfloat16: bool = False,
+) -> None:
+    """Trains `network` in place, and leaves it in evaluation mode.
+
+    `loss_of_batch` draws a batch with the generator that it is given, and returns its loss. Each step has a seed of
+    its own, so a resumed run ends with the weights of an unbroken one. Each `stage` of a recipe has its own checkpoint.
+    """
+    parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
+    optimiser = torch.optim.AdamW(parameters, learning_rate, weight_decay=weight_decay, fused=True)
+    checkpoint, first = job.out / f"checkpoint-{stage}.pt", 0
+    if checkpoint.exists():
+        saved = load_tensors(checkpoint)
+        network.load_state_dict(saved["weights"])
+        optimiser.load_state_dict(saved["optimiser"])
+        first = saved["step"]
+    network.train()
+    losses, saved_at = [], time.monotonic()
+    for step in track(range(first, steps), f"{job.recipe}: {stage}"):
+        rng = np.random.default_rng([job.seed, step, *stage.encode()])
+        torch.default_generator.manual_seed(int(rng.integers(1 << 62)))
+        warmth = min(1, (step + 1) / (warm_up_steps + 1))
+        optimiser.param_groups[0]["lr"] = learning_rate * warmth * (1 + math.cos(math.pi * step / steps)) / 2
+        with torch.autocast("cpu", torch.bfloat16, enabled=bfloat16):
+            loss = loss_of_batch(rng)
+        losses.append(loss.item())
+        require(math.isfinite(losses[-1]), f"training diverged at step {step} of {stage}; try another seed")
+        optimiser.zero_grad()
+        loss.backward()
+        optimiser.step()
+        if step + 1 == steps or time.monotonic() - saved_at > CHECKPOINT_PERIOD_S:
+            state = {"weights": network.state_dict(), "optimiser": optimiser.state_dict(), "step": step + 1}
+            save_tensors(state, checkpoint)
+            print(f"{stage}: step {step + 1} of {steps}, mean loss {np.mean(losses):.4f}", flush=True)
+            losses, saved_at = [], time.monotonic()
+    network.eval()
+
+
+def channels_first(tiles: np.ndarray) -> torch.Tensor:
+    """A view of channels-last tiles in torch's order. Their memory stays channels-last, which is faster on a CPU."""
+    return torch.from_numpy(tiles).float().movedim(-1, 1)
+
+
+@torch.no_grad()
+def predict(network: torch.nn.Module, tiles: np.ndarray, batch: int = 64) -> np.ndarray:
+    """The network's logits. Tiles and logits are both channels-last."""
+    parts = [network(channels_first(tiles[start : start + batch])) for start in range(0, len(tiles), batch)]
+    return torch.cat(parts).movedim(1, -1).float().numpy()

@@ -1,0 +1,127 @@
+"""What a recipe is, and the training folder in which its result waits for export."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import pickle
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from flightsw.bundle import Head
+from flightsw.errors import InputError
+from flightsw.files import replacing, write_durably
+from flightsw.schema import load_json, require
+from ground_tools.train import load_recipe
+
+FORMAT_VERSION = 1
+RECORD = "training.json"
+RESULT = "trained.pt"
+
+
+@dataclass(frozen=True)
+class Job:
+    """One training run. With `fold`, the recipe leaves that fold's scenes out."""
+
+    recipe: str
+    out: Path
+    data: Path | None = None
+    seed: int = 0
+    steps: int | None = None  # None is the recipe's own number
+    fold: int | None = None
+
+    def __post_init__(self) -> None:
+        require(0 <= self.seed < 1 << 32, "the seed must be 0 to 4294967295")
+        require(self.steps is None or self.steps >= 1, "steps must be at least 1")
+        require(self.data is None or self.data.is_dir(), f"the data folder {self.data} does not exist")
+
+
+@dataclass(frozen=True, eq=False)
+class Trained:
+    """A network, and what export needs besides.
+
+    The network takes torch's layout, (n, c, tile, tile) or (n, c), and gives logits: (n, k, s, s) or (n, k).
+    Tiles are normalised and channels-last, and must include the brightest fires.
+    """
+
+    network: torch.nn.Module
+    head: Head
+    calibration: np.ndarray  # tiles that set the INT8 ranges: 256 patches, or some thousands of pixels
+    checks: np.ndarray  # other tiles, on which each exported file must agree with the network
+    card: str  # Markdown: the data and the recipe
+    pixel_size_m: tuple[float, float] | None = None
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """`network` builds the untrained form of the network that `train` returns."""
+
+    network: Callable[[], torch.nn.Module]
+    train: Callable[[Job], Trained]
+    formats: tuple[str, ...] = ("onnx", "tflite")
+
+
+@dataclass(frozen=True)
+class _Record:
+    recipe: str
+    settings: dict[str, Any]
+    heads: tuple[Head, ...] = ()  # empty until training has finished
+    card: str = ""
+    pixel_size_m: tuple[float, ...] = ()
+    format_version: int = FORMAT_VERSION
+
+    def write(self, folder: Path) -> None:
+        write_durably(folder / RECORD, json.dumps(dataclasses.asdict(self), indent=1).encode())
+
+
+def train(job: Job) -> Trained:
+    """Runs a recipe and saves its result in `job.out`. The same job, run again, resumes from its checkpoints."""
+    recipe = load_recipe(job.recipe)
+    record = _Record(job.recipe, {"seed": job.seed, "steps": job.steps, "fold": job.fold, "real_data": bool(job.data)})
+    if (job.out / RECORD).exists():
+        earlier = load_json(_Record, job.out / RECORD, FORMAT_VERSION)
+        same = (earlier.recipe, earlier.settings) == (record.recipe, record.settings)
+        require(same, f"{job.out} holds another training run ({earlier.recipe}, {earlier.settings}); use a new folder")
+    else:
+        job.out.mkdir(parents=True, exist_ok=True)
+        require(not any(job.out.iterdir()), f"{job.out} is neither empty nor a training folder; use a new one")
+        record.write(job.out)
+    torch.manual_seed(job.seed)
+    trained = recipe.train(job)
+    tiles = [torch.tensor(tiles, dtype=torch.float32) for tiles in (trained.calibration, trained.checks)]
+    save_tensors({"weights": trained.network.state_dict(), "tiles": tiles}, job.out / RESULT)
+    size_m = trained.pixel_size_m or ()
+    dataclasses.replace(record, heads=(trained.head,), card=trained.card, pixel_size_m=size_m).write(job.out)
+    return trained
+
+
+def load_trained(folder: Path) -> tuple[Recipe, Trained]:
+    require((folder / RECORD).is_file(), f"{folder} is not a training folder: it has no {RECORD}")
+    record = load_json(_Record, folder / RECORD, FORMAT_VERSION)
+    require(record.heads, f"the training in {folder} has not finished; run the same `train` command to resume it")
+    recipe = load_recipe(record.recipe)
+    network, saved = recipe.network(), load_tensors(folder / RESULT)
+    try:
+        network.load_state_dict(saved["weights"])
+    except (KeyError, RuntimeError):
+        raise InputError(f"{folder / RESULT} does not hold the network of recipe {record.recipe}") from None
+    size_m = (min(record.pixel_size_m), max(record.pixel_size_m)) if record.pixel_size_m else None
+    calibration, checks = (tiles.numpy() for tiles in saved["tiles"])
+    return recipe, Trained(network.eval(), record.heads[0], calibration, checks, record.card, size_m)
+
+
+def save_tensors(content: dict[str, Any], path: Path) -> None:
+    with replacing(path) as partial:
+        torch.save(content, partial)
+
+
+def load_tensors(path: Path) -> dict[str, Any]:
+    try:
+        return torch.load(path, weights_only=True)
+    except (pickle.UnpicklingError, RuntimeError, EOFError):
+        raise InputError(f"{path} is corrupt, or holds more than tensors") from None

@@ -29,6 +29,7 @@ FOLDS = 3
 PIXEL_M = 30.0
 DNBR_BURNT = 0.27
 DNBR_UNBURNT = 0.10
+NBR_GREEN = 0.27
 _METRES_PER_DEGREE = 111_320
 
 #: `fire` has real fire or lava, `scar` an agency's perimeter; `fire-free` and `town` (towns and industry) have neither.
@@ -154,8 +155,25 @@ def calfire_perimeter(fire: str, scene: Scene) -> tuple[np.ndarray, np.ndarray]:
 
 def _corumba_scar(scene: Scene) -> tuple[np.ndarray, np.ndarray]:
     """From the fall in the burn ratio over 16 days, so this is an algorithm's label."""
-    fall = rules.nbr(load("corumba-before").scene.values) - rules.nbr(scene.values)
-    return fall > DNBR_BURNT, ~((fall > DNBR_BURNT) | (fall < DNBR_UNBURNT))
+    before = load("corumba-before")
+    fall = rules.nbr(before.scene.values) - rules.nbr(scene.values)
+    return fall > DNBR_BURNT, ~((fall > DNBR_BURNT) | ((fall < DNBR_UNBURNT) & ~before.ignore_scar))
+
+
+def _older_scars(scene: Scene) -> tuple[np.ndarray, np.ndarray]:
+    """Nobody has mapped them, so only green ground is known to be unburnt."""
+    return np.zeros(scene.shape, bool), rules.grow(rules.nbr(scene.values) < NBR_GREEN)
+
+
+def _kakadu_scar(scene: Scene) -> tuple[np.ndarray, np.ndarray]:
+    """The plainest of its scars, by their burn ratio. This label serves training only."""
+    burnt = rules.nbr(scene.values) < 0.05
+    return burnt, ~burnt & _older_scars(scene)[1]
+
+
+def _cold_lava(scene: Scene) -> tuple[np.ndarray, np.ndarray]:
+    """Old lava is no scar, but the new flow may have burnt what lay beside it."""
+    return np.zeros(scene.shape, bool), rules.grow(rules.agreement(scene.values) > 0, 10)
 
 
 def _unmapped_scar(scene: Scene) -> tuple[np.ndarray, np.ndarray]:
@@ -210,13 +228,13 @@ def _place(name: str, fold: int, kind: Kind, read: Callable[[], Scene], group: s
 def _sources() -> Iterable[Source]:
     yield _place("corumba", 0, "fire", partial(_product, "landsat/corumba/*_20190825_*.gz"), scar=_corumba_scar)
     before = partial(_product, "landsat/corumba/*_20190809_*.gz")
-    yield _place("corumba-before", 0, "fire-free", before, "corumba")
+    yield _place("corumba-before", 0, "fire-free", before, "corumba", scar=_older_scars)
     yield _place(
-        "kakadu", 1, "fire", partial(_rasters, "landsat/kakadu/band{}.tif", (*"234567",), 1), scar=_unmapped_scar
+        "kakadu", 1, "fire", partial(_rasters, "landsat/kakadu/band{}.tif", (*"234567",), 1), scar=_kakadu_scar
     )
     for level in ("L1", "L2"):
         read = partial(_product, f"landsat/momotombo/*_{level}*.gz")
-        yield _place(f"momotombo-{level}", 2, "fire", read, "momotombo", scar=_unmapped_scar)
+        yield _place(f"momotombo-{level}", 2, "fire", read, "momotombo", scar=_cold_lava)
     yield _pereira("p00312", "fire")
     yield _pereira("p00570", "fire-free", "pereira-152029", 1)
     yield _pereira("p00794", "town")

@@ -79,7 +79,7 @@ def nbr_scar(values: Values) -> np.ndarray:
 
 
 def by_strips(rule: Rule, read: Callable[[slice], Values], lines: int, strip_lines: int = 512) -> np.ndarray:
-    """The result of `rule` on a whole scene, holding one strip of it at a time. `read` gives the values of some lines."""
+    """The result of `rule` on a whole scene, one strip at a time. `read` gives the values of some lines."""
     strips = []
     for start in range(0, lines, strip_lines):
         first = max(start - MARGIN_LINES, 0)

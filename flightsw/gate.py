@@ -17,7 +17,7 @@ Tally = Dict[str, int]
 class Planes:
     """The counts of a run of lines, with `margin` further lines above and below for the contextual tests.
 
-    The first and last `margin` columns must be fill. Float copies are made once, and only on demand.
+    The last `margin` columns must be fill. Float copies are made once, and only on demand.
     """
 
     def __init__(self, bands: Mapping[str, Band], read: Callable[[str], np.ndarray], margin: int = 0) -> None:

@@ -30,10 +30,11 @@ _Sum = Dict[str, float]
 class Step:
     name: str
     action: Literal["require", "veto", "admit"]
-    any: Tuple[Tuple[str, ...], ...]  # clauses, each a list of tests that must all hold
+    any: Tuple[Tuple[str, ...], ...] = ()  # clauses, each a list of tests that must all hold
+    evidence: bool = False  # also the clauses of the profile's evidence gate
 
     def __post_init__(self) -> None:
-        require(self.any and all(self.any), "a step needs clauses, and a clause needs tests")
+        require((self.any or self.evidence) and all(self.any), "a step needs clauses, and a clause needs tests")
 
 
 @dataclass(frozen=True)

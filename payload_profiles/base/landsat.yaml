@@ -1,0 +1,33 @@
+sensor:
+  required_bands: [blue, green, red, nir, swir2]
+  optional_bands: [swir1, tir]
+  fold_bands: [swir1, swir2]
+design_load: {width: 7601, lines: 7801, line_rate_hz: 236, candidate_share: 0.002}
+alerts:
+  scar_min_pixels: 9
+thresholds:
+  cloud_blue: {value: 0.35, source: assumed, range: [0.2, 1.0]}
+  cloud_nir: {value: 0.35, source: assumed, range: [0.2, 1.0]}
+  cloud_swir2: {value: 0.12, source: assumed, range: [0.0, 0.5]}  # snow is darker
+  cloud_tir_k: {value: 300, source: assumed, range: [250, 330]}
+  evidence_swir2: {value: 0.12, source: measured, range: [0.02, 0.5]}
+  evidence_swir2_per_nir: {value: 1.15, source: measured, range: [0.8, 3.0]}
+  evidence_swir2_per_swir1: {value: 0.95, source: measured, range: [0.7, 2.0]}
+  evidence_swir1: {value: 0.45, source: measured, range: [0.2, 1.0]}
+  evidence_swir1_per_nir: {value: 1.6, source: measured, range: [1.0, 3.0]}
+  evidence_bright_swir2: {value: 0.35, source: measured, range: [0.1, 1.0]}
+gates:
+  cloud:
+    steps:
+      - name: opaque cloud
+        action: require
+        any: [[blue > cloud_blue, nir > cloud_nir, swir2 > cloud_swir2, tir < cloud_tir_k]]
+  evidence:
+    steps:
+      - name: fire evidence
+        action: require
+        any:
+          - [swir2 > evidence_swir2, swir2 > evidence_swir2_per_nir * nir, swir2 > evidence_swir2_per_swir1 * swir1]
+          - [swir1 > evidence_swir1, swir1 > evidence_swir1_per_nir * nir]
+          - [swir2 > evidence_bright_swir2, swir2 > swir1, swir2 > nir]
+          - [saturated(swir2)]

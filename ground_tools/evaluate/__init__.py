@@ -1,1 +1,39 @@
-"""Scores what the flight loop sends, beside its peers."""
+"""Scores what the flight loop sends, beside its peers. This module only names the suites, so it imports at once."""
+
+from __future__ import annotations
+
+import importlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from flightsw.errors import unknown
+
+if TYPE_CHECKING:
+    from ground_tools.evaluate.results import Results
+
+#: Name: the function of this package that takes a `Request` and gives `Results`, and what it scores.
+SUITES = {
+    "optical": ("optical:evaluate", "fire, false alarms and scars on the real optical scenes"),
+    "injected": ("injected:evaluate", "detection probability against the area of fire injected into real scenes"),
+    "ablation": ("ablation:evaluate", "TinyFireNet as the published gate gains its steps one by one"),
+}
+
+
+@dataclass(frozen=True)
+class Request:
+    """With no `profiles`, a suite flies its own. `folds` holds bundles named MODEL-fold0, MODEL-fold1 and so on."""
+
+    profiles: tuple[str, ...] = ()
+    backend: str | None = None
+    sets: tuple[str, ...] = ()
+    folds: Path | None = None
+    scenes: tuple[str, ...] = ()  # shell-style patterns; none means every scene
+    seed: int = 0
+
+
+def run_suite(name: str, request: Request | None = None) -> Results:
+    if name not in SUITES:
+        raise unknown("suite", name, SUITES)
+    module, function = SUITES[name][0].split(":")
+    return getattr(importlib.import_module(f"{__name__}.{module}"), function)(request or Request())

@@ -1,0 +1,61 @@
+"""Turn a product, a GeoTIFF or your own recording into a pass.
+
+flightsw-ground ingest LC08_L1TP_227074_20190825.tar --out corumba.pass
+flightsw-ground ingest patch.tif --bands -,blue,green,red,nir,swir1,swir2,-,tir,- --sun-elevation 54 --out patch.pass
+flightsw-ground ingest goes-folder --profile xavier-mwir --out goes.pass
+flightsw-ground ingest recording.yaml --out recording.pass
+"""
+
+from __future__ import annotations
+
+import argparse
+import re
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from ground_tools.ingest import IngestOptions
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "input", type=Path, metavar="INPUT", help="a folder, an archive, or any one of a product's files"
+    )
+    parser.add_argument("--out", type=Path, required=True, metavar="PASS", help="the pass to write")
+    parser.add_argument("--profile", metavar="P", help="take the bands that this profile reads")
+    add_input_options(parser)
+
+
+def add_input_options(parser: argparse.ArgumentParser) -> None:
+    """The options of every command that takes an INPUT."""
+    # argparse would take the value in `--bands -,blue` for an option; it lets through what looks like a number
+    parser._negative_number_matcher = re.compile(r"-(,|\.?\d)")
+    group = parser.add_argument_group("what the input does not say")
+    group.add_argument("--bands", metavar="A,B,C", help="the role of each band of a GeoTIFF; - skips one")
+    group.add_argument("--sun-elevation", type=float, metavar="DEG", help="for Landsat counts with no MTL")
+    group.add_argument("--scale", type=float, help="reflectance = SCALE * stored + OFFSET, such as 0.0001")
+    group.add_argument("--offset", type=float, default=0.0, help="see --scale (default: 0)")
+
+
+def input_options(args: argparse.Namespace, roles: tuple[str, ...] = ()) -> IngestOptions:
+    """`roles` are those that the chosen profile reads, if the user named one."""
+    from ground_tools.ingest import IngestOptions
+
+    bands = tuple(name.strip().lower() for name in args.bands.split(",")) if args.bands else ()
+    return IngestOptions(bands, args.sun_elevation, args.scale, args.offset, roles)
+
+
+def main(args: argparse.Namespace) -> int:
+    from ground_tools.ingest import check_destination, open_product, write_pass
+
+    check_destination(args.input, args.out)
+    with open_product(args.input, input_options(args)) as product:
+        write_pass(product, args.out)
+    header = product.header
+    facts = {"position": product.ties, "time": header.start_time_s}
+    unknown = "".join(f"; {name} unknown" for name, fact in facts.items() if fact is None)
+    print(f"{args.out}: {header.name}, {header.width:,} x {header.lines:,}, {' '.join(header.roles)}{unknown}")
+    for note in product.notes:
+        print(f"note: {note}", file=sys.stderr)
+    return 0

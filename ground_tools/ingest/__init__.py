@@ -1,0 +1,62 @@
+"""Turns products, GeoTIFFs and users' own recordings into passes. docs/inputs.md lists what is read."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import math
+from pathlib import Path
+
+from flightsw.files import replacing
+from flightsw.passfile import PassWriter
+from flightsw.schema import require
+from ground_tools.ingest.discovery import find_one, is_pass
+from ground_tools.ingest.product import IngestOptions, Product, block_lines, missing_roles
+from ground_tools.progress import track
+from ground_tools.scene import Scene
+
+__all__ = ["IngestOptions", "Product", "ingest", "is_pass", "load_scene", "open_product", "write_pass"]
+
+
+def open_product(path: Path | str, options: IngestOptions | None = None) -> Product:
+    """Reads the header and the tie points; the counts stream from `Product.blocks`. Close the result."""
+    path, options = Path(path), options or IngestOptions()
+    with contextlib.ExitStack() as stack:
+        product = find_one(path, options).open(options, stack)
+        found = product.header.roles
+        missing = missing_roles(found, options) if options.roles or not is_pass(path) else []
+        needs = "the profile needs" if options.roles else "is required"
+        require(not missing, f"{path} is missing {', '.join(missing)}, which {needs}; it has {', '.join(found)}")
+        return dataclasses.replace(product, resources=stack.pop_all())
+
+
+def ingest(path: Path | str, out: Path | str, options: IngestOptions | None = None) -> Path:
+    """Writes the pass `out`, whole or not at all. It replaces an earlier pass, but no other file."""
+    check_destination(Path(path), Path(out))
+    with open_product(path, options) as product:
+        return write_pass(product, Path(out))
+
+
+def check_destination(path: Path, out: Path) -> None:
+    if out.exists():
+        require(not (path.exists() and out.samefile(path)), f"{out} is the input; choose another --out")
+        replaceable = out.is_file() and (is_pass(out) or not out.stat().st_size)
+        require(replaceable, f"{out} exists and is not a pass; choose another --out")
+
+
+def write_pass(product: Product, out: Path) -> Path:
+    header = product.header
+    blocks = math.ceil(header.lines / block_lines(header.line_bytes))
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(out) as partial, partial.open("wb") as file:
+        writer = PassWriter(file, header, product.ties)
+        for first_line, counts, times_s in track(product.blocks(), f"Ingesting {header.name}", blocks):
+            writer.write(counts, first_line, times_s)
+        writer.finish()
+    return out
+
+
+def load_scene(path: Path | str, options: IngestOptions | None = None) -> Scene:
+    """The whole input in memory, in physical values. Folded pixels are NaN, like fill."""
+    with open_product(path, options) as product:
+        return Scene.from_counts(product.header, product.read_counts(), product.ties)

@@ -1,0 +1,61 @@
+"""Unpacks the files that a reader needs from a tar, tar.gz or zip into a temporary folder."""
+
+from __future__ import annotations
+
+import gzip
+import re
+import shutil
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
+from typing import IO
+
+from flightsw.errors import InputError
+from flightsw.schema import require
+from ground_tools.progress import track
+
+ARCHIVE_NAME = re.compile(r"(?P<stem>.+?)\.(?P<form>tar|tar\.gz|tgz|zip)", re.IGNORECASE)
+MAX_UNPACKED_BYTES = 16 << 30
+MAX_MEMBERS = 10_000
+#: Landsat's unused bands and its quality and angle images, and SLSTR's reflective grids: most of the bytes.
+_UNUSED = re.compile(r"L.*_(B[189]|B11|BQA|QA_\w+|ST_(?!B10)\w+|[SV][AZ]A)\.TIF|\w+_[abc][no]\.nc|\..*|", re.IGNORECASE)
+_CHUNK_BYTES = 1 << 20
+
+
+def unpack(archive: Path, folder: Path) -> None:
+    """Only regular files come out, and only under their last names, so nothing lands outside `folder`."""
+    members = _zip_members if archive.suffix.lower() == ".zip" else _tar_members
+    total_bytes = 0
+    try:
+        for count, (name, size, content) in enumerate(track(members(archive), f"Unpacking {archive.name}")):
+            total_bytes += size
+            within = total_bytes <= MAX_UNPACKED_BYTES and count < MAX_MEMBERS
+            require(within, f"{archive} is over the limit of 16 GiB or {MAX_MEMBERS:,} files")
+            name = PurePosixPath(name).name
+            if content and not _UNUSED.fullmatch(name):
+                require(not (folder / name).exists(), f"{archive} holds two files named {name}; unpack it and name one")
+                with (folder / name).open("wb") as file:
+                    shutil.copyfileobj(content, file, _CHUNK_BYTES)
+    except (tarfile.TarError, zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError, RuntimeError) as error:
+        raise InputError(f"{archive} is truncated or corrupt: {error}") from None
+
+
+def _tar_members(archive: Path) -> Iterator[tuple[str, int, IO[bytes] | None]]:
+    with archive.open("rb") as file:
+        compressed = file.peek(2)[:2] == b"\x1f\x8b"  # a browser may unzip a download and keep its name
+        stream = gzip.GzipFile(fileobj=file) if compressed else file
+        with tarfile.open(fileobj=stream, mode="r:") as tar:
+            for member in tar:
+                yield member.name, member.size, tar.extractfile(member) if member.isfile() else None
+            # tarfile stops without complaint at a cut or damaged header, and gzip checks its CRC only at the end
+            if stream.tell() < tar.offset + tarfile.BLOCKSIZE or any(stream.read(_CHUNK_BYTES)):
+                raise EOFError("it has no end mark")
+
+
+def _zip_members(archive: Path) -> Iterator[tuple[str, int, IO[bytes] | None]]:
+    with zipfile.ZipFile(archive) as file:
+        for member in file.infolist():
+            with file.open(member) as content:
+                yield member.filename, member.file_size, None if member.is_dir() else content

@@ -1,0 +1,197 @@
+"""Turns the numbers in a file into a pass's 16-bit counts, and refuses those that cannot be what they claim."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from flightsw.bands import (
+    FILL,
+    KELVIN,
+    MAX_COUNT,
+    OPTICAL_ROLES,
+    RADIANCE,
+    REFLECTANCE,
+    UNCALIBRATED,
+    Band,
+    planck_radiance,
+)
+from flightsw.schema import require
+from ground_tools.ingest.product import Layer, block_lines, line_ranges
+from ground_tools.scene import STANDARD_BANDS
+
+#: Where the median of a real image lies, by unit.
+PLAUSIBLE = {REFLECTANCE: (-0.05, 2.5), KELVIN: (140.0, 1300.0), RADIANCE: (-5.0, 320.0)}
+#: A Landsat count of 0 converts to -0.1 / sin(sun) at Level 1 and to -0.2 at Level 2. No reading is as low.
+CONVERTED_FILL_REFLECTANCE = -0.0999
+#: Brighter than this in NIR, a pixel is not water, so an exact 0 in SWIR is a fold that was clipped to zero.
+LAND_NIR_REFLECTANCE = 0.05
+_SAMPLES, _SAMPLE_LINES = 6, 16
+
+
+@dataclass(frozen=True)
+class Image:
+    """One band as a file stores it. `read` gives a range of lines, masked where the file says there is no reading."""
+
+    name: str
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    read: Callable[[slice], np.ndarray]
+    scale: float = 1.0
+    offset: float = 0.0
+
+    @property
+    def scaled(self) -> bool:
+        return (self.scale, self.offset) != (1, 0)
+
+    def stored(self, rows: slice) -> np.ndarray:
+        """As float64, NaN where there is no reading."""
+        stored = np.ma.filled(self.read(rows).astype(np.float64), np.nan)
+        stored[~(np.abs(stored) < 1e30)] = np.nan  # infinities, and the extremes of float32 that stand for nodata
+        return stored
+
+    def values(self, rows: slice) -> np.ndarray:
+        return self.stored(rows) * self.scale + self.offset if self.scaled else self.stored(rows)
+
+    def ranges(self) -> list[slice]:
+        return list(line_ranges(self.shape[0], block_lines(32 * self.shape[1])))
+
+    @cached_property
+    def sample(self) -> np.ndarray:
+        """Stored readings other than 0, in order along a few lines; from every block if those lines hold none."""
+        lines = self.shape[0]
+        starts = sorted({lines * (2 * index + 1) // (2 * _SAMPLES) for index in range(_SAMPLES)})
+        for ranges in ([slice(start, min(start + _SAMPLE_LINES, lines)) for start in starts], self.ranges()):
+            pieces = (self.stored(rows) for rows in ranges)
+            sample = np.concatenate([piece[np.abs(piece) > 0][: 1 << 16] for piece in pieces])
+            if sample.size:
+                break
+        return sample
+
+    @property
+    def holds_counts(self) -> bool:
+        """Whole numbers, whatever their type, that are too large to be reflectance or kelvin."""
+        if self.dtype.kind != "f":
+            return True
+        return bool(self.sample.size and np.median(self.sample) > 1300 and (self.sample % 1 == 0).all())
+
+
+def counts_layer(image: Image, band: Band) -> Layer:
+    """The file's counts, unchanged."""
+
+    def counts(rows: slice) -> np.ndarray:
+        if image.dtype == np.uint16:
+            return np.ma.filled(image.read(rows), FILL)
+        stored = np.nan_to_num(image.stored(rows), nan=FILL)
+        require(stored.max() <= MAX_COUNT, f"{image.name} holds {stored.max():g}, which is not a 16-bit count")
+        return np.rint(np.maximum(stored, FILL)).astype(np.uint16)
+
+    return Layer(band, counts)
+
+
+def physical_layers(images: Mapping[str, Image], advice: str, night: bool = False) -> list[Layer]:
+    """For images by role that hold reflectance, kelvin or radiance once their scale and offset are applied."""
+    layers = []
+    for role, image in images.items():
+        band = STANDARD_BANDS[role]
+        check_plausible(image, band, image.sample * image.scale + image.offset, advice)
+        if image.dtype == np.uint16 and band.unit != RADIANCE:
+            layers.append(counts_layer(image, dataclasses.replace(band, scale=image.scale, offset=image.offset)))
+        elif role in OPTICAL_ROLES and not night:
+            layers.append(_reflectance_layer(band, images))
+        else:
+            layers.append(values_layer(band, image.values))
+    return layers
+
+
+def values_layer(band: Band, values: Callable[[slice], np.ndarray]) -> Layer:
+    def counts(rows: slice) -> np.ndarray:
+        block = values(rows)
+        return band.counts(np.where(block > 0, block, np.nan) if band.unit == KELVIN else block)
+
+    return Layer(band, counts)
+
+
+def check_plausible(image: Image, band: Band, sample: np.ndarray, advice: str) -> None:
+    if band.unit == REFLECTANCE:
+        sample = sample[~np.isin(image.sample, (-9999, -999))]
+    if sample.size:
+        median, (low, high) = float(np.median(sample)), PLAUSIBLE[band.unit]
+        unit = "kelvin" if band.unit == KELVIN else band.unit
+        only_fill = band.unit == REFLECTANCE and -0.6 < median <= CONVERTED_FILL_REFLECTANCE and image.dtype.kind == "f"
+        message = f"{image.name} cannot be {band.role} in {unit}: its median reads {median:.4g}.\n{advice}"
+        require(only_fill or low <= median <= high, message)
+
+
+def _reflectance_layer(band: Band, images: Mapping[str, Image]) -> Layer:
+    """Gives count 0 back to the fill and the folds that a conversion to reflectance has turned into numbers."""
+
+    def counts(rows: slice) -> np.ndarray:
+        values = images[band.role].values(rows)
+        values[values <= CONVERTED_FILL_REFLECTANCE] = np.nan
+        zero = values == 0
+        if zero.any() and "nir" in images and "green" in images:
+            nir = images["nir"].values(rows)
+            blank = (nir == 0) & (images["green"].values(rows) == 0)
+            folded = band.role in ("swir1", "swir2") and nir > LAND_NIR_REFLECTANCE
+            values[zero & (blank | folded)] = np.nan
+        return band.counts(values)
+
+    return Layer(band, counts)
+
+
+def mwir_layer(
+    image: Image, unit: str = UNCALIBRATED, wavelength_um: float | None = None, clips_at: float | None = None
+) -> Layer:
+    """For any linear unit. `clips_at` is the stored number at which the sensor saturates, if that is known.
+
+    Whole numbers that fit are only shifted off 0. Others are spread over the 16 bits by their own range, so the counts
+    do not depend on gain or offset; outliers clip before the background loses its noise.
+    """
+    low, high, whole = np.inf, -np.inf, True
+    for rows in image.ranges():
+        stored = image.stored(rows)
+        stored = stored[~np.isnan(stored)]
+        low, high = stored.min(initial=low), stored.max(initial=high)
+        whole = whole and bool((stored % 1 == 0).all())
+    if low > high:
+        low = high = 1.0
+    if whole and high - low <= MAX_COUNT:
+        step, zero = 1.0, 0.0 if (low >= 0 and high == MAX_COUNT) or (low > 0 and high <= MAX_COUNT) else low - 1
+    else:
+        step, zero = _spread(image.sample, low, high)
+    saturation = MAX_COUNT if clips_at is None else int(np.clip(round((clips_at - zero) / step), 1, MAX_COUNT))
+    scale, offset = step * image.scale, zero * image.scale + image.offset
+    if unit == UNCALIBRATED and not (1e-12 <= scale <= 1e12 and abs(offset) <= 1e15):
+        scale, offset = 1.0, 0.0
+    stored_band = Band("mwir", saturation=saturation)
+    band = Band("mwir", scale, offset, unit, saturation, wavelength_um=wavelength_um)
+    return Layer(band, lambda rows: stored_band.counts((image.stored(rows) - zero) / step))
+
+
+def _spread(sample: np.ndarray, low: float, high: float) -> tuple[float, float]:
+    """The stored size of one count, and the stored number at count 0."""
+    step = (high - low) / (MAX_COUNT - 2) or 1.0
+    differences = np.abs(np.diff(sample))
+    if differences.any():
+        floor, ceiling = np.percentile(sample, (1, 99))
+        step = min(step, max(np.median(differences[differences > 0]) / 2, (ceiling - floor) / (MAX_COUNT / 4)))
+        if high - low > step * MAX_COUNT:
+            low = max(low, floor - step * MAX_COUNT / 8)
+    return float(step), float(low - step)
+
+
+def radiance_layer(temperatures_k: Callable[[slice], np.ndarray], wavelength_um: float, clips_at_k: float) -> Layer:
+    """`mwir` radiance from brightness temperature, with the sensor's whole range spread over the 16 bits."""
+    scale = float(planck_radiance(clips_at_k, wavelength_um)) / (MAX_COUNT - 1)
+    band = Band("mwir", scale, -scale, RADIANCE, wavelength_um=wavelength_um)
+
+    def radiance(rows: slice) -> np.ndarray:
+        kelvin = temperatures_k(rows)
+        return planck_radiance(np.where(kelvin > 0, kelvin, np.nan), wavelength_um)
+
+    return values_layer(band, radiance)

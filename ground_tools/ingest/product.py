@@ -1,0 +1,136 @@
+"""What every reader returns, and the options that a user may give it."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from flightsw.bands import OPTICAL_ROLES, UNITS, Band
+from flightsw.errors import unknown
+from flightsw.geolocation import TiePoints
+from flightsw.passfile import PassHeader
+from flightsw.schema import require
+
+SKIP = "-"
+BLOCK_LINES = 512  # a whole number of any usual GeoTIFF tile or NetCDF chunk
+BLOCK_BYTES = 64 << 20
+REQUIRED_OPTICAL_ROLES = ("blue", "green", "red", "nir", "swir2")
+OPTIONAL_ROLES = ("swir1", "tir")
+
+
+@dataclass(frozen=True)
+class IngestOptions:
+    """What a product does not say for itself."""
+
+    bands: tuple[str, ...] = ()  # the role of each band of a GeoTIFF; "-" skips one
+    sun_elevation_deg: float | None = None  # for Landsat counts with no MTL
+    scale: float | None = None  # reflectance = scale * stored + offset, for a GeoTIFF with no such tags
+    offset: float = 0.0
+    roles: tuple[str, ...] = ()  # those that the chosen profile reads; they decide what a product gives
+
+    def __post_init__(self) -> None:
+        named = [role for role in self.bands if role != SKIP]
+        for role in (*named, *self.roles):
+            if role not in UNITS:
+                raise unknown("band role", role, UNITS)
+        require(len(set(named)) == len(named), "--bands names a role twice")
+        require(named or not self.bands, "--bands skips every band")
+        require(abs(self.sun_elevation_deg or 0) <= 90, "--sun-elevation must be within 90 degrees of zero")
+        require(self.scale is None or 0 < self.scale < math.inf, "--scale must be a positive number")
+        require(math.isfinite(self.offset), "--offset must be a number")
+        require(self.scale is not None or not self.offset, "--offset needs --scale")
+
+
+class Layer(NamedTuple):
+    """One band of a product. `counts` reads a range of lines as uint16."""
+
+    band: Band
+    counts: Callable[[slice], np.ndarray]
+
+
+class Block(NamedTuple):
+    first_line: int
+    counts: np.ndarray  # uint16 (lines, bands, width), valid until the next block is read
+    times_s: np.ndarray | None = None  # of each line, after the pass's start
+
+
+@dataclass(frozen=True, eq=False)
+class Product:
+    """An open input. Close it, or use it in a `with` statement."""
+
+    header: PassHeader
+    ties: TiePoints | None
+    blocks: Callable[[], Iterator[Block]]
+    notes: tuple[str, ...] = ()  # what the user should know about how it was read
+    resources: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
+
+    def read_counts(self) -> np.ndarray:
+        """The whole product as (bands, lines, width). It does not stream."""
+        counts = np.zeros((len(self.header.bands), self.header.lines, self.header.width), np.uint16)
+        for first_line, block, _ in self.blocks():
+            counts[:, first_line : first_line + len(block)] = block.transpose(1, 0, 2)
+        return counts
+
+    def close(self) -> None:
+        self.resources.close()
+
+    def __enter__(self) -> Product:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def block_lines(line_bytes: int) -> int:
+    lines = BLOCK_LINES
+    while lines > 8 and lines * line_bytes > BLOCK_BYTES:
+        lines //= 2
+    return lines
+
+
+def line_ranges(lines: int, step: int = BLOCK_LINES) -> Iterator[slice]:
+    return (slice(start, min(start + step, lines)) for start in range(0, lines, step))
+
+
+def layered_product(
+    name: str,
+    shape: Sequence[int],
+    layers: Sequence[Layer],
+    ties: TiePoints | None,
+    *,
+    times_s: np.ndarray | None = None,
+    notes: Sequence[str] = (),
+    **facts: object,
+) -> Product:
+    """Interleaves `layers`, in the usual order of roles. `facts` are further fields of the header."""
+    layers = sorted(layers, key=lambda layer: list(UNITS).index(layer.band.role))
+    lines, width = map(int, shape)
+    header = PassHeader(name, width, lines, tuple(layer.band for layer in layers), **facts)  # type: ignore[arg-type]
+
+    def blocks() -> Iterator[Block]:
+        buffer = np.empty((min(block_lines(header.line_bytes), lines), len(layers), width), np.uint16)
+        for rows in line_ranges(lines, len(buffer)):
+            block = buffer[: rows.stop - rows.start]
+            for index, layer in enumerate(layers):
+                block[:, index] = layer.counts(rows)
+            yield Block(rows.start, block, None if times_s is None else times_s[rows])
+
+    return Product(header, ties, blocks, tuple(notes))
+
+
+def missing_roles(found: Collection[str], options: IngestOptions) -> list[str]:
+    """The roles without which the chosen profile, or else every built-in one, cannot fly."""
+    if options.roles:
+        needed = [role for role in options.roles if role not in OPTIONAL_ROLES]
+    elif "mwir" in found:
+        needed = []
+    elif any(role in found for role in (*OPTICAL_ROLES, "tir")) and "t4" not in found:
+        needed = list(REQUIRED_OPTICAL_ROLES)
+    else:
+        needed = ["t4", "t11"]
+    return [role for role in needed if role not in found]

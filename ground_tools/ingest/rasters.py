@@ -1,0 +1,111 @@
+"""Opens TIFF files through GDAL: their bands as images, and their place on the Earth."""
+
+from __future__ import annotations
+
+import contextlib
+import warnings
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import rasterio
+from rasterio.enums import Interleaving, MaskFlags
+from rasterio.errors import NotGeoreferencedWarning, RasterioError
+from rasterio.io import DatasetReader
+from rasterio.warp import transform as reproject
+
+from flightsw.errors import InputError
+from flightsw.geolocation import latitude_longitude_deg, unit_vectors
+from flightsw.passfile import MAX_LINES, MAX_WIDTH
+from flightsw.schema import require
+from ground_tools.ingest.encoding import Image
+from ground_tools.ingest.product import BLOCK_LINES
+from ground_tools.ingest.ties import Angles, Placement, place_grid, place_swath
+
+TIFF_SUFFIXES = (".tif", ".tiff")
+_CACHE_BYTES = 16 << 20  # GDAL's default is 5% of the machine's memory
+_MAX_CACHE_BYTES = 512 << 20
+
+
+def is_tiff(path: Path) -> bool:
+    return path.suffix.lower() in TIFF_SUFFIXES
+
+
+@contextlib.contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        with warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning):
+            yield
+    except RasterioError as error:
+        cause = " ".join(str(error.__cause__ or error).split())
+        raise InputError(f"{path} is truncated, corrupt or not a TIFF: {cause}") from None
+
+
+def open_raster(path: Path, resources: contextlib.ExitStack) -> DatasetReader:
+    with _reading(path):
+        dataset = rasterio.open(path.absolute(), driver="GTiff", num_threads="ALL_CPUS")
+    resources.callback(dataset.close)
+    fits = dataset.width <= MAX_WIDTH and dataset.height <= MAX_LINES
+    require(fits, f"{path} is over the limit of {MAX_WIDTH:,} columns and {MAX_LINES:,} lines")
+    require("complex" not in dataset.dtypes[0], f"{path} holds complex numbers")
+    return dataset
+
+
+def band_image(dataset: DatasetReader, index: int = 1) -> Image:
+    """Band `index`, from 1, with its scale and offset tags, nodata and mask."""
+    path, dtype = Path(dataset.name), np.dtype(dataset.dtypes[index - 1])
+    flags, nodata = dataset.mask_flag_enums[index - 1], dataset.nodatavals[index - 1]
+    has_mask = MaskFlags.per_dataset in flags
+    cache_bytes = _CACHE_BYTES
+    if dataset.interleaving == Interleaving.pixel:  # the bands share their blocks, which should be decoded only once
+        cache_bytes += 2 * BLOCK_LINES * dataset.width * dataset.count * dtype.itemsize
+
+    def read(rows: slice) -> np.ndarray:
+        window = ((rows.start, rows.stop), (0, dataset.width))
+        with _reading(path), rasterio.Env(GDAL_CACHEMAX=min(cache_bytes, _MAX_CACHE_BYTES)):
+            stored = dataset.read(index, window=window)
+            mask = dataset.read_masks(index, window=window) == 0 if has_mask else np.ma.nomask
+        return np.ma.masked_array(stored, mask if nodata is None else (stored == nodata) | mask)
+
+    name = path.name if dataset.count == 1 else f"band {index} of {path.name}"
+    scale, offset = dataset.scales[index - 1], dataset.offsets[index - 1]
+    require(scale > 0, f"{name} has a scale tag of {scale}, which is not positive")
+    return Image(name, dataset.shape, dtype, read, scale, offset)
+
+
+def georeferenced(dataset: DatasetReader) -> bool:
+    return bool(dataset.crs) and not dataset.transform.is_identity and not dataset.transform.is_degenerate
+
+
+def check_same_grid(datasets: Sequence[DatasetReader]) -> None:
+    first = datasets[0]
+    for other in datasets[1:]:
+        names = f"{Path(other.name).name} and {Path(first.name).name}"
+        sizes = f"{other.width} x {other.height} against {first.width} x {first.height}"
+        require(other.shape == first.shape, f"{names} differ in size, {sizes}; resample them to one grid")
+        if georeferenced(first) and georeferenced(other):
+            corners = ((0, 0), (first.width, first.height))
+            shift = max(np.hypot(*np.subtract(~first.transform * (other.transform * xy), xy)) for xy in corners)
+            require(other.crs == first.crs and shift <= 0.5, f"{names} cover different ground")
+
+
+def place_raster(dataset: DatasetReader, angles: Angles | None = None) -> Placement:
+    """By the file's transform, or else its control points."""
+    if georeferenced(dataset):
+        return place_grid(dataset.shape, dataset.crs.to_wkt(), tuple(dataset.transform), angles)
+    points, crs = dataset.gcps
+    if len(points) < 3 or not crs:
+        return Placement()
+    from scipy.interpolate import RBFInterpolator
+
+    points = points[:: len(points) // 1000 + 1]
+    longitude, latitude = reproject(crs, "EPSG:4326", [p.x for p in points], [p.y for p in points])
+    try:
+        spline = RBFInterpolator([(p.row - 0.5, p.col - 0.5) for p in points], unit_vectors(latitude, longitude))
+    except np.linalg.LinAlgError:
+        raise InputError(f"{dataset.name} has control points that repeat or lie on one line") from None
+
+    def locate(lines: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return latitude_longitude_deg(spline(np.stack([lines.ravel(), columns.ravel()], 1)).reshape(*lines.shape, 3))
+
+    return place_swath(dataset.shape, locate, angles)

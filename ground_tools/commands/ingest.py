@@ -4,6 +4,7 @@ flightsw-ground ingest LC08_L1TP_227074_20190825.tar --out corumba.pass
 flightsw-ground ingest patch.tif --bands -,blue,green,red,nir,swir1,swir2,-,tir,- --sun-elevation 54 --out patch.pass
 flightsw-ground ingest goes-folder --profile xavier-mwir --out goes.pass
 flightsw-ground ingest recording.yaml --out recording.pass
+flightsw-ground ingest master-flight --out passes      a flight gives a folder, with a pass for each line
 """
 
 from __future__ import annotations
@@ -47,15 +48,20 @@ def input_options(args: argparse.Namespace, roles: tuple[str, ...] = ()) -> Inge
 
 
 def main(args: argparse.Namespace) -> int:
-    from ground_tools.ingest import check_destination, open_product, write_pass
+    from ground_tools.ingest import check_destination, open_product, split_products, write_pass
 
-    check_destination(args.input, args.out)
-    with open_product(args.input, input_options(args)) as product:
-        write_pass(product, args.out)
-    header = product.header
-    facts = {"position": product.ties, "time": header.start_time_s}
-    unknown = "".join(f"; {name} unknown" for name, fact in facts.items() if fact is None)
-    print(f"{args.out}: {header.name}, {header.width:,} x {header.lines:,}, {' '.join(header.roles)}{unknown}")
-    for note in product.notes:
-        print(f"note: {note}", file=sys.stderr)
+    options = input_options(args)
+    sources = split_products(args.input)
+    outs = [args.out] if len(sources) == 1 else [args.out / f"{source.stem}.pass" for source in sources]
+    for source, out in zip(sources, outs, strict=True):
+        check_destination(source, out)
+    for source, out in zip(sources, outs, strict=True):
+        with open_product(source, options) as product:
+            write_pass(product, out)
+        header = product.header
+        facts = {"position": product.ties, "time": header.start_time_s}
+        unknown = "".join(f"; {name} unknown" for name, fact in facts.items() if fact is None)
+        print(f"{out}: {header.name}, {header.width:,} x {header.lines:,}, {' '.join(header.roles)}{unknown}")
+        for note in product.notes:
+            print(f"note: {note}", file=sys.stderr)
     return 0

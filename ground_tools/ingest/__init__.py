@@ -8,14 +8,25 @@ import math
 from pathlib import Path
 
 from flightsw.files import replacing
-from flightsw.passfile import PassWriter
+from flightsw.passfile import PassReader, PassWriter
 from flightsw.schema import require
-from ground_tools.ingest.discovery import find_one, is_pass
+from ground_tools.ingest.discovery import find_below, find_in, find_one, is_pass, subfolders
+from ground_tools.ingest.master import INSTRUMENT, is_line
 from ground_tools.ingest.product import IngestOptions, Product, block_lines, missing_roles
 from ground_tools.progress import track
 from ground_tools.scene import Scene
 
-__all__ = ["IngestOptions", "Product", "ingest", "is_pass", "load_scene", "open_product", "write_pass"]
+__all__ = [
+    "IngestOptions",
+    "Product",
+    "find_products",
+    "ingest",
+    "is_pass",
+    "load_scene",
+    "open_product",
+    "split_products",
+    "write_pass",
+]
 
 
 def open_product(path: Path | str, options: IngestOptions | None = None) -> Product:
@@ -28,6 +39,29 @@ def open_product(path: Path | str, options: IngestOptions | None = None) -> Prod
         needs = "the profile needs" if options.roles else "is required"
         require(not missing, f"{path} is missing {', '.join(missing)}, which {needs}; it has {', '.join(found)}")
         return dataclasses.replace(product, resources=stack.pop_all())
+
+
+def split_products(path: Path | str) -> list[Path]:
+    """The lines of a MASTER flight, as HDF4 files or as passes, in order. Any other input is one product."""
+    path = Path(path)
+    lines = [found.files[0] for found in find_below(path)] if path.is_dir() else []
+    return lines if lines and all(map(_is_flight_line, lines)) else [path]
+
+
+def _is_flight_line(path: Path) -> bool:
+    if not is_pass(path):
+        return is_line(path)
+    with PassReader.open(path) as reader:
+        return reader.header.labels.get("instrument") == INSTRUMENT
+
+
+def find_products(path: Path | str) -> list[Path]:
+    """Every product at or below `path`, each by a path that `open_product` takes. None of them is opened."""
+    path = Path(path)
+    if not path.is_dir():
+        return [path]
+    own = [found.files[0] for rank in find_in(path) for found in rank]
+    return own + [product for inner in subfolders(path) for product in find_products(inner)]
 
 
 def ingest(path: Path | str, out: Path | str, options: IngestOptions | None = None) -> Path:

@@ -16,7 +16,7 @@ from flightsw.errors import InputError
 from flightsw.schema import require
 from ground_tools.progress import track
 
-ARCHIVE_NAME = re.compile(r"(?P<stem>.+?)\.(?P<form>tar|tar\.gz|tgz|zip)", re.IGNORECASE)
+ARCHIVE_NAME = re.compile(r"(?P<stem>.+?)\.(tar|tar\.gz|tgz|zip)$", re.IGNORECASE)
 MAX_UNPACKED_BYTES = 16 << 30
 MAX_MEMBERS = 10_000
 #: Landsat's unused bands and its quality and angle images, and SLSTR's reflective grids: most of the bytes.

@@ -1,14 +1,14 @@
-"""Recognises products by their files' names, and picks the reader for one."""
+"""Recognises the products in a folder, or the one to which a file belongs."""
 
 from __future__ import annotations
 
 import contextlib
 import dataclasses
 import functools
+import os
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
@@ -17,18 +17,21 @@ from flightsw.passfile import MAGIC, PassReader
 from flightsw.schema import require
 from ground_tools.ingest.archives import ARCHIVE_NAME, unpack
 from ground_tools.ingest.geotiff import described_roles, open_geotiff
+from ground_tools.ingest.goes import find_goes
 from ground_tools.ingest.landsat import open_landsat
-from ground_tools.ingest.landsat_files import find_landsat, product_of
+from ground_tools.ingest.landsat_files import LandsatFiles, find_landsat, product_of
+from ground_tools.ingest.master import find_master
 from ground_tools.ingest.mtl import MTL_NAME
-from ground_tools.ingest.product import Block, IngestOptions, Product
+from ground_tools.ingest.netcdf import open_netcdf
+from ground_tools.ingest.product import Block, Found, IngestOptions, Product
 from ground_tools.ingest.rasters import is_tiff, open_raster
+from ground_tools.ingest.recording import SIDECAR_SUFFIXES, find_recordings, open_recording
+from ground_tools.ingest.slstr import find_slstr
+from ground_tools.ingest.viirs import find_viirs
 
-KNOWN_INPUTS = "a pass, a Landsat, GOES, SLSTR, VIIRS or MASTER product, a GeoTIFF or a YAML sidecar"
-
-
-class Found(NamedTuple):
-    path: Path  # names this product and no other
-    open: Callable[[IngestOptions, contextlib.ExitStack], Product]
+KNOWN_INPUTS = "a pass, a GeoTIFF, a YAML sidecar, or a Landsat, GOES ABI L1b, SLSTR, VIIRS or MASTER product"
+#: In order of their claim to a file.
+FINDERS = (find_recordings, find_slstr, find_goes, find_viirs, find_master)
 
 
 def is_pass(path: Path) -> bool:
@@ -45,51 +48,81 @@ def find_one(path: Path, options: IngestOptions) -> Found:
         return _from_file(path, options)
     found = find_below(path)
     require(found, f"{path} holds no product; give {KNOWN_INPUTS}")
-    names = ", ".join(str(item.path.relative_to(path)) for item in found[:3]) + ", ..." * (len(found) > 3)
+    names = ", ".join(str(item.files[0].relative_to(path)) for item in found[:3]) + ", ..." * (len(found) > 3)
     require(len(found) == 1, f"{path} holds {len(found)} products; name one of them:\n{names}")
     return found[0]
 
 
 def find_below(folder: Path) -> list[Found]:
     """The products in a folder or, if it has none of its own, in the folders inside it."""
-    return find_in(folder) or [item for inner in subfolders(folder) for item in find_below(inner)]
+    return find_in(folder)[0] or [item for inner in subfolders(folder) for item in find_below(inner)]
+
+
+def find_in(folder: Path) -> tuple[list[Found], list[Found]]:
+    """The folder's own products, and then the files beside them that are probably copies, masks or results."""
+    files = _files(folder)
+    products: list[Found] = []
+    for finder in FINDERS:
+        products += (found := finder(files))
+        files = [path for path in files if not any(path in item.files for item in found)]
+    landsat = find_landsat(files)
+    products += [_landsat(item) for item in landsat if item.bands]
+    files = [path for path in files if not product_of(path, landsat) or not is_tiff(path)]
+    ranks = [
+        products,
+        [_single(path, _open_archive) for path in files if ARCHIVE_NAME.fullmatch(path.name)]
+        + [_single(path, open_geotiff) for path in files if is_tiff(path)],
+        [_single(path, _open_pass) for path in files if is_pass(path)],
+        [_landsat(item) for item in landsat if not item.bands],
+    ]
+    first, *rest = [rank for rank in ranks if rank] or [[]]
+    return first, [item for rank in rest for item in rank]
 
 
 def subfolders(folder: Path) -> list[Path]:
     return [path for path in _entries(folder) if path.is_dir() and not path.is_symlink()]
 
 
-def find_in(folder: Path) -> list[Found]:
-    """Products of several files come first. Lone files count only where there are none: they are often extras."""
-    files = [path for path in _entries(folder) if path.is_file()]
-    landsat = find_landsat(files)
-    found = [Found(item.files[0], _landsat_opener(item, folder)) for item in landsat if item.bands]
-    singles = (path for path in files if is_tiff(path) or ARCHIVE_NAME.fullmatch(path.name))
-    found = found or [Found(path, functools.partial(_open_single, path)) for path in singles]
-    found = found or [Found(path, functools.partial(_open_pass, path)) for path in files if is_pass(path)]
-    return found or [Found(item.files[0], _landsat_opener(item, folder)) for item in landsat]
-
-
 def _entries(folder: Path) -> list[Path]:
     return sorted(path for path in folder.iterdir() if not path.name.startswith((".", "__MACOSX")))
 
 
-def _landsat_opener(files, folder):
-    return functools.partial(open_landsat, files, folder.absolute().name)
+def _files(folder: Path) -> list[Path]:
+    return [path for path in _entries(folder) if path.is_file() and os.access(path, os.R_OK)]
+
+
+def _single(path: Path, reader: Callable[[Path, IngestOptions, contextlib.ExitStack], Product]) -> Found:
+    return Found((path,), functools.partial(reader, path))
+
+
+def _landsat(files: LandsatFiles) -> Found:
+    return Found(tuple(files.files), functools.partial(open_landsat, files))
 
 
 def _from_file(path: Path, options: IngestOptions) -> Found:
     if is_pass(path):
-        return Found(path, functools.partial(_open_pass, path))
-    if ARCHIVE_NAME.fullmatch(path.name) or (is_tiff(path) and (options.bands or _stands_alone(path))):
-        return Found(path, functools.partial(_open_single, path))
-    files = [file for file in _entries(path.parent) if file.is_file()]
-    if landsat := product_of(path, find_landsat(files)):
-        if MTL_NAME.fullmatch(path.name):
-            landsat = dataclasses.replace(landsat, mtl=path)
-        return Found(path, _landsat_opener(landsat, path.parent))
-    require(is_tiff(path), f"{path} is not {KNOWN_INPUTS}")
-    return Found(path, functools.partial(_open_single, path))
+        return _single(path, _open_pass)
+    if ARCHIVE_NAME.fullmatch(path.name):
+        return _single(path, _open_archive)
+    if path.suffix.lower() in SIDECAR_SUFFIXES:
+        return _single(path, open_recording)
+    files = _files(path.parent)
+    if is_tiff(path) and options.bands and not (options.bands == ("mwir",) and find_viirs([path])):
+        return _single(path, open_geotiff)
+    if found := _claimant(path, files):
+        return found
+    if not (is_tiff(path) and _stands_alone(path)) and (landsat := product_of(path, find_landsat(files))):
+        return _landsat(dataclasses.replace(landsat, mtl=path) if MTL_NAME.fullmatch(path.name) else landsat)
+    if path.suffix == ".nc":
+        with contextlib.ExitStack() as stack:
+            open_netcdf(path, stack)  # a damaged file gets its own message
+    hint = "; describe a recording in a sidecar" if path.suffix.lower() in (".npy", ".raw", ".bin", ".dat") else ""
+    require(is_tiff(path), f"{path} is not {KNOWN_INPUTS}{hint}")
+    return _single(path, open_geotiff)
+
+
+def _claimant(path: Path, files: Sequence[Path]) -> Found | None:
+    return next((found for finder in FINDERS for found in finder(files) if path in found.files), None)
 
 
 def _stands_alone(path: Path) -> bool:
@@ -98,16 +131,14 @@ def _stands_alone(path: Path) -> bool:
         return dataset.count > 2 or described_roles(dataset) == ("mwir",)
 
 
-def _open_single(path: Path, options: IngestOptions, stack: contextlib.ExitStack) -> Product:
-    match = ARCHIVE_NAME.fullmatch(path.name)
-    if not match:
-        return open_geotiff(path, options, stack)
-    folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="flightsw-"))) / match["stem"]
+def _open_archive(path: Path, options: IngestOptions, stack: contextlib.ExitStack) -> Product:
+    name = ARCHIVE_NAME.sub(r"\g<stem>", path.name).lstrip(".") or "archive"
+    folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="flightsw-"))) / name
     folder.mkdir()
     unpack(path, folder)
     try:
         found = find_one(folder, options)
-        require(not ARCHIVE_NAME.fullmatch(found.path.name), f"{path} holds another archive; unpack it first")
+        require(not ARCHIVE_NAME.fullmatch(found.files[0].name), f"{path} holds another archive; unpack it first")
         return found.open(options, stack)
     except InputError as error:
         raise InputError(str(error).replace(str(folder), str(path))) from None

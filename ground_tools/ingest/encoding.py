@@ -108,6 +108,13 @@ def physical_layers(images: Mapping[str, Image], advice: str, night: bool = Fals
     return layers
 
 
+def clipping_band(role: str, clips_at: float | None, wavelength_um: float | None = None) -> Band:
+    """The standard band of a role, for a sensor that saturates at the physical value `clips_at`."""
+    band = STANDARD_BANDS[role]
+    saturation = MAX_COUNT if clips_at is None else int(np.clip(band.count_at(clips_at), FILL + 1, MAX_COUNT))
+    return dataclasses.replace(band, saturation=saturation, wavelength_um=wavelength_um or band.wavelength_um)
+
+
 def values_layer(band: Band, values: Callable[[slice], np.ndarray]) -> Layer:
     def counts(rows: slice) -> np.ndarray:
         block = values(rows)
@@ -185,8 +192,12 @@ def _spread(sample: np.ndarray, low: float, high: float) -> tuple[float, float]:
     return float(step), float(low - step)
 
 
-def radiance_layer(temperatures_k: Callable[[slice], np.ndarray], wavelength_um: float, clips_at_k: float) -> Layer:
-    """`mwir` radiance from brightness temperature, with the sensor's whole range spread over the 16 bits."""
+def hot_band_layer(
+    role: str, temperatures_k: Callable[[slice], np.ndarray], wavelength_um: float, clips_at_k: float
+) -> Layer:
+    """`t4`, or `mwir` radiance with the sensor's whole range spread over the 16 bits, from brightness temperature."""
+    if role == "t4":
+        return values_layer(clipping_band(role, clips_at_k, wavelength_um), temperatures_k)
     scale = float(planck_radiance(clips_at_k, wavelength_um)) / (MAX_COUNT - 1)
     band = Band("mwir", scale, -scale, RADIANCE, wavelength_um=wavelength_um)
 

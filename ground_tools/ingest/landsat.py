@@ -35,10 +35,10 @@ ESPA_SCALES = {"tir": 0.1}  # and 1e-4 for reflectance
 SCALE_ADVICE = "For scaled reflectance give --scale (0.0001 for reflectance x 10000) and any --offset."
 
 
-def open_landsat(files: LandsatFiles, folder_name: str, options: IngestOptions, stack: contextlib.ExitStack) -> Product:
+def open_landsat(files: LandsatFiles, options: IngestOptions, stack: contextlib.ExitStack) -> Product:
     mtl = Mtl.read(files.mtl) if files.mtl else None
     name = (mtl and (mtl.entries.get("LANDSAT_PRODUCT_ID") or mtl.entries.get("LANDSAT_SCENE_ID"))) or ""
-    name = name or (files.stem if IDENTIFIER.match(files.stem) else folder_name)
+    name = name or (files.stem if IDENTIFIER.match(files.stem) else files.files[0].absolute().parent.name)
     _check_sensor(files, mtl, name)
     _check_bands(files, name, options)
     datasets = {role: open_raster(path, stack) for role, path in files.by_role.items()}

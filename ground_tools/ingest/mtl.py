@@ -6,13 +6,13 @@ import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
 from flightsw.errors import InputError
 from flightsw.schema import parse_json, read_document, require
+from ground_tools.ingest.product import posix_time_s
 
 MTL_NAME = re.compile(r"(?P<stem>.*?)(?<![a-z])MTL(?![a-z]).*\.(?P<form>txt|xml|json)", re.IGNORECASE)
 Entry = tuple[str, str, str]  # group, key, value
@@ -63,11 +63,7 @@ class Mtl:
         if not (self.entries.get("DATE_ACQUIRED") and self.entries.get("SCENE_CENTER_TIME")):
             return None
         text = f"{self.text('DATE_ACQUIRED')}T{self.text('SCENE_CENTER_TIME')}"
-        try:
-            time = datetime.fromisoformat(text)
-        except ValueError:
-            raise InputError(f"{self.name}: DATE_ACQUIRED and SCENE_CENTER_TIME are not ISO 8601: {text!r}") from None
-        return time.replace(tzinfo=time.tzinfo or UTC).timestamp()
+        return posix_time_s(text, f"{self.name}: DATE_ACQUIRED with SCENE_CENTER_TIME")
 
     @property
     def crs(self) -> str:

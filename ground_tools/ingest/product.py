@@ -6,12 +6,14 @@ import contextlib
 import math
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from flightsw.bands import OPTICAL_ROLES, UNITS, Band
-from flightsw.errors import unknown
+from flightsw.errors import InputError, unknown
 from flightsw.geolocation import TiePoints
 from flightsw.passfile import PassHeader
 from flightsw.schema import require
@@ -86,6 +88,13 @@ class Product:
         self.close()
 
 
+class Found(NamedTuple):
+    """A product that has been recognised, but not yet opened."""
+
+    files: tuple[Path, ...]  # the first names this product and no other
+    open: Callable[[IngestOptions, contextlib.ExitStack], Product]
+
+
 def block_lines(line_bytes: int) -> int:
     lines = BLOCK_LINES
     while lines > 8 and lines * line_bytes > BLOCK_BYTES:
@@ -121,6 +130,15 @@ def layered_product(
             yield Block(rows.start, block, None if times_s is None else times_s[rows])
 
     return Product(header, ties, blocks, tuple(notes))
+
+
+def posix_time_s(text: str, what: str) -> float:
+    """From ISO 8601; UTC unless it names a zone."""
+    try:
+        time = datetime.fromisoformat(text.strip())
+    except ValueError:
+        raise InputError(f"{what} must be ISO 8601, like 2019-08-25T13:53:10Z, not {text[:60]!r}") from None
+    return time.replace(tzinfo=time.tzinfo or UTC).timestamp()
 
 
 def missing_roles(found: Collection[str], options: IngestOptions) -> list[str]:

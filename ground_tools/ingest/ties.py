@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pyproj
 
-from flightsw.geolocation import EARTH_RADIUS_M, UNKNOWN, TiePoints, unit_vectors
+from flightsw.geolocation import ANGLE_PLANES, EARTH_RADIUS_M, POSITION_PLANES, UNKNOWN, TiePoints, unit_vectors
 from ground_tools.ingest.angles import sun_angles_deg
 
 #: From arrays of lines and columns, which may lie a little outside the image, to latitude and longitude in degrees.
@@ -39,9 +39,7 @@ def place_swath(shape: tuple[int, ...], locate: Locator, angles: Angles | None =
     pixel_size_m = _pixel_size_m(shape, locate)
     if pixel_size_m is None:
         return Placement()
-    origin = np.zeros(1)
-    planes = 2 + (len(angles(origin, origin, origin, origin)) if angles else 0)
-    max_ties = MAX_TIE_BYTES // (4 * planes)
+    max_ties = MAX_TIE_BYTES // (4 * len(POSITION_PLANES + (ANGLE_PLANES if angles else ())))
     steps = [max(1, min(max_step, size - 1)) for size in shape]
     while _tie_count(shape, steps) > max_ties:
         steps = [2 * step for step in steps]
@@ -58,7 +56,7 @@ def place_swath(shape: tuple[int, ...], locate: Locator, angles: Angles | None =
         if following is None:
             break
         steps = following
-    notes = ()
+    notes: tuple[str, ...] = ()
     if sum(errors) > TOLERANCE_PIXELS:
         worst = "some are unknown" if math.isinf(sum(errors)) else f"the worst is {sum(errors):.1f} pixels out"
         notes = (f"the tie points that fit in 1 MiB do not give every position to a quarter pixel: {worst}",)
@@ -94,6 +92,25 @@ def sun_at(start_time_s: float, line_period_s: float = 0.0) -> Angles:
     def angles(lines: np.ndarray, _: np.ndarray, latitude: np.ndarray, longitude: np.ndarray) -> dict[str, np.ndarray]:
         zenith, azimuth = sun_angles_deg(start_time_s + lines * line_period_s, latitude, longitude)
         return {"sun_zenith": zenith, "sun_azimuth": azimuth}
+
+    return angles
+
+
+def interpolated(latitude: np.ndarray, longitude: np.ndarray, line_step: int = 1, column_step: int = 1) -> Locator:
+    """Between, and beyond, the points of a product's own grid. NaN marks one that is unknown."""
+    return TiePoints.from_degrees(line_step, column_step, latitude=latitude, longitude=longitude).locate
+
+
+def interpolated_angles(read: Callable[[str], np.ndarray], bodies: Sequence[str], *steps: int) -> Angles:
+    """From a product's own grids of the angles of the "sun" or the "view", which `read` gives by plane name."""
+
+    def angles(lines: np.ndarray, columns: np.ndarray, *_: np.ndarray) -> dict[str, np.ndarray]:
+        planes: dict[str, np.ndarray] = {}
+        for body in bodies:
+            zenith, azimuth = f"{body}_zenith", f"{body}_azimuth"
+            elevation, bearing = interpolated(90 - read(zenith), read(azimuth), *steps)(lines, columns)
+            planes |= {zenith: 90 - elevation, azimuth: bearing % 360}
+        return planes
 
     return angles
 

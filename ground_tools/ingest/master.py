@@ -1,0 +1,160 @@
+"""MASTER Level 1B flight lines, in HDF4. Written to the published layout; it has not met a real file."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from flightsw.bands import brightness_temperature_k
+from flightsw.errors import InputError
+from flightsw.schema import require
+from ground_tools.ingest.encoding import clipping_band, hot_band_layer, values_layer
+from ground_tools.ingest.product import Found, IngestOptions, Layer, Product, layered_product, posix_time_s
+from ground_tools.ingest.ties import Placement, interpolated, interpolated_angles, place_swath, sun_elevation_deg
+
+INSTRUMENT = "MASTER"
+CHANNELS = {"t4": 30, "t11": 47, "swir": 20}  # from 0: 3.90, 11.33 and 2.16 um
+CHANNEL_COUNT = 50
+FILL_VALUE = -999
+MWIR_RANGE_K = 640.0  # of `mwir` radiance, where the file's type sets no lower limit
+ANGLES = {
+    "sun_zenith": "SolarZenithAngle",
+    "sun_azimuth": "SolarAzimuthAngle",
+    "view_zenith": "SensorZenithAngle",
+    "view_azimuth": "SensorAzimuthAngle",
+}
+
+
+def find_master(files: Sequence[Path]) -> list[Found]:
+    return [Found((path,), functools.partial(_open, path)) for path in files if is_line(path)]
+
+
+def is_line(path: Path) -> bool:
+    return path.suffix.lower() == ".hdf"
+
+
+class _File:
+    """An HDF4 file whose errors name it."""
+
+    def __init__(self, path: Path, stack: contextlib.ExitStack) -> None:
+        from pyhdf.SD import SD
+
+        self.path = path
+        with self._reading():
+            self._file = SD(str(path))
+            stack.callback(self._file.end)
+            self.shapes = {name: tuple(info[1]) for name, info in self._file.datasets().items()}
+            self.attributes = self._file.attributes()
+
+    @contextlib.contextmanager
+    def _reading(self) -> Iterator[None]:
+        from pyhdf.error import HDF4Error
+
+        try:
+            yield
+        except (HDF4Error, ValueError) as error:
+            raise InputError(f"{self.path} is truncated, corrupt or not HDF4: {error}") from None
+
+    @contextlib.contextmanager
+    def dataset(self, name: str) -> Iterator[Any]:
+        require(name in self.shapes, f"{self.path} is not MASTER Level 1B: it has no {name}")
+        with self._reading():
+            dataset = self._file.select(name)
+            try:
+                yield dataset
+            finally:
+                dataset.endaccess()
+
+    def read(self, name: str, index: Any = slice(None)) -> np.ndarray:
+        """As float64, NaN at fill."""
+        with self.dataset(name) as dataset:
+            values = np.asarray(dataset[index], np.float64)
+        return np.where(values == FILL_VALUE, np.nan, values)
+
+    def constant(self, name: str, channel: int) -> float:
+        values = self.read(name).ravel()
+        require(len(values) == CHANNEL_COUNT and np.isfinite(values[channel]), f"{self.path} has no valid {name}")
+        return float(values[channel])
+
+
+def _open(path: Path, options: IngestOptions, stack: contextlib.ExitStack) -> Product:
+    file = _File(path, stack)
+    with file.dataset("CalibratedData") as data:
+        shape, scales = file.shapes["CalibratedData"], np.ravel(data.attributes().get("scale_factor", ()))
+        laid_out = len(shape) == 3 and shape[0] and shape[1] == len(scales) == CHANNEL_COUNT
+        require(laid_out, f"{path}: CalibratedData must have 50 channels, each with a scale_factor")
+        dtype = data[0:1, 0:1, 0:1].dtype
+    top = np.inf if dtype.kind == "f" else np.iinfo(dtype).max
+    roles = [role for role in options.roles if role in (*CHANNELS, "mwir")] or list(CHANNELS)
+    layers = [_layer(file, role, scales, top) for role in roles]
+    placed = _place(file, (shape[0], shape[2]))
+    times_s = _line_times_s(file, shape[0])
+    facts = dict(placed.facts)
+    if times_s is not None:
+        facts |= {"start_time_s": times_s[0], "line_period_s": np.ptp(times_s) / max(len(times_s) - 1, 1) or None}
+    labels = {"instrument": INSTRUMENT, "flight": file.attributes.get("FlightNumber", "")}
+    sun_deg = sun_elevation_deg(placed.ties)
+    return layered_product(
+        path.stem,
+        (shape[0], shape[2]),
+        layers,
+        placed.ties,
+        times_s=None if times_s is None else times_s - times_s[0],
+        notes=placed.notes,
+        sun_elevation_deg=options.sun_elevation_deg if sun_deg is None else sun_deg,
+        labels={key: str(value).strip("\0 ") for key, value in labels.items() if value},
+        **facts,
+    )
+
+
+def _layer(file: _File, role: str, scales: np.ndarray, top: float) -> Layer:
+    channel = CHANNELS.get(role, CHANNELS["t4"])
+    scale = float(scales[channel])
+    require(scale > 0, f"{file.path}: the scale_factor of channel {channel} is {scale}")
+
+    def radiance(rows: slice) -> np.ndarray:
+        return scale * file.read("CalibratedData", (rows, slice(channel, channel + 1), slice(None)))[:, 0]
+
+    if role == "swir":
+        return values_layer(clipping_band(role, scale * top), radiance)
+    names = ("EffectiveCentralWavelength_IR_bands", "TemperatureCorrectionIntercept", "TemperatureCorrectionSlope")
+    wavelength_um, intercept_k, slope = (file.constant(name, channel) for name in names)
+    require(3 < wavelength_um < 14 and slope > 0, f"{file.path}: channel {channel} has no thermal calibration")
+
+    def kelvin(radiance: np.ndarray | float) -> np.ndarray:
+        return (brightness_temperature_k(np.maximum(radiance, scale / 2), wavelength_um) - intercept_k) / slope
+
+    clips_at_k = float(kelvin(min(scale * top, 1e6)))
+    if role == "mwir":
+        return hot_band_layer(role, lambda rows: kelvin(radiance(rows)), wavelength_um, min(clips_at_k, MWIR_RANGE_K))
+    return values_layer(clipping_band(role, clips_at_k, round(wavelength_um, 4)), lambda rows: kelvin(radiance(rows)))
+
+
+def _place(file: _File, shape: tuple[int, int]) -> Placement:
+    def present(*names: str) -> bool:
+        return min(shape) >= 2 and all(file.shapes.get(name) == shape for name in names)
+
+    if not present("PixelLatitude", "PixelLongitude"):
+        return Placement()
+    bodies = [body for body in ("sun", "view") if present(ANGLES[f"{body}_zenith"], ANGLES[f"{body}_azimuth"])]
+    angles = interpolated_angles(lambda plane: file.read(ANGLES[plane]), bodies)
+    return place_swath(shape, interpolated(file.read("PixelLatitude"), file.read("PixelLongitude")), angles)
+
+
+def _line_times_s(file: _File, lines: int) -> np.ndarray | None:
+    """POSIX seconds, carried on through midnight and across lines that have no time."""
+    if "ScanlineTime" not in file.shapes or "YearMonthDay" not in file.shapes:
+        return None
+    hours, dates = file.read("ScanlineTime").ravel(), file.read("YearMonthDay").ravel()
+    dates = np.resize(dates, hours.shape)
+    known = np.flatnonzero((hours >= 0) & (dates > 0))
+    if len(hours) != lines or not known.size:
+        return None
+    midnight_s = posix_time_s(f"{dates[known[0]]:.0f}", f"{file.path}: YearMonthDay")
+    hours = np.interp(np.arange(lines), known, np.unwrap(hours[known], period=24))
+    return midnight_s + 3600 * np.maximum.accumulate(hours)

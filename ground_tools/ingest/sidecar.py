@@ -1,0 +1,107 @@
+"""The YAML sidecar that describes a user's own recording. docs/inputs.md has an example."""
+
+# ruff: noqa: UP045 (flightsw.schema knows an optional value only as typing.Optional)
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, Optional
+
+from flightsw.bands import Band
+from flightsw.schema import build, check_version, require
+from flightsw.yamlfile import read_yaml
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How the samples lie in a raw file. Only `interleave` applies to a 3-D NPY file."""
+
+    width: Optional[int] = None
+    lines: Optional[int] = None  # if given, a file of another length is refused
+    dtype: Literal["uint8", "uint16", "int16", "uint32", "int32", "float32", "float64"] = "uint16"
+    byte_order: Literal["little", "big"] = "little"
+    interleave: Optional[Literal["line", "band", "pixel"]] = None  # BIL, BSQ, BIP
+    band_count: Optional[int] = None  # if the file holds more than `bands` lists
+    header_bytes: int = 0
+
+    def __post_init__(self) -> None:
+        sizes = (self.width, self.lines, self.band_count)
+        require(all(size is None or size >= 1 for size in sizes), "width, lines and band_count must be at least 1")
+        require(self.header_bytes >= 0, "header_bytes must not be negative")
+
+
+@dataclass(frozen=True)
+class RecordedBand:
+    """value = scale * stored + offset, in the role's unit; with `k1` and `k2` that is a radiance, as in a pass."""
+
+    role: str
+    file: str = ""  # if it is not the recording's
+    index: Optional[int] = None  # from 0; by default its place among the bands listed for its file
+    scale: float = 1.0
+    offset: float = 0.0
+    unit: str = ""
+    k1: Optional[float] = None
+    k2: Optional[float] = None
+    wavelength_um: Optional[float] = None
+    saturation: Optional[float] = None  # stored numbers, like `fill`
+    fill: Optional[float] = None
+
+    def __post_init__(self) -> None:
+        require(self.index is None or self.index >= 0, "index counts from 0")
+        require(self.band.linear or self.band.unit == "K", "k1 and k2 are for temperatures")
+
+    @property
+    def band(self) -> Band:
+        return Band(
+            self.role, self.scale, self.offset, self.unit, k1=self.k1, k2=self.k2, wavelength_um=self.wavelength_um
+        )
+
+
+@dataclass(frozen=True)
+class Ties:
+    """Each plane is in degrees: a list of rows, or the name of an NPY file."""
+
+    latitude: Any
+    longitude: Any
+    line_step: int = 1
+    column_step: int = 1
+    sun_zenith: Any = None
+    sun_azimuth: Any = None
+    view_zenith: Any = None
+    view_azimuth: Any = None
+
+    def __post_init__(self) -> None:
+        for body in ("sun", "view"):
+            zenith, azimuth = getattr(self, f"{body}_zenith"), getattr(self, f"{body}_azimuth")
+            require((zenith is None) == (azimuth is None), f"{body}_zenith and {body}_azimuth go together")
+
+
+@dataclass(frozen=True)
+class Sidecar:
+    bands: tuple[RecordedBand, ...]
+    file: str = ""
+    name: str = ""
+    layout: Layout = field(default_factory=Layout)
+    start_time_utc: Optional[str] = None
+    line_period_s: Optional[float] = None
+    line_times_s: Any = None  # after the start: a list, or the name of an NPY file
+    pixel_size_m: Optional[float] = None
+    sun_elevation_deg: Optional[float] = None
+    crs: Optional[str] = None
+    transform: Optional[tuple[float, float, float, float, float, float]] = None
+    tie_points: Optional[Ties] = None
+    format_version: int = FORMAT_VERSION
+
+    def __post_init__(self) -> None:
+        require(self.bands, "bands is empty")
+        require(self.file or all(band.file for band in self.bands), "give a file, for the recording or for each band")
+        require((self.crs is None) == (self.transform is None), "crs and transform go together")
+        require(self.crs is None or self.tie_points is None, "give tie_points, or crs and transform, but not both")
+
+    @classmethod
+    def read(cls, path: Path) -> Sidecar:
+        data = read_yaml(path)
+        check_version(data.get("format_version", FORMAT_VERSION), FORMAT_VERSION, str(path))
+        return build(cls, data, str(path))

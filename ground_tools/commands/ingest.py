@@ -39,18 +39,21 @@ def add_input_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--offset", type=float, default=0.0, help="see --scale (default: 0)")
 
 
-def input_options(args: argparse.Namespace, roles: tuple[str, ...] = ()) -> IngestOptions:
-    """`roles` are those that the chosen profile reads, if the user named one."""
+def input_options(args: argparse.Namespace) -> IngestOptions:
+    """If the user named a profile, follow this with `for_profile`."""
     from ground_tools.ingest import IngestOptions
 
     bands = tuple(name.strip().lower() for name in args.bands.split(",")) if args.bands else ()
-    return IngestOptions(bands, args.sun_elevation, args.scale, args.offset, roles)
+    return IngestOptions(bands, args.sun_elevation, args.scale, args.offset)
 
 
 def main(args: argparse.Namespace) -> int:
+    from flightsw.profile import load_profile
     from ground_tools.ingest import check_destination, open_product, split_products, write_pass
 
     options = input_options(args)
+    if args.profile:
+        options = options.for_profile(load_profile(args.profile))
     sources = split_products(args.input)
     outs = [args.out] if len(sources) == 1 else [args.out / f"{source.stem}.pass" for source in sources]
     for source, out in zip(sources, outs, strict=True):

@@ -41,6 +41,7 @@ def find_goes(files: Sequence[Path]) -> list[Found]:
 
 def _open(paths: Mapping[int, Path], options: IngestOptions, stack: contextlib.ExitStack) -> Product:
     roles = [role for role in options.roles if role in CHANNELS]
+    roles += [role for role in options.optional_roles if CHANNELS.get(role) in paths]
     roles = roles or (["t4", "t11", "swir"] if {14, 6} <= paths.keys() else ["mwir"])
     missing = [f"{CHANNELS[role]} ({role})" for role in roles if CHANNELS[role] not in paths]
     require(not missing, f"the scan of {next(iter(paths.values()))} is missing ABI band {' and '.join(missing)}")

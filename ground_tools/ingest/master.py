@@ -90,7 +90,7 @@ def _open(path: Path, options: IngestOptions, stack: contextlib.ExitStack) -> Pr
         require(laid_out, f"{path}: CalibratedData must have 50 channels, each with a scale_factor")
         dtype = data[0:1, 0:1, 0:1].dtype
     top = np.inf if dtype.kind == "f" else np.iinfo(dtype).max
-    roles = [role for role in options.roles if role in (*CHANNELS, "mwir")] or list(CHANNELS)
+    roles = [role for role in options.wanted if role in (*CHANNELS, "mwir")] or list(CHANNELS)
     layers = [_layer(file, role, scales, top) for role in roles]
     placed = _place(file, (shape[0], shape[2]))
     times_s = _line_times_s(file, shape[0])

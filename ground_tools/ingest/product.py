@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import math
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
@@ -16,13 +16,13 @@ from flightsw.bands import OPTICAL_ROLES, UNITS, Band
 from flightsw.errors import InputError, unknown
 from flightsw.geolocation import TiePoints
 from flightsw.passfile import PassHeader
+from flightsw.profile import Profile
 from flightsw.schema import require
 
 SKIP = "-"
 BLOCK_LINES = 512  # a whole number of any usual GeoTIFF tile or NetCDF chunk
 BLOCK_BYTES = 64 << 20
 REQUIRED_OPTICAL_ROLES = ("blue", "green", "red", "nir", "swir2")
-OPTIONAL_ROLES = ("swir1", "tir")
 
 
 @dataclass(frozen=True)
@@ -33,11 +33,12 @@ class IngestOptions:
     sun_elevation_deg: float | None = None  # for Landsat counts with no MTL
     scale: float | None = None  # reflectance = scale * stored + offset, for a GeoTIFF with no such tags
     offset: float = 0.0
-    roles: tuple[str, ...] = ()  # those that the chosen profile reads; they decide what a product gives
+    roles: tuple[str, ...] = ()  # those that the chosen profile needs; they decide what a product gives
+    optional_roles: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         named = [role for role in self.bands if role != SKIP]
-        for role in (*named, *self.roles):
+        for role in (*named, *self.wanted):
             if role not in UNITS:
                 raise unknown("band role", role, UNITS)
         require(len(set(named)) == len(named), "--bands names a role twice")
@@ -46,6 +47,13 @@ class IngestOptions:
         require(self.scale is None or 0 < self.scale < math.inf, "--scale must be a positive number")
         require(math.isfinite(self.offset), "--offset must be a number")
         require(self.scale is not None or not self.offset, "--offset needs --scale")
+
+    @property
+    def wanted(self) -> tuple[str, ...]:
+        return self.roles + self.optional_roles
+
+    def for_profile(self, profile: Profile) -> IngestOptions:
+        return replace(self, roles=profile.sensor.required_bands, optional_roles=profile.sensor.optional_bands)
 
 
 class Layer(NamedTuple):
@@ -144,7 +152,7 @@ def posix_time_s(text: str, what: str) -> float:
 def missing_roles(found: Collection[str], options: IngestOptions) -> list[str]:
     """The roles without which the chosen profile, or else every built-in one, cannot fly."""
     if options.roles:
-        needed = [role for role in options.roles if role not in OPTIONAL_ROLES]
+        needed = list(options.roles)
     elif "mwir" in found:
         needed = []
     elif any(role in found for role in (*OPTICAL_ROLES, "tir")) and "t4" not in found:

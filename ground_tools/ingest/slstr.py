@@ -57,9 +57,9 @@ def _open(folder: Path, options: IngestOptions, stack: contextlib.ExitStack) -> 
             kelvin[np.nan_to_num(read_values(flags, rows)).astype(int) & _SATURATED > 0] = F1_SATURATION_K
         return kelvin
 
-    roles = [role for role in ("mwir", "t4") if role in options.roles] or ["mwir"]
+    roles = [role for role in ("mwir", "t4") if role in options.wanted] or ["mwir"]
     layers = [hot_band_layer(role, temperatures_k, F1_WAVELENGTH_UM, F1_SATURATION_K) for role in roles]
-    if "t11" in options.roles and (s8_path := folder / "S8_BT_in.nc").exists():
+    if "t11" in options.wanted and (s8_path := folder / "S8_BT_in.nc").exists():
         with reading(s8_path):
             s8 = open_netcdf(s8_path, stack)["S8_BT_in"]
         require(s8.shape == f1.shape, f"{s8_path} and {path.name} differ in size")

@@ -49,9 +49,9 @@ def _open(paths: Mapping[str, Path], options: IngestOptions, stack: contextlib.E
             kelvin[cold & (images["5"].values(rows) > I5_FOLDED_ABOVE_K)] = I4_SATURATION_K
         return kelvin
 
-    roles = [role for role in ("mwir", "t4") if role in options.roles] or ["mwir"]
+    roles = [role for role in ("mwir", "t4") if role in options.wanted] or ["mwir"]
     layers = [hot_band_layer(role, i4_k, I4_WAVELENGTH_UM, I4_SATURATION_K) for role in roles]
-    if "t11" in options.roles and "5" in images:
+    if "t11" in options.wanted and "5" in images:
         layers.append(values_layer(clipping_band("t11", None), images["5"].values))
     start_s = _start_time_s(datasets["4"].tags())
     placed = place_raster(datasets["4"], None if start_s is None else sun_at(start_s))

@@ -9,7 +9,6 @@ from flightsw.bundle import Bundle, Head
 from flightsw.schema import require
 
 FLOAT32_ROUNDING = 1e-6  # answers are stored in float32; outputs are dequantised in float64
-FP16_TOLERANCE = 0.02  # of the largest answer; assumed, from half-precision arithmetic on a host
 
 
 def check_known_answers(bundle: Bundle, head: Head, backend: Backend, model_format: str) -> float:
@@ -35,8 +34,6 @@ def check_known_answers(bundle: Bundle, head: Head, backend: Backend, model_form
         differences.append(np.abs(outputs - answers[batch]).max())
     worst, largest = float(np.max(differences)), max(1.0, float(answers.max()), -float(answers.min()))
     tolerance = model.tolerance + FLOAT32_ROUNDING * largest
-    if getattr(backend, "half_precision", False):
-        tolerance = max(tolerance, FP16_TOLERANCE * largest)
     require(
         worst <= tolerance,  # false for NaN too
         f"{subject} fails its known answers: an output is off by {worst:.3g}, and {tolerance:.3g} is allowed. "

@@ -1,0 +1,1 @@
+"""Simulated passes with known truth."""

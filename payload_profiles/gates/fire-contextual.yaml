@@ -1,0 +1,31 @@
+# Fire candidates: faint points that no veto removes, and all strong evidence whatever the vetoes say.
+# Sunlit land moves swir1 and swir2 together; a flame raises swir2 four to thirty times more.
+thresholds:
+  point_swir1_weight: {value: 0.9, source: measured, range: [0.0, 1.5]}
+  point_rise: {value: 0.03, source: measured, range: [0.01, 0.5]}
+  point_red_weight: {value: 0.8, source: measured, range: [0.0, 1.5]}
+  point_rise_without_swir1: {value: 0.06, source: measured, range: [0.01, 0.5]}
+  water_ndwi: {value: 0.10, source: published, range: [0.0, 1.0]}
+  water_green: {value: 0.03, source: assumed, range: [0.0, 0.2]}  # at night NDWI is only noise
+  built_up_ndbi: {value: 0.05, source: published, range: [0.0, 1.0]}
+  built_up_blue: {value: 0.25, source: assumed, range: [0.1, 1.0]}  # NDBI alone also takes dry grass
+  cold_tir_k: {value: 250, source: assumed, range: [100, 300]}  # the published 290 K also takes most nights
+gates:
+  fire:
+    reach: 1
+    steps:
+      - name: faint point
+        action: require
+        any:
+          - [peak(swir2 - point_swir1_weight * swir1) > point_rise]
+          - [missing(swir1), peak(swir2 - point_red_weight * red) > point_rise_without_swir1]
+      - name: water
+        action: veto
+        any: [["index(green, nir) > water_ndwi", green > water_green]]
+      - name: built-up
+        action: veto
+        any: [[blue > built_up_blue, "index(swir1, nir) > built_up_ndbi"]]
+      - name: cold
+        action: veto
+        any: [[tir < cold_tir_k]]
+      - {name: fire evidence, action: admit, evidence: true}

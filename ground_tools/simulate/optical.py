@@ -1,4 +1,4 @@
-"""The physics that is painted onto an optical background, real or procedural: fire, scars, air, decoys and the sensor."""
+"""The physics painted onto an optical background, real or procedural: fire, scars, air, decoys and the sensor."""
 
 from __future__ import annotations
 

@@ -1,0 +1,33 @@
+"""Write a simulated pass, with fires of known truth, for a profile's sensor.
+
+The truth goes beside it as NAME-truth.tif: 0 clear, 1 fire, 2 burn scar, 255 cloud. An optical pass can be 65,535
+pixels wide and 100,000 lines long; a thermal one can hold 16 million pixels.
+
+flightsw-ground simulate --out demo.pass
+flightsw-ground simulate --lines 7801 --width 7601 --seed 3 --out scene.pass
+flightsw-ground simulate --profile xavier-mwir --night --out mwir.pass
+"""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+
+from flightsw.errors import EXIT_OK
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--out", type=Path, required=True, metavar="PASS", help="the pass file to write")
+    parser.add_argument("--profile", default="pi3-landsat", metavar="P", help="default: %(default)s")
+    parser.add_argument("--lines", type=int, default=768, metavar="N", help="default: %(default)s")
+    parser.add_argument("--width", type=int, default=1024, metavar="N", help="default: %(default)s")
+    parser.add_argument("--seed", type=int, default=0, metavar="N", help="default: %(default)s")
+    parser.add_argument("--night", action="store_true", help="with the sun below the horizon")
+
+
+def main(args: argparse.Namespace) -> int:
+    from ground_tools.simulate import simulate, truth_path
+
+    out = simulate(args.out, args.profile, args.seed, args.lines, args.width, args.night)
+    print(f"Wrote the simulated pass {out} and its truth {truth_path(out)}")
+    return EXIT_OK

@@ -15,7 +15,7 @@ def check_known_answers(bundle: Bundle, head: Head, backend: Backend, model_form
     """Runs the head's known tiles and returns the largest difference from their answers, if it is tolerable."""
     model = bundle.model(head, model_format)
     tiles, answers = bundle.array(head.known_tiles), bundle.array(model.answers)
-    subject = f"{bundle.folder / model.path}"
+    subject = bundle.folder / model.path
     require(
         backend.input.shape == head.input_shape,
         f"{subject} takes inputs of {backend.input.shape}, but its head declares {head.input_shape}",
@@ -26,6 +26,7 @@ def check_known_answers(bundle: Bundle, head: Head, backend: Backend, model_form
     )
     expected = (len(tiles), *backend.output.shape)
     require(answers.shape == expected, f"{subject} gives outputs of {expected}, but its answers are {answers.shape}")
+    require(np.isfinite(answers).all(), f"{bundle.folder / model.answers} holds answers that are not finite")
 
     differences = []
     for first in range(0, len(tiles), head.batch):

@@ -9,7 +9,7 @@ from __future__ import annotations
 import contextlib
 import io
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -69,7 +69,10 @@ def write_onnx(network: torch.nn.Module, head: Head, path: Path) -> None:
     )
 
 
-def write_tflite(network: torch.nn.Module, head: Head, calibration: np.ndarray, path: Path) -> None:
+def write_tflite(
+    network: torch.nn.Module, head: Head, calibration: np.ndarray, path: Path, mend: Callable[[bytes], bytes] = bytes
+) -> None:
+    """`mend` may rewrite the float model before it is quantised."""
     import litert_torch
     from ai_edge_quantizer import qtyping, quantizer, recipe
 
@@ -77,7 +80,7 @@ def write_tflite(network: torch.nn.Module, head: Head, calibration: np.ndarray, 
     with _quiet():
         converted = litert_torch.convert(_ChannelsLast(network), (torch.zeros(1, *head.input_shape),))
         converted.export(str(path))
-        model = quantizer.Quantizer(path.read_bytes(), recipe.static_wi8_ai8())
+        model = quantizer.Quantizer(mend(path.read_bytes()), recipe.static_wi8_ai8())
         every_op = qtyping.TFLOperationName.ALL_SUPPORTED
         model.update_quantization_recipe("KeepFloat", every_op, algorithm_key="no_quantize")
         ranges = _ranges(model, calibration)

@@ -35,6 +35,8 @@ def main(args: argparse.Namespace) -> int:
 
     from ground_tools.train.recipe import Job, train
 
+    if args.data is None:
+        print("No real imagery: training on procedural ground alone. docs/data.md says how to add it.")
     torch.set_num_threads(args.threads)
     train(Job(args.recipe, args.out, args.data, args.seed, args.steps, args.fold))
     print(f"Trained {args.recipe}. Next: flightsw-ground export {args.out} --out BUNDLE")

@@ -21,9 +21,10 @@ import numpy as np
 from backends import open_backend
 from flightsw.bundle import MANIFEST, MAX_FILE_BYTES, Bundle, Head, Manifest, ModelFile
 from flightsw.files import write_durably
-from flightsw.schema import require
+from flightsw.schema import load_json, require
 
 CARD = "MODEL_CARD.md"
+PROVENANCE, PROVENANCE_VERSION = "provenance.json", 1
 BACKEND_OF_FORMAT = {"tflite": "tflite", "onnx": "onnx_runtime"}
 _KNOWN_VALUES = 16_384
 _SECTION = "## Head: "
@@ -37,6 +38,19 @@ class HeadFiles:
     models: Mapping[str, Path]
     card: str = ""
     tolerance_steps: int = 4  # of an integer output, between runtimes and processors
+    held_out_fold: int | None = None  # of the real scenes, if training left one out
+
+
+@dataclass(frozen=True)
+class _Provenance:
+    held_out_folds: dict[str, int]  # by head; one that is not listed may have seen any scene
+    format_version: int = PROVENANCE_VERSION
+
+
+def held_out_folds(folder: Path) -> dict[str, int]:
+    """The fold of real scenes that each head of a bundle never saw. A head that is not listed may have seen any."""
+    path = folder / PROVENANCE
+    return load_json(_Provenance, path, PROVENANCE_VERSION).held_out_folds if path.exists() else {}
 
 
 def write_bundle(
@@ -52,8 +66,12 @@ def write_bundle(
     kept = [head for head in (earlier.heads if earlier else ()) if labels.isdisjoint(t.label for t in head.targets)]
     contents = {file: (folder / file).read_bytes() for head in kept for file in _file_names(head)}
     sections = _card_sections(folder / CARD) if earlier else {}
+    earlier_folds = held_out_folds(folder) if earlier else {}
+    folds = {head.name: earlier_folds[head.name] for head in kept if head.name in earlier_folds}
     for files in heads:
         kept.append(_pack(files, contents))
+        if files.held_out_fold is not None:
+            folds[files.head.name] = files.held_out_fold
         sections[files.head.name] = files.card
     manifest = Manifest(
         name or (earlier.name if earlier else folder.resolve().name),
@@ -66,8 +84,9 @@ def write_bundle(
         *(f"{_SECTION}{h.name}\n\n{sections.get(h.name, '').strip()}" for h in manifest.heads),
     ]
     contents[CARD] = "\n\n".join(card).strip().encode() + b"\n"
+    contents[PROVENANCE] = json.dumps(dataclasses.asdict(_Provenance(folds))).encode() + b"\n"
     contents[MANIFEST] = json.dumps(dataclasses.asdict(manifest), indent=1).encode() + b"\n"
-    owned = {*earlier.sha256, CARD, MANIFEST} if earlier else set()
+    owned = {*earlier.sha256, CARD, PROVENANCE, MANIFEST} if earlier else set()
     for file in contents.keys() - owned:
         require(not (folder / file).exists(), f"{folder / file} is in the way, and is not part of a bundle")
     folder.mkdir(parents=True, exist_ok=True)

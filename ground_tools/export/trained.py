@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,7 +18,7 @@ from flightsw.schema import require
 from ground_tools.export.bundling import HeadFiles, run_model, write_bundle
 from ground_tools.export.convert import write_onnx, write_tflite
 from ground_tools.train.loop import predict
-from ground_tools.train.recipe import Trained, load_trained
+from ground_tools.train.recipe import Trained, held_out_fold, load_trained
 
 MAX_ONNX_ERROR = 1e-3  # of the largest logit
 MAX_MEAN_SCORE_ERROR = 0.02
@@ -37,7 +38,10 @@ def export(runs: Sequence[Path], out: Path, name: str | None = None) -> Bundle:
     """Turns training folders into the heads of the bundle `out`, which may already hold others."""
     loaded = [load_trained(run) for run in runs]
     with tempfile.TemporaryDirectory() as scratch:
-        heads = [export_head(trained, Path(scratch), recipe.formats) for recipe, trained in loaded]
+        heads = [
+            dataclasses.replace(export_head(trained, Path(scratch), recipe.formats), held_out_fold=held_out_fold(run))
+            for run, (recipe, trained) in zip(runs, loaded, strict=True)
+        ]
         return write_bundle(out, heads, name, loaded[0][1].pixel_size_m)
 
 

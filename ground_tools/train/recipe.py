@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import json
+import os
 import pickle
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ from flightsw.bundle import Head
 from flightsw.errors import InputError
 from flightsw.files import replacing, write_durably
 from flightsw.schema import load_json, require
+from ground_tools.datasets import DATA_VARIABLE
 from ground_tools.train import load_recipe
 
 FORMAT_VERSION = 1
@@ -38,6 +40,7 @@ class Job:
     def __post_init__(self) -> None:
         require(0 <= self.seed < 1 << 32, "the seed must be 0 to 4294967295")
         require(self.steps is None or self.steps >= 1, "steps must be at least 1")
+        require(self.fold is None or self.fold >= 0, "folds count from 0")
         require(self.data is None or self.data.is_dir(), f"the data folder {self.data} does not exist")
 
 
@@ -84,13 +87,15 @@ def train(job: Job) -> Trained:
     recipe = load_recipe(job.recipe)
     record = _Record(job.recipe, {"seed": job.seed, "steps": job.steps, "fold": job.fold, "real_data": bool(job.data)})
     if (job.out / RECORD).exists():
-        earlier = load_json(_Record, job.out / RECORD, FORMAT_VERSION)
+        earlier = _read_record(job.out)
         same = (earlier.recipe, earlier.settings) == (record.recipe, record.settings)
         require(same, f"{job.out} holds another training run ({earlier.recipe}, {earlier.settings}); use a new folder")
     else:
         job.out.mkdir(parents=True, exist_ok=True)
         require(not any(job.out.iterdir()), f"{job.out} is neither empty nor a training folder; use a new one")
         record.write(job.out)
+    if job.data:
+        os.environ[DATA_VARIABLE] = str(job.data)  # where the data sets look
     torch.manual_seed(job.seed)
     trained = recipe.train(job)
     tiles = [torch.tensor(tiles, dtype=torch.float32) for tiles in (trained.calibration, trained.checks)]
@@ -100,9 +105,18 @@ def train(job: Job) -> Trained:
     return trained
 
 
-def load_trained(folder: Path) -> tuple[Recipe, Trained]:
+def _read_record(folder: Path) -> _Record:
     require((folder / RECORD).is_file(), f"{folder} is not a training folder: it has no {RECORD}")
-    record = load_json(_Record, folder / RECORD, FORMAT_VERSION)
+    return load_json(_Record, folder / RECORD, FORMAT_VERSION)
+
+
+def held_out_fold(folder: Path) -> int | None:
+    """The fold of scenes that a training run left out."""
+    return _read_record(folder).settings.get("fold")
+
+
+def load_trained(folder: Path) -> tuple[Recipe, Trained]:
+    record = _read_record(folder)
     require(record.heads, f"the training in {folder} has not finished; run the same `train` command to resume it")
     recipe = load_recipe(record.recipe)
     network, saved = recipe.network(), load_tensors(folder / RESULT)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import importlib.util
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
@@ -61,6 +62,12 @@ RUNTIMES = {
     "onnx_runtime": Runtime("onnx", ("onnxruntime",), 72.0),  # measured on a host
     "tensorrt": Runtime("onnx", ("tensorrt",), 900.0),  # assumed, from users' reports
 }
+
+
+def user_models_folder() -> Path:
+    """Where `flightsw install` puts bundles and their engines."""
+    data_home = Path(os.environ.get("XDG_DATA_HOME") or os.path.expanduser("~/.local/share"))  # noqa: PTH111
+    return Path(os.environ.get("FLIGHTSW_MODELS") or data_home / "flightsw" / "models")
 
 
 def installed(name: str) -> bool:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Dict, Literal, Optional, Sequence, Tuple
 
 import payload_profiles
-from backends import RUNTIMES
+from backends import RUNTIMES, user_models_folder
 from flightsw.bands import OPTICAL_ROLES, UNITS
 from flightsw.bundle import MANIFEST
 from flightsw.errors import InputError, unknown
@@ -104,6 +104,7 @@ class Threshold:
 class Alerts:
     event_lines: int = 64  # events close at multiples of this, rounded up to whole blocks
     scar_min_pixels: int = 1
+    scar_peak_percent: int = 0  # a piece of scar must score this somewhere
     glint_angle_deg: float = 15.0
     hot_spots: Optional[str] = None  # a CSV file of standing sources
 
@@ -245,12 +246,6 @@ class Profile:
             if (folder / MANIFEST).is_file():
                 return folder
         raise unknown("model", self.model, (path.parent.name for home in homes for path in home.glob(f"*/{MANIFEST}")))
-
-
-def user_models_folder() -> Path:
-    """Where `flightsw install` puts bundles."""
-    data_home = Path(os.environ.get("XDG_DATA_HOME") or os.path.expanduser("~/.local/share"))  # noqa: PTH111
-    return Path(os.environ.get("FLIGHTSW_MODELS") or data_home / "flightsw" / "models")
 
 
 def built_in_profiles() -> list[str]:

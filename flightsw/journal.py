@@ -1,0 +1,54 @@
+"""The journal: checkpoints appended one a line, each behind its CRC-32. The last whole one is where a run resumes."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import os
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Tuple
+
+from flightsw.ledger import Ledger
+from flightsw.schema import build, check_version, parse_json, require
+from flightsw.spool import SpoolState
+
+FORMAT_VERSION = 1
+MAX_RECORD_BYTES = 4 << 20
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    identity: str
+    ledger: Ledger
+    environment: Tuple[int, ...]
+    spool: SpoolState
+    downlink_bytes: int
+    format_version: int = FORMAT_VERSION
+
+
+def last_checkpoint(path: Path) -> Checkpoint | None:
+    """A torn or damaged record is passed over."""
+    last = None
+    with path.open("rb") as file:
+        for line in iter(lambda: file.readline(MAX_RECORD_BYTES), b""):
+            checksum, _, record = line.rstrip(b"\n").partition(b" ")
+            if record and checksum == b"%08x" % zlib.crc32(record):
+                last = record
+    if last is None:
+        return None
+    data = parse_json(last, str(path))
+    require(isinstance(data, dict), f"{path} is not a journal")
+    check_version(data.get("format_version"), FORMAT_VERSION, str(path))
+    return build(Checkpoint, data, str(path))
+
+
+def append_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
+    record = json.dumps(
+        checkpoint, default=lambda part: vars(part) if dataclasses.is_dataclass(part) else part.item()
+    ).encode()
+    with path.open("ab") as file:
+        file.write(b"\n%08x %s\n" % (zlib.crc32(record), record))  # the first newline ends a torn tail
+        file.flush()
+        os.fsync(file.fileno())

@@ -1,0 +1,54 @@
+"""The memory plan, made before the first line: what the process will hold, and how many workers fit."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from backends import RUNTIMES
+from flightsw.errors import BudgetError
+from flightsw.mission import MIB, Mission
+from flightsw.ring import Geometry
+
+#: Within this of its budget the process is near the limit, so a plan leaves it free.
+HEADROOM_MIB = 1.0
+_QUEUES_MIB = 1.0
+_SCRATCH_BYTES_PER_PIXEL = 28  # of one block, for the gates' float planes and masks; measured on a host
+
+
+@dataclass(frozen=True)
+class Plan:
+    geometry: Geometry
+    workers: int
+    items_mib: dict[str, float]
+
+    @property
+    def total_mib(self) -> float:
+        return round(sum(self.items_mib.values()), 2)
+
+
+def plan_memory(
+    mission: Mission, width: int, bands: int, threads: int, strip_bytes: int = 0, tie_bytes: int = 0
+) -> Plan:
+    """The plan with the most workers, up to `threads`, that fits the budget."""
+    profile, heads = mission.profile, mission.bundle.heads
+    geometry = Geometry.of(width, profile.sensor.block_lines, heads)
+    block_pixels = geometry.block_lines * geometry.pitch
+    planes = geometry.lag * (1 + sum(len(head.targets) * (1 if head.combiner == "window" else 2) for head in heads))
+    fixed = {
+        f"Python and {profile.backend}": RUNTIMES[profile.backend].resident_mib,
+        "line ring": 2 * bands * geometry.lines * geometry.pitch / MIB,
+        "input strip and tie points": (strip_bytes + tie_bytes) / MIB,
+        "masks and gate scratch": block_pixels * (planes + _SCRATCH_BYTES_PER_PIXEL) / MIB,
+        "map and queues": 3 * mission.event_lines * width / MIB + _QUEUES_MIB,
+    }
+    worker_mib = sum(head.working_set_mib for head in heads)
+    for workers in range(threads, 0, -1):
+        items = {name: round(size, 2) for name, size in {**fixed, "workers": workers * worker_mib}.items()}
+        plan = Plan(geometry, workers, items)
+        if plan.total_mib + HEADROOM_MIB <= profile.budgets.memory_mib:
+            return plan
+    largest = ", ".join(f"{name} {items[name]:.1f}" for name in sorted(items, key=items.__getitem__, reverse=True)[:3])
+    raise BudgetError(
+        f"a swath of {width:,} pixels needs {plan.total_mib + HEADROOM_MIB:.1f} MiB of memory, over budgets.memory_mib of "
+        f"{profile.budgets.memory_mib:g}. The largest items, in MiB: {largest}"
+    )

@@ -1,0 +1,101 @@
+"""Sets up a run in this process: checks all that can be checked, plans memory, picks the environment, and flies."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+from pathlib import Path
+from typing import Any, Callable
+
+from flightsw import __version__, process
+from flightsw.downlink import FOREVER_US
+from flightsw.environment import Command, Environment, RealEnvironment, SimulatedEnvironment, Surroundings
+from flightsw.faults import Faults
+from flightsw.flight import Flight, Sortie
+from flightsw.ledger import Ledger, Orders
+from flightsw.mission import Mission, digest
+from flightsw.options import RunOptions
+from flightsw.passfile import PassReader
+from flightsw.planner import Plan, plan_memory
+from flightsw.profile import default_profile, load_profile
+from flightsw.ring import Ring
+from flightsw.run_folder import TRACE, RunFolder
+from flightsw.schema import require
+from flightsw.summary import summarise
+from flightsw.trace import RecordingEnvironment, TraceEnvironment, is_trace
+from flightsw.workers import Workers
+
+
+def run_file(pass_path: Path, out: Path, options: RunOptions) -> dict[str, Any]:
+    with PassReader.open(pass_path) as reader:
+        profile = load_profile(
+            options.profile or default_profile(reader.header.roles), options.settings, options.backend
+        )
+        return run_pass(reader, Mission.load(profile, simulated=options.clock != "real"), out, options)
+
+
+def run_pass(
+    reader: PassReader,
+    mission: Mission,
+    out: Path,
+    options: RunOptions,
+    commands: Callable[[], list[Command]] = list,
+    starved: Callable[[], bool] = bool,
+) -> dict[str, Any]:
+    """Flies a pass from a file or a live stream, and returns its summary. See Surroundings for the two callables."""
+    header, profile, faults = reader.header, mission.profile, Faults(options.faults)
+    roles = mission.roles(header)
+    known_start = mission.contacts is None or header.start_time_s is not None
+    require(known_start, "the pass has no start time, so a contact table cannot be placed against it")
+    faults.check_model(mission)
+    plan = _plan(reader, mission, options.threads or min(profile.board.cores, os.cpu_count() or 1))
+    clock = "trace" if options.trace and options.clock != "real" else options.clock
+
+    content = digest(reader.header_checksum, reader.content_checksum, mission.profile_digest, mission.bundle.digest)
+    until_us = FOREVER_US if options.until_s is None else round(options.until_s * 1e6)
+    sortie = Sortie(mission, header, reader.ties, int(content[:8], 16), faults, clock != "simulated", until_us)
+    traced = digest(content, list(options.faults), until_us)
+    identity = digest(traced, clock, mission.backend, mission.costs and dataclasses.asdict(mission.costs), __version__)
+
+    with RunFolder(out, options.spool) as folder, process.stop_signal() as stop:
+        surroundings = Surroundings(mission, faults, folder.spool_folder, stop, commands, starved)
+        simulation_plan = _plan(reader, mission, profile.board.cores)
+        environment: Environment = SimulatedEnvironment(surroundings, simulation_plan)
+        trace = options.trace or out / TRACE
+        if clock == "trace":
+            environment = TraceEnvironment(folder.enter_context(trace.open("rb")), traced)
+        elif clock == "real":
+            require(not trace.exists() or is_trace(trace), f"{trace} exists and is not a trace; choose another --trace")
+            environment = RealEnvironment(surroundings)
+
+        ring = Ring(plan.geometry, roles)
+        workers = Workers(
+            mission.bundle, mission.backend, ring, plan.workers, surroundings.watchdog_us / 1e6, clock == "real"
+        )
+        ledger = Ledger((Orders(header.lines),))
+        folder.callback(lambda: workers.close(wait=not ledger.counted("broken", "watchdog")))
+        checkpoint = folder.begin(identity, keep=trace if clock == "trace" else None)
+        ledger = checkpoint.ledger if checkpoint else ledger
+        if clock == "real":
+            file = folder.enter_context(trace.open("ab" if checkpoint else "wb"))
+            environment = RecordingEnvironment(environment, file, traced)
+
+        first_line = (ledger.step - len(ledger.orders) + 1) * plan.geometry.block_lines
+        strips = faults.strips(reader.strips(first_line), header, profile.sensor.required_bands[-1])
+        flight = Flight(sortie, strips, ring, workers, folder, ledger)
+        if checkpoint:
+            flight.warm_up(SimulatedEnvironment(surroundings, simulation_plan))
+            environment.restore(checkpoint.environment)
+        flight.fly(environment, resumed=checkpoint is not None)
+        summary = summarise(sortie, flight, plan, workers.runtimes, clock)
+        summary["resumed_at_line"] = first_line if checkpoint else None
+        folder.finish(summary)
+        return summary
+
+
+def _plan(reader: PassReader, mission: Mission, threads: int) -> Plan:
+    header = reader.header
+    tie_bytes = sum(plane.nbytes for plane in reader.ties.planes.values()) if reader.ties else 0
+    return plan_memory(
+        mission, header.width, len(mission.roles(header)), threads, header.strip_lines * header.line_bytes, tie_bytes
+    )

@@ -1,0 +1,44 @@
+"""From a downlink, and nothing else, to passes with their alerts and maps."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from flightsw.schema import require
+from ground_tools.decode.alerts import Alert
+from ground_tools.decode.ground_map import GROUND_NAMES, NOT_EXAMINED, NOT_RECEIVED
+from ground_tools.decode.passes import DecodedPass, decode_pass
+from ground_tools.decode.records import Reception, receive
+
+__all__ = [
+    "GROUND_NAMES",
+    "NOT_EXAMINED",
+    "NOT_RECEIVED",
+    "Alert",
+    "DecodedPass",
+    "Reception",
+    "decode_passes",
+    "read_downlink",
+    "read_reception",
+    "receive",
+]
+
+MAX_DOWNLINK_BYTES = 256 << 20
+MAX_PASSES = 1000
+
+
+def read_downlink(path: Path | str) -> list[DecodedPass]:
+    """Every pass of which an intact packet came, in the order that they began to arrive."""
+    return decode_passes(read_reception(path), str(path))
+
+
+def read_reception(path: Path | str) -> Reception:
+    with Path(path).open("rb") as file:
+        data = file.read(MAX_DOWNLINK_BYTES + 1)
+    require(len(data) <= MAX_DOWNLINK_BYTES, f"{path} is over the limit of {MAX_DOWNLINK_BYTES >> 20} MiB")
+    return receive(data, str(path))
+
+
+def decode_passes(reception: Reception, source: str) -> list[DecodedPass]:
+    require(len(reception.passes) <= MAX_PASSES, f"{source} holds over {MAX_PASSES:,} passes; split it")
+    return [decode_pass(key, products, source) for key, products in reception.passes.items()]

@@ -1,0 +1,173 @@
+"""Joins the pieces that the unit sent into whole fires and scars."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from flightsw.geolocation import degrees
+from flightsw.packets import UNKNOWN_TIME, AlertFlag, Ground
+from flightsw.runs import connect
+from ground_tools.decode.ground_map import GroundMap, disjoint
+from ground_tools.decode.records import Table
+
+_PEAKS = ("peak_swir", "peak_mwir", "peak_thermal_k")
+
+
+class Alert(NamedTuple):
+    """A whole fire or scar, placed and timed by its hottest or largest piece. Whatever is unknown is None."""
+
+    label: str  # "fire" or "scar"
+    line: int
+    column: int
+    latitude: float | None
+    longitude: float | None
+    acquired_s: float | None  # POSIX
+    pixels: int
+    top: int
+    left: int
+    height: int
+    width: int
+    confidence: int  # percent
+    pieces: int
+    flags: AlertFlag
+    peak_swir: float | None
+    peak_mwir: float | None
+    peak_thermal_k: float | None
+    power_mw: float | None
+    unit_delay_s: float | None  # from acquisition until the packet was made
+    contact_wait_s: float | None  # from then until the contact opened
+    link_s: float | None  # from then until its last bit was down
+    runs: np.ndarray  # rows of line, column and length; none for a scar whose map did not come
+
+    @property
+    def confirmed(self) -> bool:
+        """False if only the gate saw it. Its ground then counts as not examined."""
+        return AlertFlag.UNCONFIRMED not in self.flags
+
+    @property
+    def latency_s(self) -> float | None:
+        """From acquisition to receipt on the ground."""
+        if self.unit_delay_s is None or self.contact_wait_s is None or self.link_s is None:
+            return None
+        return self.unit_delay_s + self.contact_wait_s + self.link_s
+
+
+class PieceRuns(NamedTuple):
+    """Disjoint runs in raster order, by their first pixel."""
+
+    starts: np.ndarray
+    lengths: np.ndarray
+    piece: np.ndarray
+
+
+def fire_runs(fires: Table, lines: int, width: int, confirmed: bool) -> PieceRuns:
+    piece = np.repeat(np.arange(len(fires.fields)), fires.fields["count"])
+    line = fires.fields["top"].astype(np.int64)[piece] + fires.items["run_line"]
+    column, length = fires.items["run_column"].astype(np.int64), fires.items["run_length"].astype(np.int64)
+    wanted = (_confirmed(fires)[piece] == confirmed) & (line < lines) & (column + length <= width)
+    starts, length = line * width + column, length * wanted
+    order = disjoint(starts, length)
+    return PieceRuns(starts[order], length[order], piece[order])
+
+
+def join_fires(fires: Table, lines: int, width: int) -> list[Alert]:
+    """Pieces whose runs touch, diagonals included, are one fire. Confirmed and unconfirmed pieces stay apart."""
+    alerts, heat = (
+        [],
+        np.where(np.isnan(fires.fields["peak_mwir"]), fires.fields["peak_swir"], fires.fields["peak_mwir"]),
+    )
+    for confirmed in (True, False):
+        runs = fire_runs(fires, lines, width, confirmed)
+        rows = np.column_stack([*np.divmod(runs.starts, width), runs.lengths])
+        group = _merge(len(fires.fields), runs.piece, runs.piece[connect(*rows.T)])
+        chosen = _confirmed(fires) == confirmed
+        alerts += _join(
+            "fire", fires.fields[chosen], fires.times[chosen], group[chosen], heat[chosen], rows, group[runs.piece]
+        )
+    return alerts
+
+
+def join_scars(scars: Table, ground: GroundMap) -> list[Alert]:
+    """Pieces placed on the same connected scar of the map are one. Without its map, a piece stands alone."""
+    pieces, scarred = scars.items, np.flatnonzero(ground.values == Ground.SCAR)
+    starts, stops = ground.edges[scarred], ground.edges[scarred + 1]
+    rows = np.column_stack([*np.divmod(starts, ground.width), stops - starts])
+    root, group = connect(*rows.T), len(rows) + np.arange(len(pieces))
+    anchors = pieces["line"].astype(np.int64) * ground.width + pieces["column"]
+    run = np.searchsorted(starts, anchors, "right") - 1
+    mapped = anchors < np.append(stops, 0)[run]
+    group[mapped] = root[run[mapped]]
+    return _join("scar", pieces, np.repeat(scars.times, scars.fields["count"]), group, pieces["pixels"], rows, root)
+
+
+def _confirmed(fires: Table) -> np.ndarray:
+    return fires.fields["flags"] & int(AlertFlag.UNCONFIRMED) == 0
+
+
+def _merge(count: int, one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """A label for each of `count` things, shared by those that the pairs link."""
+    root = np.arange(count)
+    while (apart := root[one] != root[other]).any():
+        one, other = root[one[apart]], root[other[apart]]
+        root[np.maximum(one, other)] = np.minimum(one, other)
+        while ((jumped := root[root]) != root).any():
+            root = jumped
+    return root
+
+
+def _join(
+    label: str,
+    pieces: np.ndarray,
+    times: np.ndarray,
+    group: np.ndarray,
+    heat: np.ndarray,
+    runs: np.ndarray,
+    run_group: np.ndarray,
+) -> list[Alert]:
+    if not len(pieces):
+        return []
+    order = np.lexsort((-pieces["pixels"].astype(np.int64), -heat.astype(float), group))
+    pieces, group = pieces[order], group[order]
+    firsts = np.flatnonzero(np.diff(group, prepend=-1))
+    lead, times = pieces[firsts], times[order][firsts]
+
+    def reduced(operation: np.ufunc, name: str, plus: str | None = None) -> np.ndarray:
+        values = pieces[name].astype(float if pieces.dtype[name].kind == "f" else np.int64)
+        return operation.reduceat(values + pieces[plus] if plus else values, firsts)
+
+    top, left = reduced(np.minimum, "top"), reduced(np.minimum, "left")
+    contact_wait_s = np.maximum(times["contact_s"] - times["generated_s"], 0)
+    columns = {
+        **{name: lead[name] for name in ("line", "column")},
+        **{name: degrees(lead[name]).round(6) for name in ("latitude", "longitude")},
+        "acquired_s": np.where(lead["acquired_us"] == UNKNOWN_TIME, np.nan, lead["acquired_us"] / 1e6),
+        "pixels": reduced(np.add, "pixels"),
+        "top": top,
+        "left": left,
+        "height": reduced(np.maximum, "top", "height") - top,
+        "width": reduced(np.maximum, "left", "width") - left,
+        "confidence": reduced(np.maximum, "confidence"),
+        "pieces": np.diff(firsts, append=len(pieces)),
+        "contact_wait_s": contact_wait_s,
+        "link_s": times["received_s"] - times["generated_s"] - contact_wait_s,
+    }
+    flags = np.zeros(len(firsts), int)
+    if label == "fire":
+        flags = reduced(np.bitwise_or, "flags")
+        columns |= {name: reduced(np.fmax, name) for name in _PEAKS}
+        columns |= {"power_mw": reduced(np.add, "power_mw"), "unit_delay_s": lead["unit_delay_ms"] / 1e3}
+    by_group = np.argsort(run_group, kind="stable")
+    runs, bounds = runs[by_group], np.searchsorted(run_group[by_group], [group[firsts], group[firsts] + 1])
+    lists = {
+        **dict.fromkeys(Alert._fields, [None] * len(firsts)),
+        **{
+            name: np.where(np.isfinite(values), values.astype(object), None).tolist()
+            for name, values in columns.items()
+        },  # type: ignore[call-overload]
+        "label": [label] * len(firsts),
+        "flags": list(map(AlertFlag, flags.tolist())),
+        "runs": [runs[start:stop] for start, stop in bounds.T.tolist()],
+    }
+    return list(map(Alert._make, zip(*lists.values(), strict=True)))

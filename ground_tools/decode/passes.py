@@ -1,0 +1,167 @@
+"""One pass as the ground knows it, from whichever of its packets came down."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from flightsw import packets
+from flightsw.geolocation import UNKNOWN
+from flightsw.packets import Cause, Ground, Kind, PassFlag, Subject
+from flightsw.schema import require
+from ground_tools.decode.alerts import Alert, fire_runs, join_fires, join_scars
+from ground_tools.decode.ground_map import GroundMap, infer_width, lines_reached
+from ground_tools.decode.records import Packet, Table, table
+
+MAX_MAP_PIXELS = 1 << 31
+
+#: A packet's fields by name, and its `generated_s`, `contact_s` and `received_s`. Enumerations are lower-case names.
+Record = dict[str, Any]
+
+
+@dataclass(frozen=True, eq=False)
+class DecodedPass:
+    spacecraft_id: int
+    pass_number: int
+    map: GroundMap
+    alerts: list[Alert]  # fires, then unconfirmed fires, then scars; each in the order of their first lines
+    description: Record | None
+    texts: dict[Subject, str]  # those that came whole
+    ties: np.ndarray  # a swath's control points, with the fields of packets.TIES
+    events: list[Record]
+    housekeeping: list[Record]
+    bursts: list[Record]
+    summary: Record | None
+    packets: int
+    missing_packets: int  # gaps among the product numbers: lost, dropped or still on board
+    last_receipt_s: float | None  # on the packets' time code
+
+    @cached_property
+    def detections(self) -> np.ndarray:
+        """uint8 on the input's grid: 0 clear, 1 fire, 2 burn scar, 255 not examined."""
+        return self.map.detections()
+
+    @cached_property
+    def ground(self) -> np.ndarray:
+        """uint8 on the input's grid: the values of `flightsw.packets.Ground`, or NOT_RECEIVED."""
+        return self.map.ground()
+
+    @property
+    def name(self) -> str:
+        return self.texts.get(Subject.NAME, f"pass {self.pass_number}")
+
+    @property
+    def flags(self) -> PassFlag:
+        return PassFlag(self.described("flags") or 0)
+
+    @property
+    def notes(self) -> list[str]:
+        return self.texts.get(Subject.NOTES, "").splitlines()
+
+    @cached_property
+    def labels(self) -> dict[str, str]:
+        with contextlib.suppress(ValueError, AttributeError, RecursionError):
+            return {key: str(value) for key, value in json.loads(self.texts.get(Subject.LABELS, "{}")).items()}
+        return {}
+
+    @property
+    def transform(self) -> tuple[float, ...] | None:
+        values = tuple(self.described(f"transform_{name}") for name in "abcdef")
+        return None if None in values else values
+
+    @property
+    def budgets_broken(self) -> list[str]:
+        broken = self.summary["budgets_broken"] if self.summary else 0
+        return [cause.name.lower() for cause in Cause if broken >> cause & 1]
+
+    def described(self, name: str) -> Any:
+        """A field of the description; None if it is unknown, or if no description came."""
+        return self.description[name] if self.description else None
+
+
+def decode_pass(key: tuple[int, int], products: dict[int, Packet], source: str) -> DecodedPass:
+    ordered = [products[number] for number in sorted(products)]
+    fires, scars = table(ordered, packets.FIRE, packets.MARKED_FIRE), table(ordered, packets.SCARS)
+    maps, ties = table(ordered, packets.MAP), np.unique(table(ordered, packets.TIES).items)
+    descriptions = [record for record in _records(ordered, packets.DESCRIPTION) if record["lines"] and record["width"]]
+    description, summary = (
+        found[-1] if found else None for found in (descriptions, _records(ordered, packets.SUMMARY))
+    )
+
+    width, pieces = _width(description, summary, maps), (fires.fields, scars.items)
+    if width is None:  # the runs cannot be placed
+        maps, width = table([], packets.MAP), _extent(pieces, "left", "width")
+    lines = max(_extent(pieces, "top", "height"), lines_reached(maps, width), summary["lines_mapped"] if summary else 0)
+    lines = description["lines"] if description else lines
+    size = f"{source} describes a pass of {width:,} x {lines:,} pixels"
+    require(
+        width <= 0xFFFF and lines * width <= MAX_MAP_PIXELS, f"{size}; the limit is {MAX_MAP_PIXELS:,}, 65,535 wide"
+    )
+
+    burning = fire_runs(fires, lines, width, confirmed=True)
+    ground = GroundMap.from_packets(maps, lines, width)
+    scar_alerts = join_scars(scars, ground)
+    ground = ground.painted(burning.starts, burning.lengths, np.full(len(burning.starts), Ground.FIRE, np.uint8))
+    alerts = join_fires(fires, lines, width) + scar_alerts
+    return DecodedPass(
+        *key,
+        map=ground,
+        alerts=sorted(alerts, key=lambda alert: (alert.label, not alert.confirmed, alert.top, alert.left)),
+        description=description,
+        texts=_texts(table(ordered, packets.TEXT)),
+        ties=ties[(ties["latitude"] != UNKNOWN) & (ties["longitude"] != UNKNOWN)],
+        events=_records(ordered, packets.EVENT, packets.ANOMALY),
+        housekeeping=_records(ordered, packets.HOUSEKEEPING),
+        bursts=_records(ordered, packets.BURST),
+        summary=summary,
+        packets=len(products),
+        missing_packets=max(products) + 1 - len(products),
+        last_receipt_s=max((packet.times[2] for packet in ordered if packet.times[2] >= 0), default=None),
+    )
+
+
+def _width(description: Record | None, summary: Record | None, maps: Table) -> int | None:
+    if description:
+        return description["width"]
+    if summary and summary["lines_mapped"]:
+        return sum(summary[f"{ground.name.lower()}_pixels"] for ground in Ground) // summary["lines_mapped"] or None
+    return infer_width(maps)
+
+
+def _extent(pieces: tuple[np.ndarray, ...], start: str, size: str) -> int:
+    return max(int((some[start].astype(np.int64) + some[size]).max(initial=1)) for some in pieces)
+
+
+def _records(ordered: list[Packet], *kinds: Kind) -> list[Record]:
+    found, records = table(ordered, *kinds), []
+    names = [*(field.name for field in kinds[0].fields), "generated_s", "contact_s", "received_s"]
+    enumerations = {
+        field.name: {member.value: member.name.lower() for member in field.names}
+        for field in kinds[0].fields
+        if field.names and field.name != "flags"
+    }
+    for values, times in zip(found.fields.tolist(), found.times.tolist(), strict=True):
+        known = (value if abs(value) < np.inf and value != packets.UNKNOWN_TIME else None for value in values + times)
+        record: Record = dict(zip(names, known, strict=True))
+        records.append(record | {name: words.get(record[name], "unknown") for name, words in enumerations.items()})
+    return records
+
+
+def _texts(parts: Table) -> dict[Subject, str]:
+    """Parts from different repeats of a text complete each other."""
+    found: dict[tuple[int, int], dict[int, bytes]] = {}
+    data, ends = parts.items.tobytes(), np.cumsum(parts.fields["count"], dtype=np.int64).tolist()
+    described = parts.fields[["subject", "offset", "total", "count"]].tolist()
+    for (subject, offset, total, count), end in zip(described, ends, strict=True):
+        found.setdefault((subject, total), {})[offset] = data[end - count : end]
+    texts = {}
+    for (subject, total), by_offset in found.items():
+        text = b"".join(by_offset[offset] for offset in sorted(by_offset))
+        if len(text) == total and subject in list(Subject):
+            texts[Subject(subject)] = text.decode(errors="replace")
+    return texts

@@ -20,6 +20,8 @@ from flightsw.telemetry import Telemetry
 BACKLOG_SHARE = 0.5
 #: No work is shed on a forecast until this share of the window has gone.
 WINDOW_GRACE = 0.05
+#: Once it has had to shed, a run aims to end by this share of its window, since the ladder takes some blocks to act.
+WINDOW_AIM = 0.85
 
 
 class Supervisor:
@@ -139,10 +141,11 @@ class Supervisor:
         """Sheds only when behind an even pace and forecast to overrun, so a busy start alone costs nothing."""
         ledger, geometry, window_s = self._ledger, self._geometry, self.window_us / 1e6
         steps = -(-self.orders.end_line // geometry.block_lines) + geometry.lag
-        behind = now_us > self.window_us * max(ledger.step / steps, WINDOW_GRACE) and self.line < self.orders.end_line
-        forecast_us = now_us + (steps - ledger.step) * ledger.step_us * behind
+        aim_us = self.window_us * (WINDOW_AIM if Cause.PROCESSING_WINDOW in ledger.broken else 1)
+        behind = now_us > aim_us * max(ledger.step / steps, WINDOW_GRACE) and self.line < self.orders.end_line
+        forecast_us = now_us + (steps - ledger.step) * ledger.step_us if behind else 0
         self._pressed |= behind
-        self._hold(Cause.PROCESSING_WINDOW, forecast_us / 1e6, window_s, Level.SKIP)
+        self._hold(Cause.PROCESSING_WINDOW, forecast_us / 1e6, aim_us / 1e6, Level.SKIP)
         ledger.peaks["processing_window"] = now_us / 1e6
         if now_us > self.window_us:
             self._breach(Cause.PROCESSING_WINDOW, now_us / 1e6, window_s)

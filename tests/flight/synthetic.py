@@ -1,6 +1,7 @@
 """Small passes of known content, flights of them in this process, and a minimal reading of the downlink."""
 
 import json
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -113,3 +114,16 @@ class Flown:
             for line, column, length in items.tolist() if kind in (packets.FIRE, packets.MARKED_FIRE) else ():
                 mask[fields["top"] + line, column : column + length] = True
         return mask
+
+
+def command(pass_path, out, bundle, *sets, **more):
+    """The same flight as a command line."""
+    return [
+        sys.executable,
+        "-m",
+        "flightsw",
+        "run",
+        str(pass_path),
+        f"--out={out}",
+        *options(bundle, *sets, **more).arguments(),
+    ]

@@ -12,6 +12,7 @@ from flightsw.bands import FILL, MAX_COUNT, Band
 from flightsw.gate_language import GateSpec, Test, parse_test
 
 Tally = Dict[str, int]
+_SPARSE = 8  # gathering beats a whole plane when under one pixel in this many is left
 
 
 class Planes:
@@ -42,6 +43,9 @@ class Planes:
 
     def core(self, plane: np.ndarray) -> np.ndarray:
         return plane[self.margin : len(plane) - self.margin]
+
+    def gathered(self, pixels: np.ndarray) -> Planes:
+        return Planes(self.bands, lambda role: self.core(self.counts(role)).take(pixels))
 
     def sampled(self, step: int) -> Planes:
         return Planes(self.bands, lambda role: np.ascontiguousarray(self.core(self.counts(role))[::step, ::step]))
@@ -120,18 +124,32 @@ class Gate:
     def _any(self, clauses: list[list[Test]], planes: Planes, among: np.ndarray, waive: bool) -> np.ndarray:
         found = None
         for clause in clauses:
-            mask = among
-            for position, test in enumerate(clause):
-                holds = self._holds(test, planes, waive and position > 0)
-                if holds is False:
-                    break
-                if holds is not True:
-                    mask = mask & holds
-                    if not mask.any():
-                        break
-            else:
+            mask = self._all(clause, planes, among, waive, leading=True)
+            if mask is not None:
                 found = mask if found is None else found | mask
         return np.zeros_like(among) if found is None else found
+
+    def _all(self, tests: list[Test], planes: Planes, mask: np.ndarray, waive: bool, leading: bool) -> np.ndarray | None:
+        """Where in `mask` every test holds, or None if nowhere. Once few pixels are left, only they are looked at."""
+        for position, test in enumerate(tests):
+            left = np.count_nonzero(mask)
+            if not left:
+                return None
+            first, rest = leading and not position, tests[position:]
+            if left * _SPARSE < mask.size and mask.ndim > 1 and not any(test.contextual for test in rest):
+                pixels = np.flatnonzero(mask)
+                held = self._all(rest, planes.gathered(pixels), np.ones(left, bool), waive, first)
+                if held is None:
+                    return None
+                mask = np.zeros(mask.shape, bool)
+                mask.reshape(-1)[pixels] = held
+                break
+            holds = self._holds(test, planes, waive and not first)
+            if holds is False:
+                return None
+            if holds is not True:
+                mask = mask & holds
+        return mask
 
     def _holds(self, test: Test, planes: Planes, waive: bool) -> np.ndarray | bool:
         if not _readable(test, planes):

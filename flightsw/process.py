@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
+import mmap
+import re
 import resource
 import signal
 import sys
@@ -13,6 +16,8 @@ from typing import Iterator
 LINUX = sys.platform == "linux"
 MEMORY_MEASURE = "VmHWM" if LINUX else "ru_maxrss (portable; it may include the parent's peak)"
 _STATUS = Path("/proc/self/status")
+_CLEAN_LIBRARY_MAPPING = re.compile(rb"^(\w+)-(\w+) r-.p .*\.so[.\d]*\n(?:[A-Z].*\n)*?Anonymous: +0 kB", re.MULTILINE)
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def memory_mib() -> tuple[float, float]:
@@ -24,6 +29,23 @@ def memory_mib() -> tuple[float, float]:
     import psutil
 
     return psutil.Process().memory_info().rss / 2**20, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+
+
+def settle_memory() -> None:
+    """Between start-up and the first line, on Linux.
+
+    Unmaps the unmodified pages of shared libraries, some 15 MiB of which only start-up touches; the rest come back on
+    use. Then has malloc keep what a block frees, since otherwise page faults cost more than the gate does.
+    """
+    if not LINUX:
+        return
+    libc = ctypes.CDLL(None)
+    for start, end in _CLEAN_LIBRARY_MAPPING.findall(Path("/proc/self/smaps").read_bytes()):
+        libc.madvise(ctypes.c_void_p(int(start, 16)), ctypes.c_size_t(int(end, 16) - int(start, 16)), mmap.MADV_DONTNEED)
+    if hasattr(libc, "malloc_trim"):  # glibc
+        libc.malloc_trim(0)
+        libc.mallopt(_M_TRIM_THRESHOLD, 16 << 20)
+        libc.mallopt(_M_MMAP_THRESHOLD, 4 << 20)
 
 
 @contextlib.contextmanager

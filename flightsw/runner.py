@@ -83,6 +83,7 @@ def run_pass(
         first_line = (ledger.step - len(ledger.orders) + 1) * plan.geometry.block_lines
         strips = faults.strips(reader.strips(first_line), header, profile.sensor.required_bands[-1])
         flight = Flight(sortie, strips, ring, workers, folder, ledger)
+        process.settle_memory()
         if checkpoint:
             flight.warm_up(SimulatedEnvironment(surroundings, simulation_plan))
             environment.restore(checkpoint.environment)

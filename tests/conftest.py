@@ -17,3 +17,9 @@ def data():
     if not folder:
         pytest.skip("set FLIGHTSW_DATA to run the tests on real imagery")
     return Path(folder).resolve()
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.path.parent.name in ("train", "deploy"):
+            item.add_marker(pytest.mark.slow)

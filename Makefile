@@ -1,0 +1,30 @@
+# Needs Python 3.11 or later. Each target sets up .venv for itself.
+PYTHON ?= python3
+BIN := .venv/bin
+PYTEST := $(BIN)/python -m pytest -n auto --dist loadfile
+
+.PHONY: demo test test-slow lint
+
+demo: .venv/ground
+	$(BIN)/flightsw-ground replay --out demo
+
+test: .venv/dev
+	$(PYTEST) -m "not slow" --ignore tests/train
+
+# The tests that need torch, root, downloads or the system packages that .ci/run installs.
+test-slow: .venv/dev .venv/train
+	$(PYTEST) -m slow
+
+lint: .venv/dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+.venv/ground .venv/dev .venv/train: .venv/%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	touch $@
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "needs Python 3.11 or later: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv

@@ -8,11 +8,10 @@ from __future__ import annotations
 import dataclasses
 import hashlib
 import json
-import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from backends import BackendError
+from backends import BackendError, user_models_folder
 
 FORMAT_VERSION = 1
 MAX_PIN_BYTES, MAX_ENGINE_BYTES = 4096, 1 << 30
@@ -68,8 +67,7 @@ def _start_of(path: Path, limit_bytes: int) -> bytes:
 
 
 def _folder() -> Path:
-    data_home = Path(os.environ.get("XDG_DATA_HOME") or os.path.expanduser("~/.local/share"))  # noqa: PTH111
-    return Path(os.environ.get("FLIGHTSW_MODELS") or data_home / "flightsw" / "models") / ".engines"
+    return user_models_folder() / ".engines"
 
 
 def _pin_path(model: Path) -> Path:

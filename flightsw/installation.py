@@ -7,13 +7,12 @@ import os
 import re
 from pathlib import Path
 
-from backends import RUNTIMES, BackendError, installed, open_backend
+from backends import RUNTIMES, BackendError, installed, open_backend, user_models_folder
 from flightsw.bundle import MANIFEST, Bundle, Head
 from flightsw.errors import InputError
 from flightsw.files import replacing, write_durably
 from flightsw.network import Network
 from flightsw.preflight import check_known_answers
-from flightsw.profile import user_models_folder
 from flightsw.schema import read_document, require
 
 CARD = "MODEL_CARD.md"

@@ -5,8 +5,11 @@ import numpy as np
 import pytest
 
 from backends import BackendError, open_backend
+from flightsw.bundle import Bundle
 from flightsw.errors import InputError
 from flightsw.installation import prepare
+from flightsw.profile import BUILT_IN
+from tests.flight import synthetic
 from tests.flight.gpu_fixtures import fake_gpu_machine, normalised_bundle, write_manifest
 
 
@@ -150,3 +153,19 @@ def test_an_unsupported_tensorrt_is_named(bundle, monkeypatch, version):
     monkeypatch.setattr("tensorrt.__version__", version)
     with pytest.raises(BackendError, match=f"{version} is not supported"):
         prepare(bundle, "tensorrt")
+
+
+def test_the_loop_flies_on_two_workers_and_finds_what_fp32_finds(gpu, tmp_path):
+    folder = BUILT_IN / "models/embernet"
+    prepare(Bundle.load(folder), "tensorrt")
+    scene = synthetic.write_pass(tmp_path / "scene.pass", synthetic.landscape(96, 128, fires=6))
+    half, single = (
+        synthetic.fly(
+            scene, tmp_path / name, folder, "budgets.memory_mib=1e6", profile="pi3-landsat", backend=name, threads=2
+        )
+        for name in ("tensorrt", "onnx_runtime")
+    )
+    assert half.summary["status"] == "nominal" and gpu.calls.count("build_serialized_network") == len(
+        Bundle.load(folder).heads
+    )
+    assert single.alerted.any() and (half.alerted != single.alerted).sum() <= 0.02 * single.alerted.sum()

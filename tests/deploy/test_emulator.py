@@ -1,0 +1,32 @@
+import json
+import re
+
+import pytest
+
+from flightsw.api import RunOptions, run
+from ground_tools.simulate.landsat import demo_scene
+
+pytestmark = pytest.mark.slow
+
+
+def instructions(a53, code):
+    return int(re.fullmatch(r"instructions: (\d+)", a53("--count", "-S", "-c", code).stderr.splitlines()[-1])[1])
+
+
+def test_counts_repeat_grow_with_the_work_and_cover_other_threads(a53):
+    code = "import threading; threading.Thread(target=sum, args=[range({})]).start()"
+    instructions(a53, code.format(0))  # compiles whatever it imports
+    small, again, double, triple = (instructions(a53, code.format(n * 200_000)) for n in (1, 1, 2, 3))
+    assert again == pytest.approx(small, rel=1e-3)
+    assert triple - double == pytest.approx(double - small, rel=0.01) and double - small > 200_000 * 10
+
+
+def test_the_a53_sends_the_same_downlink_as_this_host(a53, tmp_path):
+    scene = demo_scene(seed=1, lines=384, width=512)[0].write_pass(tmp_path / "scene.pass")
+    options = RunOptions(threads=2, sets=["budgets.memory_mib=4096", "budgets.watchdog_ms=120000"])  # QEMU's own needs
+    here = run(scene, tmp_path / "host", options)
+    there = json.loads(
+        a53("-m", "flightsw", "run", scene, "--out", tmp_path / "a53", "--json", *options.arguments()).stdout
+    )
+    assert here["pixels"]["fire"] > 0 and there["status"] == "nominal"
+    assert (tmp_path / "a53/downlink.bin").read_bytes() == (tmp_path / "host/downlink.bin").read_bytes()

@@ -1,0 +1,159 @@
+"""The installers run only under --root, a scratch folder, where they leave users, packages and services alone."""
+
+import email
+import json
+import shutil
+import subprocess
+import sys
+import tarfile
+import zipfile
+from pathlib import Path
+
+import pytest
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.tags import compatible_tags, cpython_tags
+from packaging.utils import canonicalize_name, parse_wheel_filename
+
+CHECKOUT = Path(__file__).parents[2]
+slow = pytest.mark.slow
+
+
+def run(*command, **options):
+    return subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+
+
+def install(top, board, root, *options):
+    return run(top / "deploy" / board / "install.sh", "--root", root, *options)
+
+
+@pytest.fixture(scope="module")
+def emulated_python(a53):
+    return a53("--interpreter").stdout.strip()
+
+
+@pytest.fixture(scope="module")
+def pi(pi_bundle, emulated_python, tmp_path_factory):
+    """A Pi's root folder, installed by the emulated Python from the offline bundle."""
+    root = tmp_path_factory.mktemp("root")
+    done = install(pi_bundle, "pi3", root, "--python", emulated_python)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return root
+
+
+def installable(bundle, python, glibc_minor):
+    """The metadata of each file in a bundle that suits that Python on aarch64, by package."""
+    version = tuple(map(int, python.split(".")))
+    platforms = ["manylinux2014_aarch64", *(f"manylinux_2_{minor}_aarch64" for minor in range(17, glibc_minor + 1))]
+    abi = "cp" + python.replace(".", "")
+    tags = {*cpython_tags(version, [abi], platforms), *compatible_tags(version, abi, platforms)}
+    texts = []
+    for path in (bundle / "wheels").iterdir():
+        if path.suffix == ".gz":
+            with tarfile.open(path) as archive:
+                texts.append(archive.extractfile(f"{path.name[: -len('.tar.gz')]}/PKG-INFO").read())
+        elif tags & parse_wheel_filename(path.name)[3]:
+            with zipfile.ZipFile(path) as archive:
+                texts.append(archive.read(min((n for n in archive.namelist() if n.endswith("/METADATA")), key=len)))
+    return {canonicalize_name(package["Name"]): package for package in map(email.message_from_bytes, texts)}
+
+
+@slow
+@pytest.mark.parametrize(
+    "fixture, python, glibc_minor, runtime",
+    [
+        ("pi_bundle", "3.11", 36, "ai-edge-litert"),
+        ("pi_bundle", "3.13", 41, "ai-edge-litert"),
+        ("xavier_bundle", "3.8", 31, "pycuda"),
+    ],
+)
+def test_the_pins_resolve_on_aarch64(request, fixture, python, glibc_minor, runtime):
+    """pip would judge markers by the Python that it runs on, so the requirements are followed here."""
+    packages = installable(request.getfixturevalue(fixture), python, glibc_minor)
+    target = {
+        "python_version": python,
+        "python_full_version": f"{python}.2",
+        "platform_machine": "aarch64",
+        "extra": "",
+    }
+    assert {"flightsw", "pip", runtime} <= packages.keys()
+    for name, package in packages.items():
+        assert target["python_full_version"] in SpecifierSet(package["Requires-Python"] or ""), name
+        for need in map(Requirement, package.get_all("Requires-Dist", ())):
+            if need.marker is None or need.marker.evaluate(target):
+                assert packages[canonicalize_name(need.name)]["Version"] in need.specifier, (name, need)
+
+
+@slow
+def test_the_pis_offline_bundle_passes_its_known_answers_under_the_emulator(pi):
+    done = run(pi / "usr/local/bin/flightsw", "check", "--json", cwd=pi)
+    assert done.returncode == 0, done.stderr
+    findings = [finding["text"] for finding in json.loads(done.stdout)]
+    assert str(pi / "opt/flightsw/releases") in findings[0]
+    assert any("passes its known answers on ai-edge-litert" in text for text in findings)
+    assert any("is emulated" in text for text in findings) and not any("XNNPACK" in text for text in findings)
+
+
+@slow
+def test_systemd_accepts_the_unit(pi):
+    done = run("systemd-analyze", "verify", "--recursive-errors=no", pi / "etc/systemd/system/flightsw.service")
+    assert (done.returncode, done.stdout + done.stderr) == (0, "")
+
+
+@slow
+def test_installing_again_keeps_what_it_should_and_a_failure_changes_nothing(pi, pi_bundle, emulated_python):
+    def again(*options):
+        return install(pi_bundle, "pi3", pi, "--python", emulated_python, *options).returncode
+
+    def state():
+        return settings.read_text(), key.read_text(), (pi / "opt/flightsw/current").resolve()
+
+    settings, key = pi / "etc/flightsw/settings", pi / "etc/flightsw/key"
+    assert "LISTEN=127.0.0.1:" in settings.read_text() and not key.exists()
+    assert again("--listen", "0.0.0.0:7000") == 0  # only written down: nothing is started under --root
+    assert f"--key-file {key}" in settings.read_text() and key.stat().st_mode & 0o777 == 0o640
+    before = state()
+    assert (again("--profile", "no-such-profile"), state()) == (2, before)
+    assert (again(), state()) == (0, before)
+
+
+@slow
+def test_a_damaged_bundle_is_refused(pi_bundle, emulated_python, tmp_path):
+    damaged = shutil.copytree(pi_bundle, tmp_path / "bundle")
+    next(damaged.glob("wheels/psutil-*")).write_bytes(b"")
+    done = install(damaged, "pi3", tmp_path / "root", "--python", emulated_python)
+    assert done.returncode == 2 and "damaged" in done.stderr and not (tmp_path / "root").exists()
+
+
+@slow
+def test_shellcheck_passes():
+    scripts = [*CHECKOUT.glob("deploy/*/*.sh"), *CHECKOUT.glob("deploy/*/board.conf")]
+    done = run("shellcheck", "-x", *scripts, "deploy/emulator/a53", "deploy/emulator/python3", cwd=CHECKOUT)
+    assert (done.returncode, done.stdout) == (0, "")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the installers are for Linux")
+@pytest.mark.parametrize(
+    "options, words",
+    [
+        (["--python", sys.executable], "needs JetPack 5.1"),
+        (["--listen", "everywhere"], "HOST:PORT"),
+        (["--profile", "a b"], "only letters"),
+        (["--profile"], "needs a value"),
+        (["--force"], "unknown option"),
+    ],
+)
+def test_bad_usage_is_one_line_and_writes_nothing(tmp_path, options, words):
+    done = install(CHECKOUT, "xavier_nx", tmp_path, *options)
+    assert done.returncode == 2 and words in done.stderr and done.stderr.count("\n") == 1
+    assert not any(tmp_path.iterdir())
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the installers are for Linux")
+def test_a_users_files_are_not_overwritten(tmp_path):
+    theirs = tmp_path / "usr/local/bin/flightsw"
+    theirs.parent.mkdir(parents=True)
+    theirs.write_text("mine")
+    assert "is in the way" in install(CHECKOUT, "pi3", tmp_path).stderr
+    assert "exists already" in run(CHECKOUT / "deploy/pi3/bundle.sh", theirs).stderr
+    assert theirs.read_text() == "mine"

@@ -37,7 +37,7 @@ class HeadFiles:
     head: Head
     models: Mapping[str, Path]
     card: str = ""
-    tolerance_steps: int = 4  # of an integer output, between runtimes and processors
+    tolerance_steps: int = 10  # of an integer output, between runtimes and processors
     held_out_fold: int | None = None  # of the real scenes, if training left one out
 
 

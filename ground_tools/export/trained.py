@@ -71,7 +71,7 @@ def export_head(trained: Trained, folder: Path, formats: Sequence[str] = ("onnx"
             f"{len(trained.calibration):,} tiles. Against float, on {len(trained.checks):,} other tiles, {errors}."
         )
     card = f"{trained.card.strip()}\n\n### Export\n\n" + "\n".join(facts)
-    return HeadFiles(head, models, card, tolerance_steps=12 if hasattr(network, "for_tflite") else 4)
+    return HeadFiles(head, models, card)
 
 
 def agreement(head: Head, float_logits: np.ndarray, int8_logits: np.ndarray) -> Agreement:

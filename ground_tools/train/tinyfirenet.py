@@ -123,8 +123,8 @@ TinyFireNet as published. It calls a 64 x 64 window of seven bands background, f
 pixels. A scar's score includes the fire class, so a fire does not blank the scar round it.
 
 - **Data.** {injection.data_note(job)} All of its fire is simulated: it has seen no real fire.
-- **Recipe.** `tinyfirenet`, seed {job.seed}: {steps:,} batches, first of 32 x 32 windows and then of 64 x 64 with class weights
-  {", ".join(f"{weight:.2f}" for weight in weights)}.
+- **Recipe.** `tinyfirenet`, seed {job.seed}: {steps:,} batches, first of 32 x 32 windows, then of 64 x 64 with
+  class weights {", ".join(f"{weight:.2f}" for weight in weights)}.
 - **Scores.** docs/results/optical.md.
 - **Limits.** Within a window that holds a fire, it accepts every candidate. It was trained for 30 m pixels.
 """

@@ -12,12 +12,14 @@ from ground_tools.decode.records import Reception, receive
 
 __all__ = [
     "GROUND_NAMES",
+    "MAX_DOWNLINK_BYTES",
     "NOT_EXAMINED",
     "NOT_RECEIVED",
     "Alert",
     "DecodedPass",
     "Reception",
     "decode_passes",
+    "read_bytes",
     "read_downlink",
     "read_reception",
     "receive",
@@ -33,10 +35,14 @@ def read_downlink(path: Path | str) -> list[DecodedPass]:
 
 
 def read_reception(path: Path | str) -> Reception:
+    return receive(read_bytes(path), str(path))
+
+
+def read_bytes(path: Path | str) -> bytes:
     with Path(path).open("rb") as file:
         data = file.read(MAX_DOWNLINK_BYTES + 1)
     require(len(data) <= MAX_DOWNLINK_BYTES, f"{path} is over the limit of {MAX_DOWNLINK_BYTES >> 20} MiB")
-    return receive(data, str(path))
+    return data
 
 
 def decode_passes(reception: Reception, source: str) -> list[DecodedPass]:

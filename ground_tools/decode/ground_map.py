@@ -40,6 +40,12 @@ class GroundMap:
         values = (maps.items["run"] >> RUN_LENGTH_BITS).astype(np.uint8)
         return blank.painted(starts[kept], lengths[kept], values[kept])
 
+    @classmethod
+    def from_plane(cls, plane: np.ndarray) -> GroundMap:
+        flat = plane.reshape(-1)
+        starts = np.concatenate([[0], np.flatnonzero(flat[1:] != flat[:-1]) + 1])
+        return cls(len(plane), plane.shape[1], np.append(starts, flat.size), flat[starts])
+
     def painted(self, starts: np.ndarray, lengths: np.ndarray, values: np.ndarray) -> GroundMap:
         order = disjoint(starts, lengths)
         if not len(order):

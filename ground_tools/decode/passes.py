@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import json
+import operator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,6 +26,14 @@ MAX_MAP_PIXELS = 1 << 31
 Record = dict[str, Any]
 
 
+class Contact(NamedTuple):
+    """A contact that carried packets of the pass. Times are on the packets' time code."""
+
+    opened_s: float
+    last_receipt_s: float
+    packets: int
+
+
 @dataclass(frozen=True, eq=False)
 class DecodedPass:
     spacecraft_id: int
@@ -35,11 +45,10 @@ class DecodedPass:
     ties: np.ndarray  # a swath's control points, with the fields of packets.TIES
     events: list[Record]
     housekeeping: list[Record]
-    bursts: list[Record]
+    contacts: list[Contact]
     summary: Record | None
     packets: int
     missing_packets: int  # gaps among the product numbers: lost, dropped or still on board
-    last_receipt_s: float | None  # on the packets' time code
 
     @cached_property
     def detections(self) -> np.ndarray:
@@ -54,6 +63,11 @@ class DecodedPass:
     @property
     def name(self) -> str:
         return self.texts.get(Subject.NAME, f"pass {self.pass_number}")
+
+    @property
+    def printable_name(self) -> str:
+        """Safe to show on a terminal."""
+        return "".join(character if character.isprintable() else "?" for character in self.name)
 
     @property
     def flags(self) -> PassFlag:
@@ -75,6 +89,14 @@ class DecodedPass:
         return None if None in values else values
 
     @property
+    def start_s(self) -> float:
+        """Line 0 on the packets' time code, which counts from there if the pass has no time."""
+        start_us = self.described("start_us")
+        if self.description:
+            return 0.0 if start_us is None else start_us / 1e6 - (self.described("epoch_posix_s") or 0)
+        return min((record["generated_s"] for record in self.housekeeping + self.events), default=0.0)
+
+    @property
     def budgets_broken(self) -> list[str]:
         broken = self.summary["budgets_broken"] if self.summary else 0
         return [cause.name.lower() for cause in Cause if broken >> cause & 1]
@@ -84,7 +106,10 @@ class DecodedPass:
         return self.description[name] if self.description else None
 
 
-def decode_pass(key: tuple[int, int], products: dict[int, Packet], source: str) -> DecodedPass:
+def decode_pass(
+    key: tuple[int, int], products: dict[int, Packet], source: str, shape: tuple[int, int] | None = None
+) -> DecodedPass:
+    """`shape` is the pass's lines and width, for a caller that knows them even if no description came."""
     ordered = [products[number] for number in sorted(products)]
     fires, scars = table(ordered, packets.FIRE, packets.MARKED_FIRE), table(ordered, packets.SCARS)
     maps, ties = table(ordered, packets.MAP), np.unique(table(ordered, packets.TIES).items)
@@ -93,11 +118,12 @@ def decode_pass(key: tuple[int, int], products: dict[int, Packet], source: str) 
         found[-1] if found else None for found in (descriptions, _records(ordered, packets.SUMMARY))
     )
 
-    width, pieces = _width(description, summary, maps), (fires.fields, scars.items)
+    shape = (description["lines"], description["width"]) if description else shape
+    width, pieces = shape[1] if shape else _width(summary, maps), (fires.fields, scars.items)
     if width is None:  # the runs cannot be placed
         maps, width = table([], packets.MAP), _extent(pieces, "left", "width")
     lines = max(_extent(pieces, "top", "height"), lines_reached(maps, width), summary["lines_mapped"] if summary else 0)
-    lines = description["lines"] if description else lines
+    lines = shape[0] if shape else lines
     size = f"{source} describes a pass of {width:,} x {lines:,} pixels"
     require(
         width <= 0xFFFF and lines * width <= MAX_MAP_PIXELS, f"{size}; the limit is {MAX_MAP_PIXELS:,}, 65,535 wide"
@@ -117,17 +143,14 @@ def decode_pass(key: tuple[int, int], products: dict[int, Packet], source: str) 
         ties=ties[(ties["latitude"] != UNKNOWN) & (ties["longitude"] != UNKNOWN)],
         events=_records(ordered, packets.EVENT, packets.ANOMALY),
         housekeeping=_records(ordered, packets.HOUSEKEEPING),
-        bursts=_records(ordered, packets.BURST),
+        contacts=_contacts(ordered),
         summary=summary,
         packets=len(products),
-        missing_packets=max(products) + 1 - len(products),
-        last_receipt_s=max((packet.times[2] for packet in ordered if packet.times[2] >= 0), default=None),
+        missing_packets=max(products, default=-1) + 1 - len(products),
     )
 
 
-def _width(description: Record | None, summary: Record | None, maps: Table) -> int | None:
-    if description:
-        return description["width"]
+def _width(summary: Record | None, maps: Table) -> int | None:
     if summary and summary["lines_mapped"]:
         return sum(summary[f"{ground.name.lower()}_pixels"] for ground in Ground) // summary["lines_mapped"] or None
     return infer_width(maps)
@@ -150,6 +173,12 @@ def _records(ordered: list[Packet], *kinds: Kind) -> list[Record]:
         record: Record = dict(zip(names, known, strict=True))
         records.append(record | {name: words.get(record[name], "unknown") for name, words in enumerations.items()})
     return records
+
+
+def _contacts(ordered: list[Packet]) -> list[Contact]:
+    dated = sorted((round(opened_s, 2), received_s) for _, _, (_, opened_s, received_s) in ordered if received_s >= 0)
+    groups = ((opened_s, list(group)) for opened_s, group in itertools.groupby(dated, operator.itemgetter(0)))
+    return [Contact(opened_s, group[-1][1], len(group)) for opened_s, group in groups]
 
 
 def _texts(parts: Table) -> dict[Subject, str]:

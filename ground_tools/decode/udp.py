@@ -1,0 +1,55 @@
+"""Packets over UDP, one a datagram."""
+
+from __future__ import annotations
+
+import socket
+import time
+from pathlib import Path
+from typing import Any
+
+from flightsw.errors import InputError
+from flightsw.schema import require
+from ground_tools.decode import read_bytes
+from ground_tools.decode.framing import find_packets
+
+LOOPBACK = "127.0.0.1"
+#: UDP has no flow control, so packets are paced. Waits between contacts are skipped.
+DEFAULT_RATE_BPS = 2_000_000
+_RECEIVE_BUFFER_BYTES = 4 << 20
+
+
+def resolve(address: str) -> tuple[socket.AddressFamily, Any]:
+    """From HOST:PORT, or PORT alone for this machine."""
+    host, _, port = address.rpartition(":")
+    require(port.isdecimal() and len(port) < 6 and 0 < int(port) < 65536, f"{address[:80]!r} is not HOST:PORT or PORT")
+    try:
+        found = socket.getaddrinfo(host.strip("[]") or LOOPBACK, int(port), type=socket.SOCK_DGRAM)
+    except (OSError, UnicodeError) as error:
+        raise InputError(f"cannot find the host in {address[:80]!r}: {error}") from None
+    family, *_, endpoint = min(found, key=lambda entry: entry[0] != socket.AF_INET)
+    return family, endpoint
+
+
+def send_downlink(downlink: Path | str, address: str, rate_bps: float = DEFAULT_RATE_BPS) -> int:
+    """Sends every intact packet of a stored downlink, and returns their number."""
+    require(rate_bps >= 1, "the rate must be at least 1 bit/s")
+    data, (family, endpoint) = read_bytes(downlink), resolve(address)
+    sent, due = 0, time.monotonic()
+    with socket.socket(family, socket.SOCK_DGRAM) as link:
+        for span, _ in find_packets(data):
+            time.sleep(max(due - time.monotonic(), 0))
+            due += link.sendto(data[span], endpoint) * 8 / rate_bps
+            sent += 1
+    return sent
+
+
+def listen(address: str) -> socket.socket:
+    family, endpoint = resolve(address)
+    link = socket.socket(family, socket.SOCK_DGRAM)
+    try:
+        link.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, _RECEIVE_BUFFER_BYTES)
+        link.bind(endpoint)
+    except OSError as error:
+        link.close()
+        raise InputError(f"cannot listen on {address}: {error.strerror}") from None
+    return link

@@ -29,6 +29,7 @@ class Request:
     sets: tuple[str, ...] = ()
     folds: Path | None = None
     scenes: tuple[str, ...] = ()  # shell-style patterns; none means every scene
+    fold: int | None = None  # score only this one
     seed: int = 0
 
 

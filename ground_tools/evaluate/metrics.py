@@ -11,6 +11,7 @@ from typing import Self
 import numpy as np
 from scipy import ndimage
 
+from ground_tools.evaluate.results import Table
 from ground_tools.evaluate.rules import grow
 
 CLEAR, FIRE, SCAR, NOT_EXAMINED = 0, 1, 2, 255
@@ -55,6 +56,9 @@ class Counts:
     @property
     def iou(self) -> float:
         return ratio(self.found, self.true + self.false)
+
+    def scores(self) -> dict[str, float]:
+        return {"precision": self.precision, "recall": self.recall, "F1": self.f1, "IoU": self.iou}
 
 
 def pixel_counts(detected: np.ndarray, truth: np.ndarray, ignore: np.ndarray | None = None) -> Counts:
@@ -105,6 +109,11 @@ def confusion(detections: np.ndarray, truth: np.ndarray) -> np.ndarray:
     """Rows are true clear, fire and scar; columns are `CLASSES` as reported. Other values of `truth` are left out."""
     reported = [detections[truth == true] for true in (CLEAR, FIRE, SCAR)]
     return np.array([[np.count_nonzero(row == value) for value in CLASSES.values()] for row in reported])
+
+
+def confusion_table(title: str, note: str, matrix: np.ndarray) -> Table:
+    pairs = zip(CLASSES, matrix.tolist(), strict=False)
+    return Table(title, note, [{"truth": name, **dict(zip(CLASSES, row, strict=True))} for name, row in pairs])
 
 
 def half_detection_area(areas: Sequence[float], probabilities: Sequence[float]) -> float:

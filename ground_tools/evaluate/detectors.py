@@ -1,0 +1,124 @@
+"""The rows of an optical comparison: flown profiles, kept to scenes that they never saw, and their peers."""
+
+from __future__ import annotations
+
+import fnmatch
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from flightsw.bundle import Bundle
+from flightsw.gate import gate_image
+from flightsw.options import RunOptions
+from flightsw.profile import Profile, load_profile
+from flightsw.schema import require
+from ground_tools.datasets import optical
+from ground_tools.evaluate import Request, rules
+from ground_tools.evaluate.flying import Sent, fly
+from ground_tools.export.bundling import held_out_folds
+from ground_tools.scene import Scene
+
+EVERY_FOLD = tuple(range(optical.FOLDS))
+SEEN = "SEEN in training"
+
+
+@dataclass(frozen=True)
+class Detector:
+    """`judge` takes a scene and its fold. `standing` says whether it learnt from the scenes of `folds`."""
+
+    name: str
+    judge: Callable[[Scene, int], Sent]
+    labels: tuple[str, ...] = ("fire",)
+    folds: tuple[int, ...] = EVERY_FOLD
+    standing: str = "all"
+    flown: bool = False
+
+    @property
+    def heading(self) -> dict[str, str]:
+        return {"detector": self.name, "scenes": self.standing}
+
+
+def chosen_samples(request: Request, kinds: Iterable[optical.Kind] = ()) -> list[optical.Sample]:
+    kinds = set(kinds)
+    names = [
+        name
+        for name, source in optical.SOURCES.items()
+        if request.fold in (None, source.fold)
+        and (not kinds or source.kind in kinds)
+        and any(fnmatch.fnmatchcase(name, pattern) for pattern in request.scenes or ("*",))
+    ]
+    require(names, "no scene of this suite matches --scenes and --fold; docs/data.md names the scenes")
+    return list(map(optical.load, names))
+
+
+def flown(profile: str, request: Request, name: str = "", sets: Sequence[str] = ()) -> Detector:
+    """Each fold is flown with a bundle that never saw it, and the other folds are left out.
+
+    Only where there is no such bundle for any fold does the profile's own fly everywhere, marked as `SEEN`.
+    """
+    sets = (*request.sets, *sets)
+    loaded = load_profile(profile, sets, request.backend)
+    own = loaded.bundle_folder()
+    require(not request.folds or request.folds.is_dir(), f"--folds {request.folds} is not a folder")
+    bundles = {}
+    for fold in EVERY_FOLD:
+        rotated = [request.folds / f"{own.name}-fold{fold}"] if request.folds else []
+        if blind := [folder for folder in (*rotated, own) if folder.exists() and _never_saw(folder, fold)]:
+            bundles[fold] = blind[0]
+    if request.fold is not None:
+        bundles = {fold: folder for fold, folder in bundles.items() if fold == request.fold}
+    standing = "held out" if len(bundles) == len(EVERY_FOLD) else f"held out, fold {' and '.join(map(str, bundles))}"
+    if not bundles:
+        bundles, standing = dict.fromkeys(EVERY_FOLD, own), SEEN
+
+    def judge(scene: Scene, fold: int) -> Sent:
+        model = f"model={bundles[fold].absolute()}"
+        return fly(scene, RunOptions(profile, request.backend, threads=1, sets=(*sets, model)))
+
+    labels = tuple(target.label for head in Bundle.load(next(iter(bundles.values()))).heads for target in head.targets)
+    return Detector(name or loaded.name, judge, labels, tuple(bundles), standing, flown=True)
+
+
+def _never_saw(folder: Path, fold: int) -> bool:
+    held_out = held_out_folds(folder)
+    return all(held_out.get(head.name) == fold for head in Bundle.load(folder).heads)
+
+
+def gate_alone(profile: str, request: Request, beside: Detector) -> Detector:
+    """Every candidate as a detection, on the same scenes as the flown profile."""
+    loaded = load_profile(profile, request.sets, request.backend)
+
+    def judge(scene: Scene, _: int) -> Sent:
+        return Sent.of_masks(candidates(loaded, "fire", scene), candidates(loaded, "scar", scene))
+
+    standing = "all" if beside.folds == EVERY_FOLD else beside.standing.removeprefix("held out, ")
+    return Detector(f"{loaded.name}, gate alone", judge, beside.labels, beside.folds, standing)
+
+
+def candidates(profile: Profile, label: str, scene: Scene) -> np.ndarray:
+    """What a gate passes, before the loop mends folds and masks cloud."""
+    bands = {role: scene.band(role) for role in scene.values}
+    valid = np.all([np.isfinite(scene.values[role]) for role in profile.sensor.required_bands], 0)
+    gate = profile.compile_gates().get(label)
+    counts = {role: band.counts(scene.values[role]) for role, band in bands.items()}
+    return gate_image(gate, bands, counts, valid) if gate else valid
+
+
+def _rule(name: str, rule: rules.Rule) -> Detector:
+    return Detector(name, lambda scene, _: Sent.of_masks(rule(scene.values)))
+
+
+RULES = tuple(_rule(name, rule) for name, rule in rules.FIRE_RULES.items())
+NBR_ALONE = Detector(
+    f"NBR < {rules.NBR_BURNT}",
+    lambda scene, _: Sent.of_masks(np.zeros(scene.shape, bool), rules.nbr_scar(scene.values)),
+    ("scar",),
+)
+
+
+def seen_warnings(detectors: Iterable[Detector]) -> list[str]:
+    names = ", ".join(detector.name for detector in detectors if detector.standing == SEEN)
+    advice = "those rows flatter it. Train a bundle for each fold and pass --folds (docs/evaluation.md)."
+    return [f"The model of {names} may have been trained on these scenes, so {advice}"] if names else []

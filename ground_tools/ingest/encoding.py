@@ -35,7 +35,7 @@ _SAMPLES, _SAMPLE_LINES = 6, 16
 
 @dataclass(frozen=True)
 class Image:
-    """One band as a file stores it. `read` gives a range of lines, masked where the file says there is no reading."""
+    """One band as a file stores it. `read` gives a range of lines, masked where the file has a mask."""
 
     name: str
     shape: tuple[int, ...]
@@ -43,6 +43,7 @@ class Image:
     read: Callable[[slice], np.ndarray]
     scale: float = 1.0
     offset: float = 0.0
+    nodata: float | None = None
 
     @property
     def scaled(self) -> bool:
@@ -50,7 +51,10 @@ class Image:
 
     def stored(self, rows: slice) -> np.ndarray:
         """As float64, NaN where there is no reading."""
-        stored = np.ma.filled(self.read(rows).astype(np.float64), np.nan)
+        raw = self.read(rows)
+        stored = np.ma.filled(raw.astype(np.float64), np.nan)
+        if self.nodata is not None and abs(self.nodata) < 1e30:
+            stored[np.asarray(raw) == self.nodata] = np.nan
         stored[~(np.abs(stored) < 1e30)] = np.nan  # infinities, and the extremes of float32 that stand for nodata
         return stored
 
@@ -85,7 +89,8 @@ def counts_layer(image: Image, band: Band) -> Layer:
 
     def counts(rows: slice) -> np.ndarray:
         if image.dtype == np.uint16:
-            return np.ma.filled(image.read(rows), FILL)
+            raw = np.ma.filled(image.read(rows), FILL)
+            return raw if image.nodata in (None, FILL) else raw * (raw != image.nodata)
         stored = np.nan_to_num(image.stored(rows), nan=FILL)
         require(stored.max() <= MAX_COUNT, f"{image.name} holds {stored.max():g}, which is not a 16-bit count")
         return np.rint(np.maximum(stored, FILL)).astype(np.uint16)

@@ -64,13 +64,12 @@ def band_image(dataset: DatasetReader, index: int = 1) -> Image:
         window = ((rows.start, rows.stop), (0, dataset.width))
         with _reading(path), rasterio.Env(GDAL_CACHEMAX=min(cache_bytes, _MAX_CACHE_BYTES)):
             stored = dataset.read(index, window=window)
-            mask = dataset.read_masks(index, window=window) == 0 if has_mask else np.ma.nomask
-        return np.ma.masked_array(stored, mask if nodata is None else (stored == nodata) | mask)
+            return np.ma.masked_array(stored, dataset.read_masks(index, window=window) == 0) if has_mask else stored
 
     name = path.name if dataset.count == 1 else f"band {index} of {path.name}"
     scale, offset = dataset.scales[index - 1], dataset.offsets[index - 1]
     require(scale > 0, f"{name} has a scale tag of {scale}, which is not positive")
-    return Image(name, dataset.shape, dtype, read, scale, offset)
+    return Image(name, dataset.shape, dtype, read, scale, offset, nodata)
 
 
 def georeferenced(dataset: DatasetReader) -> bool:
@@ -84,9 +83,8 @@ def check_same_grid(datasets: Sequence[DatasetReader]) -> None:
         sizes = f"{other.width} x {other.height} against {first.width} x {first.height}"
         require(other.shape == first.shape, f"{names} differ in size, {sizes}; resample them to one grid")
         if georeferenced(first) and georeferenced(other):
-            corners = ((0, 0), (first.width, first.height))
-            shift = max(np.hypot(*np.subtract(~first.transform * (other.transform * xy), xy)) for xy in corners)
-            require(other.crs == first.crs and shift <= 0.5, f"{names} cover different ground")
+            same = np.allclose(other.bounds, first.bounds, 0, min(first.res) / 2) and other.crs == first.crs
+            require(same, f"{names} cover different ground")
 
 
 def place_raster(dataset: DatasetReader, angles: Angles | None = None) -> Placement:

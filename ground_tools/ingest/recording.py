@@ -154,14 +154,11 @@ def _array_images(path: Path, layout: Layout, listed: int) -> list[Image]:
 
 
 def _layer(recorded: RecordedBand, source: Image) -> Layer:
-    def read(rows: slice) -> np.ndarray:
-        stored = source.read(rows)
-        return stored if recorded.fill is None else np.ma.masked_equal(stored, recorded.fill)
-
     band = recorded.band
     if source.scaled and (band.scale, band.offset) == (1, 0):
         band = dataclasses.replace(band, scale=source.scale, offset=source.offset)
-    image = dataclasses.replace(source, read=read, scale=band.scale, offset=band.offset)
+    nodata = source.nodata if recorded.fill is None else recorded.fill
+    image = dataclasses.replace(source, scale=band.scale, offset=band.offset, nodata=nodata)
     clips_at = recorded.saturation
     if clips_at is None and image.dtype.kind != "f":
         clips_at = np.iinfo(image.dtype).max

@@ -58,7 +58,8 @@ def place_swath(shape: tuple[int, ...], locate: Locator, angles: Angles | None =
         steps = following
     notes: tuple[str, ...] = ()
     if sum(errors) > TOLERANCE_PIXELS:
-        worst = "some are unknown" if math.isinf(sum(errors)) else f"the worst is {sum(errors):.1f} pixels out"
+        worst = f"the worst is {sum(errors):.1f} pixels out"
+        worst = "beside a gap or the Earth's limb some are unknown" if math.isinf(sum(errors)) else worst
         notes = (f"the tie points that fit in 1 MiB do not give every position to a quarter pixel: {worst}",)
     return Placement(_sample(shape, steps, locate, angles), {"pixel_size_m": pixel_size_m}, notes)
 

@@ -101,8 +101,9 @@ def main() -> None:
         cost = timed(flight(scenes[kind], *options), repeats)
         summary = json.loads((args.folder / "run/summary.json").read_text())
         print(
-            f"{kind} {' '.join(options)}: {cost.cpu_s:.2f} core-s, {cost.wall_s:.2f} s, {summary['peak_memory_mib']} MiB, "
-            f"{summary['backend']['workers']} workers, {summary['status']}; simulated Pi {summary['timing']['processing_s']} s"
+            f"{kind} {' '.join(options)}: {cost.cpu_s:.2f} core-s, {cost.wall_s:.2f} s, "
+            f"{summary['peak_memory_mib']} MiB, {summary['backend']['workers']} workers, {summary['status']}; "
+            f"simulated Pi {summary['timing']['processing_s']} s"
         )
         return cost
 

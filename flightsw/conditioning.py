@@ -50,11 +50,10 @@ class Conditioning:
         return valid
 
     def _mend_folds(self, block: Block, above: Block | None, suspects: np.ndarray) -> np.ndarray | None:
-        """A fold reads as fill, like the swath's ragged edge, but lies near whole fire evidence. It becomes saturated."""
-        columns = suspects.any(0)
-        if not columns.any():
+        """A fold reads as fill, like the swath's edge, but lies near whole fire evidence. It becomes saturated."""
+        if not suspects.any():
             return None
-        columns = np.flatnonzero(_spread(columns[None], 1)[0])
+        columns = np.flatnonzero(_spread(np.atleast_2d(suspects.any(0)), 1))
         planes = Planes(block.bands, lambda role: self._ring.plane(role, block, FOLD_REACH).take(columns, 1))
         whole = _all([planes.counts(role) != FILL for role in (*self._steady, *self._folding)], ())
         if above is not None and above.folded is not None:

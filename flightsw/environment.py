@@ -19,6 +19,7 @@ from flightsw.mission import Mission
 from flightsw.network import NO_VERDICT
 from flightsw.planner import Plan
 from flightsw.ring import CALL_DEPTH
+from flightsw.schema import require
 from flightsw.workers import Call
 
 if TYPE_CHECKING:
@@ -163,6 +164,7 @@ class SimulatedEnvironment:
         return (self._now_us, *self._finish_us)
 
     def restore(self, state: Sequence[int]) -> None:
+        require(len(state) == 1 + CALL_DEPTH, "the journal is damaged; delete it to fly the pass from its start")
         self._now_us, *self._finish_us = state
 
     def _cost_us(self, call: Call) -> int:

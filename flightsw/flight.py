@@ -1,4 +1,4 @@
-"""One pass from its first line to its last packet: the pipeline under the supervisor, with the radio and the journal."""
+"""One pass from first line to last packet: the pipeline under the supervisor, with the radio and the journal."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from flightsw.packetiser import Packetiser
 from flightsw.packets import Cause, Event
 from flightsw.passfile import PassHeader, Strip
 from flightsw.pipeline import Pipeline, StepResult
-from flightsw.ring import Geometry, Ring
+from flightsw.ring import Ring
 from flightsw.run_folder import RunFolder
 from flightsw.status import StatusReporter
 from flightsw.supervisor import Supervisor
@@ -26,11 +26,6 @@ from flightsw.workers import Workers
 
 HOUSEKEEPING_PERIOD_US = 1_000_000
 DESCRIPTION_PERIOD_LINES = 4096
-
-
-def history_steps(geometry: Geometry) -> int:
-    """Enough steps to rebuild everything that is in flight, from an empty pipeline."""
-    return 2 * geometry.blocks + 2
 
 
 @dataclass(frozen=True)
@@ -64,7 +59,7 @@ class Flight:
         self.supervisor.set_window(self._downlink.schedule)
 
     def warm_up(self, environment: Environment) -> None:
-        """After a restart: repeats the last steps under their recorded orders, sending nothing, to refill the pipeline."""
+        """Refills the pipeline after a restart: repeats the last steps under their orders, and sends nothing."""
         past = self.ledger.orders[:-1]
         for index, orders in enumerate(past, self.ledger.step - len(past)):
             self.pipeline.step(index, orders, environment, None)
@@ -104,7 +99,7 @@ class Flight:
         orders: Orders = supervisor.orders
         result = self.pipeline.step(ledger.step, orders, environment, self._packetiser)
         ledger.step += 1
-        ledger.orders = (*ledger.orders[-history_steps(self._geometry) :], orders)
+        ledger.orders = (*ledger.orders[-self._geometry.history :], orders)
 
         reading = environment.read(supervisor.line)
         self._advance(reading.time_us)

@@ -129,8 +129,10 @@ class Gate:
                 found = mask if found is None else found | mask
         return np.zeros_like(among) if found is None else found
 
-    def _all(self, tests: list[Test], planes: Planes, mask: np.ndarray, waive: bool, leading: bool) -> np.ndarray | None:
-        """Where in `mask` every test holds, or None if nowhere. Once few pixels are left, only they are looked at."""
+    def _all(
+        self, tests: list[Test], planes: Planes, mask: np.ndarray, waive: bool, leading: bool
+    ) -> np.ndarray | None:
+        """Where in `mask` every test holds, or None if nowhere. Once few pixels are left, they are gathered."""
         for position, test in enumerate(tests):
             left = np.count_nonzero(mask)
             if not left:
@@ -160,8 +162,8 @@ class Gate:
         if test.kind == "saturated":
             return planes.core(planes.counts(role)) >= planes.bands[role].saturation
         if len(test.weights) == 1 and not test.contextual:
-            limit = planes.bands[role].count_at(test.limit / weight)
-            return _compare_counts(planes.core(planes.counts(role)), limit, weight > 0, waive)
+            count = planes.bands[role].count_at(test.limit / weight)
+            return _compare_counts(planes.core(planes.counts(role)), count, weight > 0, waive)
         form, limit, unit = self._form(test, planes)
         if waive:
             return ~(form <= limit if unit > 0 else form >= limit)

@@ -11,8 +11,11 @@ from pathlib import Path
 from typing import Tuple
 
 from flightsw.ledger import Ledger
+from flightsw.packets import Cause, Level
+from flightsw.ring import Geometry
 from flightsw.schema import build, check_version, parse_json, require
 from flightsw.spool import SpoolState
+from flightsw.telecommands import check_command
 
 FORMAT_VERSION = 1
 MAX_RECORD_BYTES = 4 << 20
@@ -26,6 +29,26 @@ class Checkpoint:
     spool: SpoolState
     downlink_bytes: int
     format_version: int = FORMAT_VERSION
+
+    def check_against(self, lines: int, geometry: Geometry, event_lines: int, source: Path) -> None:
+        """Refuses a record that no run of this pass could have written."""
+        ledger = self.ledger
+        counts = [abs(count) for group in ledger.counts.values() for count in group.values()]
+        numbers = [value for value in vars(ledger).values() if isinstance(value, int)]
+        sound = (
+            all(0 <= number < 1 << 50 for number in (*numbers, *counts, *self.environment, *ledger.peaks.values()))
+            and ledger.next_product < 1 << 31
+            and ledger.lines_mapped == max(ledger.step - geometry.lag, 0) * geometry.block_lines
+            and ledger.lines_mapped % event_lines == 0
+            and len(ledger.orders) == min(ledger.step, geometry.history) + 1
+            and all(ledger.lines_mapped <= o.end_line <= lines and o.level in list(Level) for o in ledger.orders)
+            and max(ledger.floor, ledger.highest_level) in list(Level)
+            and ledger.stopped_by in list(Cause)
+        )
+        require(sound, f"{source} is damaged; delete it to fly the pass from its start")
+        check_command(
+            {"name": "abort", "contacts": ledger.contacts or (), "hot_spots": ledger.hot_spots or ()}, str(source)
+        )
 
 
 def last_checkpoint(path: Path) -> Checkpoint | None:

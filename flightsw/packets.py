@@ -115,7 +115,7 @@ class Field(NamedTuple):
     type: str  # a NumPy type code; on the wire it is big-endian
     unit: str = ""
     about: str = ""
-    names: type[enum.Enum] | None = None
+    names: enum.EnumMeta | None = None
 
 
 def _dtype(fields: tuple[Field, ...]) -> np.dtype:

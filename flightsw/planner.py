@@ -49,6 +49,6 @@ def plan_memory(
             return plan
     largest = ", ".join(f"{name} {items[name]:.1f}" for name in sorted(items, key=items.__getitem__, reverse=True)[:3])
     raise BudgetError(
-        f"a swath of {width:,} pixels needs {plan.total_mib + HEADROOM_MIB:.1f} MiB of memory, over budgets.memory_mib of "
-        f"{profile.budgets.memory_mib:g}. The largest items, in MiB: {largest}"
+        f"a swath of {width:,} pixels needs {plan.total_mib + HEADROOM_MIB:.1f} MiB of memory, "
+        f"over budgets.memory_mib of {profile.budgets.memory_mib:g}. The largest items, in MiB: {largest}"
     )

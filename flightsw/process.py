@@ -34,14 +34,15 @@ def memory_mib() -> tuple[float, float]:
 def settle_memory() -> None:
     """Between start-up and the first line, on Linux.
 
-    Unmaps the unmodified pages of shared libraries, some 15 MiB of which only start-up touches; the rest come back on
+    Unmaps the unmodified pages of shared libraries. Only start-up touches some 15 MiB of them; the rest come back on
     use. Then has malloc keep what a block frees, since otherwise page faults cost more than the gate does.
     """
     if not LINUX:
         return
     libc = ctypes.CDLL(None)
     for start, end in _CLEAN_LIBRARY_MAPPING.findall(Path("/proc/self/smaps").read_bytes()):
-        libc.madvise(ctypes.c_void_p(int(start, 16)), ctypes.c_size_t(int(end, 16) - int(start, 16)), mmap.MADV_DONTNEED)
+        size = int(end, 16) - int(start, 16)
+        libc.madvise(ctypes.c_void_p(int(start, 16)), ctypes.c_size_t(size), mmap.MADV_DONTNEED)
     if hasattr(libc, "malloc_trim"):  # glibc
         libc.malloc_trim(0)
         libc.mallopt(_M_TRIM_THRESHOLD, 16 << 20)

@@ -44,6 +44,11 @@ class Geometry:
     def lines(self) -> int:
         return self.blocks * self.block_lines
 
+    @property
+    def history(self) -> int:
+        """Enough steps to rebuild everything that is in flight, from an empty pipeline."""
+        return 2 * self.blocks + 2
+
 
 @dataclass(eq=False)
 class Block:

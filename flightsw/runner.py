@@ -19,7 +19,7 @@ from flightsw.passfile import PassReader
 from flightsw.planner import Plan, plan_memory
 from flightsw.profile import default_profile, load_profile
 from flightsw.ring import Ring
-from flightsw.run_folder import TRACE, RunFolder
+from flightsw.run_folder import JOURNAL, TRACE, RunFolder
 from flightsw.schema import require
 from flightsw.summary import summarise
 from flightsw.trace import RecordingEnvironment, TraceEnvironment, is_trace
@@ -75,7 +75,9 @@ def run_pass(
         ledger = Ledger((Orders(header.lines),))
         folder.callback(lambda: workers.close(wait=not ledger.counted("broken", "watchdog")))
         checkpoint = folder.begin(identity, keep=trace if clock == "trace" else None)
-        ledger = checkpoint.ledger if checkpoint else ledger
+        if checkpoint:
+            checkpoint.check_against(header.lines, plan.geometry, mission.event_lines, out / JOURNAL)
+            ledger = checkpoint.ledger
         if clock == "real":
             file = folder.enter_context(trace.open("ab" if checkpoint else "wb"))
             environment = RecordingEnvironment(environment, file, traced)

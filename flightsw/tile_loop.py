@@ -27,7 +27,7 @@ class TileLoop:
         self.last_error: Exception | None = None
         self._ring, self._workers, self._faults = ring, workers, faults
         self._lattices = [Lattice(head, ring.geometry) for head in bundle.heads]
-        self._targets = {
+        self._targets: dict[str, tuple[Lattice, int, Target]] = {
             target.label: (lattice, index, target)
             for lattice in self._lattices
             for index, target in enumerate(lattice.head.targets)

@@ -38,7 +38,8 @@ def describe(summary: dict[str, Any]) -> str:
     pixels, broken = summary["pixels"], ", ".join(summary["budgets_broken"])
     lines = [
         f"{summary['status']}: {pixels['fire']:,} fire and {pixels['scar']:,} scar pixels; "
-        f"{summary['examined_fraction']:.1%} of valid, cloud-free ground examined; peak {summary['peak_memory_mib']:.1f} MiB",
+        f"{summary['examined_fraction']:.1%} of valid, cloud-free ground examined; "
+        f"peak {summary['peak_memory_mib']:.1f} MiB",
         *([f"Budgets broken: {broken}."] if broken else ()),
         *summary["notes"],
     ]

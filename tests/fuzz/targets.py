@@ -1,0 +1,174 @@
+"""Each of our parsers as a function of bytes, with seeds. Only the errors that give a user one line may come out.
+
+Checksums are mended after mutation, so that the fuzzer reaches the code behind them.
+"""
+
+import contextlib
+import io
+import json
+import re
+import shutil
+import struct
+import zlib
+
+from backends import BackendError
+from flightsw import ccsds, run_folder
+from flightsw.errors import BudgetError, InputError
+from flightsw.mission import Mission
+from flightsw.passfile import MAGIC, PassReader
+from flightsw.profile import BUILT_IN, load_profile
+from flightsw.runner import run_pass
+from ground_tools.decode import decode_passes
+from ground_tools.decode.chart import alert_properties
+from ground_tools.decode.records import receive
+from ground_tools.ingest.mtl import Mtl
+from tests.flight import tiny_models
+from tests.flight.synthetic import PROFILE, fly, landscape, options, write_pass
+
+REFUSALS = (InputError, BudgetError, BackendError, OSError)
+#: Flights are fuzzed up to this size; the time of a larger one is the job's own.
+MAX_FLOWN_PIXELS = 50_000
+MTL = {
+    "PROCESSING_LEVEL": "L1TP",
+    "DATE_ACQUIRED": "2020-02-29",
+    "SCENE_CENTER_TIME": "10:20:30.5Z",
+    "MAP_PROJECTION": "UTM",
+    "UTM_ZONE": "33",
+    "TRUE_SCALE_LAT": "-71",
+    "VERTICAL_LON_FROM_POLE": "0",
+    "FALSE_EASTING": "0",
+    "FALSE_NORTHING": "0",
+    "GRID_CELL_SIZE_REFLECTIVE": "30",
+    **{f"CORNER_{corner}_PROJECTION_{axis}_PRODUCT": "300" for corner in ("UL", "LR") for axis in "XY"},
+}
+
+
+class Targets:
+    NAMES = ("pass_file", "packets", "mtl", "profile", "bundle", "journal", "trace")
+
+    def __init__(self, folder):
+        self.folder, self.out = folder, folder / "out"
+        self.model = tiny_models.write_bundle(folder / "model", tiny_models.segmenter(), tiny_models.segmenter("scar"))
+        self.scene = write_pass(folder / "scene.pass", landscape(40, 12, fires=4, scars=2), strip_lines=16)
+        self.mission = Mission.load(load_profile(PROFILE, [f"model={self.model}"]), simulated=True)
+        self.sets = ("alerts.event_lines=16", "journal_lines=16")
+
+    def run(self, name, data):
+        with contextlib.suppress(*REFUSALS):
+            getattr(self, name)(data)
+
+    def seeds(self, name):
+        return getattr(self, f"{name}_seeds")()
+
+    def pass_file_seeds(self):
+        return [self.scene.read_bytes()[22:]]
+
+    def pass_file(self, data):
+        text_bytes = data.find(b"]}}") + 3
+        checksum = zlib.crc32(data[: text_bytes + 32])
+        lead = MAGIC + struct.pack("<HIII", 1, text_bytes, 32, checksum)
+        reader = PassReader(io.BufferedReader(io.BytesIO(data if data.startswith(MAGIC) else lead + data)))
+        if max(reader.header.width, 64) * max(reader.header.lines, 16) <= MAX_FLOWN_PIXELS:
+            run_pass(reader, self.mission, self.out, options(self.model, threads=1))
+
+    def packets_seeds(self):
+        return [fly(self.scene, self.out, self.model).bytes]
+
+    def packets(self, data):
+        data = bytearray(data)
+        for match in list(re.finditer(rb"\x08.[\xc0-\xff]", data, re.DOTALL)):
+            end = match.start() + ccsds.packet_bytes(data[match.start() : match.start() + 6])
+            if end <= len(data):
+                data[end - 2 : end] = ccsds.crc16(data[match.start() : end - 2]).to_bytes(2, "big")
+        for decoded in decode_passes(receive(bytes(data), "fuzz"), "fuzz"):
+            json.dumps(alert_properties(decoded), allow_nan=False)
+
+    def mtl_seeds(self):
+        odl = "GROUP = L\n" + "".join(f'  {key} = "{value}"\n' for key, value in MTL.items()) + "END_GROUP = L\nEND\n"
+        xml = "<L><G>" + "".join(f"<{key}>{value}</{key}>" for key, value in MTL.items()) + "</G></L>"
+        return [text.encode() for text in (odl, odl.replace('"UTM"', '"PS"'), xml, json.dumps({"L": {"G": MTL}}))]
+
+    def mtl(self, data):
+        path = self.folder / {b"<": "MTL.xml", b"{": "MTL.json"}.get(data[:1], "MTL.txt")
+        path.write_bytes(data)
+        mtl = Mtl.read(path)
+        return mtl.centre_time_s, mtl.crs, mtl.transform((1, 1))
+
+    def profile_seeds(self):
+        parts = [path.read_bytes() for path in sorted(BUILT_IN.glob("[bg]*/*.yaml"))]
+        whole = [b"extends: pi3-landsat\n" + re.sub(rb"extends.*\n", b"", part) for part in parts]
+        return [*whole, *(path.read_bytes() for path in sorted(BUILT_IN.glob("*.yaml")))]
+
+    def profile(self, data):
+        (self.folder / "profile.yaml").write_bytes(data)
+        sets = "budgets.memory_mib=4000", "backend=tflite", "link.contacts=null", "alerts.hot_spots=null", "costs=null"
+        fly(self.scene, self.out, self.model, *sets, profile=self.folder / "profile.yaml", threads=1)
+
+    def bundle_seeds(self):
+        shutil.copytree(self.model, self.folder / "bundle", dirs_exist_ok=True)
+        return [(self.model / "bundle.json").read_bytes()]
+
+    def bundle(self, data):
+        (self.folder / "bundle/bundle.json").write_bytes(data)
+        fly(self.scene, self.out, self.folder / "bundle", threads=1)
+
+    def journal_seeds(self):
+        """A run that was cut off just before its summary."""
+        finish, run_folder.RunFolder.finish = run_folder.RunFolder.finish, lambda *_: None
+        longer = write_pass(self.folder / "longer.pass", landscape(120, 12, fires=9, scars=2))
+        run_pass(PassReader.open(longer), self._journalled(), self.folder / "cut", options(self.model))
+        run_folder.RunFolder.finish = finish
+        return [line[9:] for line in (self.folder / "cut/journal.log").read_bytes().split(b"\n") if line][:3]
+
+    def journal(self, data):
+        shutil.copytree(self.folder / "cut", self.out, dirs_exist_ok=True)
+        (self.out / "journal.log").write_bytes(b"%08x %s\n" % (zlib.crc32(data), data))
+        with PassReader.open(self.folder / "longer.pass") as reader:
+            run_pass(reader, self.journalled, self.out, options(self.model, threads=1))
+
+    def _journalled(self):
+        self.journalled = Mission.load(load_profile(PROFILE, [f"model={self.model}", *self.sets]), simulated=True)
+        return self.journalled
+
+    def trace_seeds(self):
+        commands = iter(
+            [
+                [{"name": "set_threshold", "threshold": "hot", "value": 0.4}],
+                [{"name": "load_contacts", "contacts": [[1.6e9, 1.7e9]]}],
+                [{"name": "load_hot_spots", "hot_spots": [[10, 20, 500]]}],
+            ]
+        )
+        with PassReader.open(self.scene) as reader:
+            run_pass(reader, self.mission, self.out, options(self.model, clock="real"), lambda: next(commands, []))
+        return [(self.out / "trace.jsonl").read_bytes()]
+
+    def trace(self, data):
+        (self.folder / "trace").write_bytes(data)
+        with PassReader.open(self.scene) as reader:
+            run_pass(reader, self.mission, self.out, options(self.model, threads=1, trace=self.folder / "trace"))
+
+
+_ODD_VALUES = (
+    b"0",
+    b"-1",
+    b"1e308",
+    b"1e-308",
+    b"4294967296",
+    b"9" * 30,
+    b"null",
+    b'""',
+    b"[]",
+    b"{}",
+    b"true",
+    b"NaN",
+)
+
+
+def mutate(data, rng):
+    """One number or string takes an awkward value, or one byte changes."""
+    values = list(re.finditer(rb'-?\d[\d.e+-]*|"[^"\n]*"(?!:)|null|true|false|\[[^][]*\]', data))
+    if values and rng.random() < 0.7:
+        match = rng.choice(values)
+        return data[: match.start()] + rng.choice(_ODD_VALUES) + data[match.end() :]
+    at = rng.randrange(len(data) + 1)
+    return data[:at] + bytes([rng.choice((0, 127, 128, 255, rng.randrange(256)))]) + data[at + 1 :]

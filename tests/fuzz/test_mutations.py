@@ -1,0 +1,19 @@
+import random
+
+import pytest
+
+from tests.fuzz.targets import REFUSALS, Targets, mutate
+
+
+@pytest.mark.parametrize("name", Targets.NAMES)
+def test_a_mutated_input_is_read_or_refused(tmp_path, name):
+    targets, rng, refused = Targets(tmp_path), random.Random(0), 0
+    seeds = targets.seeds(name)
+    getattr(targets, name)(seeds[0])
+    for _ in range(60):
+        try:
+            getattr(targets, name)(mutate(rng.choice(seeds), rng))
+        except REFUSALS as error:
+            refused += 1
+            assert str(error).count("\n") <= 1
+    assert refused < 60

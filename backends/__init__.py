@@ -55,12 +55,13 @@ class Runtime:
     model_format: str
     packages: tuple[str, ...]  # any one of them will do
     resident_mib: float  # a flight process with this runtime loaded, before buffers and workers
+    start_up_mib: float  # its peak while loading
 
 
 RUNTIMES = {
-    "tflite": Runtime("tflite", ("ai_edge_litert", "tflite_runtime"), 44.0),  # measured on a host
-    "onnx_runtime": Runtime("onnx", ("onnxruntime",), 72.0),  # measured on a host
-    "tensorrt": Runtime("onnx", ("tensorrt",), 900.0),  # assumed, from users' reports
+    "tflite": Runtime("tflite", ("ai_edge_litert", "tflite_runtime"), 32.0, 48.0),  # measured on a host
+    "onnx_runtime": Runtime("onnx", ("onnxruntime",), 60.0, 80.0),  # measured on a host
+    "tensorrt": Runtime("onnx", ("tensorrt",), 900.0, 900.0),  # assumed, from users' reports
 }
 
 

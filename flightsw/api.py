@@ -7,31 +7,45 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from subprocess import PIPE
 from typing import Any
 
+from flightsw import process
 from flightsw.errors import EXIT_BAD_INPUT, EXIT_BUDGET, EXIT_OK, BudgetError, InputError
 from flightsw.options import RunOptions
 
 __all__ = ["BudgetError", "InputError", "RunOptions", "run"]
+
+_CHILD = """
+import sys
+sys.path[:] = [{root!r}, *filter(None, sys.path)]
+from flightsw import cli, process
+process.end_with_parent({parent})
+sys.exit(cli.main())
+"""
 
 
 def run(pass_path: Path | str, out: Path | str, options: RunOptions | None = None) -> dict[str, Any]:
     """`flightsw run`, in a process of its own so that its memory is its own. Returns the summary.
 
     A run that broke a budget still returns; its `exit_status` is 3. One that could not start raises.
+    SIGTERM and SIGINT are passed on, so the run flushes and returns as stopped.
     """
     arguments = [*(options or RunOptions()).arguments(), f"--out={out}", "--json", "--", str(pass_path)]
-    code = (
-        f"import sys; sys.path[0] = {str(Path(__file__).parents[1])!r}; from flightsw.cli import main; sys.exit(main())"
-    )
-    result = subprocess.run(
-        [sys.executable, "-c", code, "run", *arguments], capture_output=True, encoding="utf-8", errors="replace"
-    )
-    if result.returncode in (EXIT_OK, EXIT_BUDGET) and result.stdout:
-        return json.loads(result.stdout.splitlines()[-1])
-    cause = result.stderr.rpartition("flightsw: ")[2].strip()
-    if result.returncode in (EXIT_BAD_INPUT, EXIT_BUDGET):
-        raise (BudgetError if result.returncode == EXIT_BUDGET else InputError)(cause)
-    raise ChildProcessError(
-        f"the flight process ended with status {result.returncode}{os.linesep}{result.stderr}".strip()
-    )
+    code = _CHILD.format(root=str(Path(__file__).parents[1]), parent=os.getpid())
+    with process.stop_signal() as stop, subprocess.Popen(
+        [sys.executable, "-c", code, "run", *arguments], stdout=PIPE, stderr=PIPE, encoding="utf-8", errors="replace"
+    ) as child:
+        while True:
+            try:
+                output, errors = child.communicate(timeout=0.2)
+                break
+            except subprocess.TimeoutExpired:
+                if stop.is_set():
+                    child.terminate()
+    if child.returncode in (EXIT_OK, EXIT_BUDGET) and output:
+        return json.loads(output.splitlines()[-1])
+    cause = errors.rpartition("flightsw: ")[2].strip()
+    if child.returncode in (EXIT_BAD_INPUT, EXIT_BUDGET):
+        raise (BudgetError if child.returncode == EXIT_BUDGET else InputError)(cause)
+    raise ChildProcessError(f"the flight process ended with status {child.returncode}\n{errors}".strip())

@@ -41,6 +41,7 @@ def plan_memory(
         "masks and gate scratch": block_pixels * (planes + _SCRATCH_BYTES_PER_PIXEL) / MIB,
         "map and queues": 3 * mission.event_lines * width / MIB + _QUEUES_MIB,
     }
+    fixed["start-up peak, beyond those"] = max(RUNTIMES[profile.backend].start_up_mib - sum(fixed.values()), 0)
     worker_mib = sum(head.working_set_mib for head in heads)
     for workers in range(threads, 0, -1):
         items = {name: round(size, 2) for name, size in {**fixed, "workers": workers * worker_mib}.items()}

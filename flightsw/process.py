@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import mmap
+import os
 import re
 import resource
 import signal
@@ -18,6 +19,7 @@ MEMORY_MEASURE = "VmHWM" if LINUX else "ru_maxrss (portable; it may include the 
 _STATUS = Path("/proc/self/status")
 _CLEAN_LIBRARY_MAPPING = re.compile(rb"^(\w+)-(\w+) r-.p .*\.so[.\d]*\n(?:[A-Z].*\n)*?Anonymous: +0 kB", re.MULTILINE)
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_PR_SET_PDEATHSIG = 1
 
 
 def memory_mib() -> tuple[float, float]:
@@ -47,6 +49,14 @@ def settle_memory() -> None:
         libc.malloc_trim(0)
         libc.mallopt(_M_TRIM_THRESHOLD, 16 << 20)
         libc.mallopt(_M_MMAP_THRESHOLD, 4 << 20)
+
+
+def end_with_parent(parent: int) -> None:
+    """On Linux, a kill of the parent kills this process too, so that the same command can resume at once."""
+    if LINUX:
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL))
+    if os.getppid() != parent:
+        os.kill(os.getpid(), signal.SIGKILL)
 
 
 @contextlib.contextmanager

@@ -25,6 +25,7 @@ COMMANDS = {
     "train": "train a detector",
     "export": "turn a trained detector into a checked bundle",
     "import-model": "turn your own ONNX or TFLite file into a checked bundle",
+    "send": "send a stored downlink over UDP",
     "xtce": "write the XTCE description of the packets",
 }
 

@@ -1,11 +1,14 @@
 """The same bytes from a repeat, from a trace, and from a run that was killed and resumed."""
 
+import fcntl
 import os
 import random
 import signal
 import subprocess
+import sys
 import time
 
+import psutil
 import pytest
 
 from flightsw import journal, run_folder
@@ -157,3 +160,16 @@ def test_a_new_run_replaces_the_old_ones_files_and_never_a_users(tmp_path, burni
     (tmp_path / "alerts.csv").write_text("of the first run")
     fly(burning, tmp_path, bundle)
     assert (tmp_path / "notes.html").read_text() == "mine" and not (tmp_path / "alerts.csv").exists()
+
+
+def test_killing_the_caller_of_the_api_frees_the_run_folder(tmp_path, burning, bundle):
+    paced = options(bundle, "source.paced=true", "source.line_rate_hz=5", profile=str(PROFILE), clock="real")
+    code = f"from flightsw.api import *; run({str(burning)!r}, {str(tmp_path)!r}, {paced!r})"
+    with subprocess.Popen([sys.executable, "-c", code]) as caller:
+        wait_for((tmp_path / "journal.log").exists, caller)
+        (child,) = psutil.Process(caller.pid).children()
+        caller.kill()
+    descriptor = os.open(tmp_path, os.O_RDONLY)
+    fcntl.flock(descriptor, fcntl.LOCK_EX)
+    os.close(descriptor)
+    assert not (tmp_path / "summary.json").exists(), f"process {child.pid} flew on alone"

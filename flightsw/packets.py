@@ -315,3 +315,25 @@ EVENT = Kind("event", 5, 1, Priority.STATUS, "A recovery or a command.", _EVENT)
 ANOMALY = Kind("anomaly", 5, 3, Priority.STATUS, "A broken budget, a step up the ladder or a fault.", _EVENT)
 
 KINDS = (FIRE, MARKED_FIRE, SCARS, MAP, DESCRIPTION, TEXT, TIES, SUMMARY, BURST, HOUSEKEEPING, EVENT, ANOMALY)
+
+_REQUEST = (
+    Field("request_id", "u4", about="the first four bytes of the telecommand"),
+    *IDENTITY,
+)
+_FAILURE, _REASON = (*_REQUEST, _COUNT), (Field("byte", "u1", about="of the reason, in UTF-8"),)
+ACCEPTED = Kind("accepted", 1, 1, Priority.LINK, "A telecommand is intact and well formed.", _REQUEST)
+REJECTED = Kind("rejected", 1, 2, Priority.LINK, "A telecommand is damaged or unknown.", _FAILURE, _REASON)
+COMPLETED = Kind("completed", 1, 7, Priority.LINK, "A telecommand was carried out.", _REQUEST)
+FAILED = Kind("failed", 1, 8, Priority.LINK, "A telecommand was not carried out.", _FAILURE, _REASON)
+ALIVE = Kind("alive", 17, 2, Priority.LINK, "The answer to a ping.", IDENTITY)
+PARAMETERS = Kind(
+    "parameters",
+    20,
+    2,
+    Priority.LINK,
+    "The thresholds that a telecommand has just set.",
+    (*IDENTITY, _COUNT),
+    (Field("parameter_id", "u4", about="the CRC-32 of the threshold's name"), Field("value", "f8")),
+)
+#: Answers to telecommands. They return on the bench link at once, with pass number 0, and are never in a downlink.
+REPORTS = (ACCEPTED, REJECTED, COMPLETED, FAILED, ALIVE, PARAMETERS)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import os
+import threading
 from pathlib import Path
 from typing import Any, Callable
 
@@ -41,8 +43,12 @@ def run_pass(
     options: RunOptions,
     commands: Callable[[], list[Command]] = list,
     starved: Callable[[], bool] = bool,
+    abort: threading.Event | None = None,
 ) -> dict[str, Any]:
-    """Flies a pass from a file or a live stream, and returns its summary. See Surroundings for the two callables."""
+    """Flies a pass from a file or a live stream, and returns its summary. See Surroundings for the two callables.
+
+    Setting `abort` stops the pass. A caller that gives none leaves that to SIGTERM and SIGINT.
+    """
     header, profile, faults = reader.header, mission.profile, Faults(options.faults)
     roles = mission.roles(header)
     known_start = mission.contacts is None or header.start_time_s is not None
@@ -57,7 +63,8 @@ def run_pass(
     traced = digest(content, list(options.faults), until_us)
     identity = digest(traced, clock, mission.backend, mission.costs and dataclasses.asdict(mission.costs), __version__)
 
-    with RunFolder(out, options.spool) as folder, process.stop_signal() as stop:
+    stopping = contextlib.nullcontext(abort) if abort else process.stop_signal()
+    with RunFolder(out, options.spool) as folder, stopping as stop:
         surroundings = Surroundings(mission, faults, folder.spool_folder, stop, commands, starved)
         simulation_plan = _plan(reader, mission, profile.board.cores)
         environment: Environment = SimulatedEnvironment(surroundings, simulation_plan)

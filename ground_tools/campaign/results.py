@@ -1,0 +1,134 @@
+"""What a worker does with one job, and the row of the comparison table that comes back."""
+
+# ruff: noqa: UP045 (flightsw.schema knows an optional value only as typing.Optional)
+from __future__ import annotations
+
+import contextlib
+import csv
+import dataclasses
+import hashlib
+import io
+import json
+import threading
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Optional
+
+from backends import BackendError
+from flightsw.errors import BudgetError, InputError
+from flightsw.files import replacing, write_durably
+from flightsw.run_folder import DOWNLINK
+from flightsw.schema import load_json
+from ground_tools.campaign.jobs import FORMAT_VERSION, Job
+from ground_tools.decode.products import REPORT
+from ground_tools.decode.writers import spreadsheet_text
+from ground_tools.replay import replay
+
+RECORD = "campaign-result.json"
+REFUSED, FAILED = "refused", "failed"
+ORPHAN_WAIT_S = 600
+_ONE_AT_A_TIME = threading.Lock()  # the NetCDF and HDF libraries are not thread-safe
+
+
+@dataclass(frozen=True)
+class Row:
+    input: str
+    profile: str
+    status: str  # the run's own; or "refused" for bad input, or "failed"
+    exit_status: Optional[int] = None
+    fire_alerts: Optional[int] = None
+    fire_pixels: Optional[int] = None
+    scar_pixels: Optional[int] = None
+    examined_fraction: Optional[float] = None
+    cloud_fraction: Optional[float] = None
+    peak_memory_mib: Optional[float] = None
+    downlink_bytes: Optional[int] = None
+    downlink_sha256: str = ""
+    folder: str = ""  # below the campaign's
+    note: str = ""
+
+    @property
+    def flown(self) -> bool:
+        return self.exit_status is not None
+
+
+@dataclass(frozen=True)
+class _Record:
+    identity: str
+    row: Row
+    format_version: int = FORMAT_VERSION
+
+
+def earlier_row(job: Job, report: bool) -> Row | None:
+    """The row of a finished run of this very job, if its folder still holds that run."""
+    with contextlib.suppress(InputError, OSError):
+        record = load_json(_Record, job.folder / RECORD, FORMAT_VERSION)
+        intact = _sha256(job.folder / DOWNLINK) == record.row.downlink_sha256
+        if record.identity == job.identity and intact and (not report or (job.folder / REPORT).exists()):
+            return dataclasses.replace(record.row, input=job.name)
+    return None
+
+
+def unflown_row(job: Job, status: str, cause: object) -> Row:
+    return Row(job.name, _profile_name(job, ""), status, note=" ".join(str(cause).split())[:500])
+
+
+def run_job(job: Job, report: bool) -> Row:
+    try:
+        with _ONE_AT_A_TIME, contextlib.redirect_stderr(io.StringIO()):  # so that it draws no progress bars
+            (job.folder / RECORD).unlink(missing_ok=True)
+            summary = _replay(job, report)
+    except (InputError, BudgetError, BackendError) as error:
+        return unflown_row(job, REFUSED, error)
+    features = json.loads((job.folder / "alerts.geojson").read_bytes())["features"]
+    row = Row(
+        job.name,
+        _profile_name(job, summary["profile"]["name"]),
+        summary["status"],
+        summary["exit_status"],
+        sum(feature["properties"]["class"] == "fire" for feature in features),
+        summary["pixels"]["fire"],
+        summary["pixels"]["scar"],
+        round(summary["examined_fraction"], 6),
+        round(summary["cloud_fraction"], 6),
+        summary["peak_memory_mib"],
+        (job.folder / DOWNLINK).stat().st_size,
+        _sha256(job.folder / DOWNLINK),
+        "/".join(job.folder.parts[-3:]),
+        f"budgets broken: {', '.join(summary['budgets_broken'])}" if summary["budgets_broken"] else "",
+    )
+    if summary.get("stopped_by") != "operator":
+        write_durably(job.folder / RECORD, json.dumps(dataclasses.asdict(_Record(job.identity, row))).encode())
+    return row
+
+
+def _replay(job: Job, report: bool) -> dict[str, Any]:
+    """A lost worker's flight process runs on to its end, and holds the folder until then."""
+    deadline_s = time.monotonic() + ORPHAN_WAIT_S
+    while True:
+        try:
+            return replay(job.source, job.folder, job.options, job.ingest_options, report=report)
+        except InputError as error:
+            if not str(error).endswith("is in use by another run") or time.monotonic() > deadline_s:
+                raise
+        time.sleep(1)
+
+
+def _profile_name(job: Job, default: str) -> str:
+    profile = job.options.profile or default
+    return profile.name if isinstance(profile, Path) else profile
+
+
+def _sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def write_table(path: Path, rows: Sequence[Row]) -> None:
+    with replacing(path) as partial, partial.open("w", encoding="utf-8-sig", errors="replace", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(field.name for field in dataclasses.fields(Row))
+        for row in rows:
+            writer.writerow(spreadsheet_text(cell) if isinstance(cell, str) else cell for cell in vars(row).values())

@@ -44,7 +44,7 @@ Fly = Callable[[Path, Path, RunOptions], Summary]
 _SCRATCH_PASS = ".input.pass"
 
 
-def _silent(_: str) -> None:
+def silent(_: str) -> None:
     pass
 
 
@@ -55,7 +55,7 @@ def replay(
     ingest_options: IngestOptions | None = None,
     *,
     report: bool = True,
-    say: Say = _silent,
+    say: Say = silent,
     fly: Fly = api.run,
 ) -> Summary:
     """Writes a run's six files to `out` and returns its summary. With no `source` it flies a simulated pass.

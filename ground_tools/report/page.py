@@ -95,7 +95,7 @@ def _facts(chart: Chart) -> list[str]:
     start = iso_time(start_us and start_us / 1e6)
     facts = [
         start[:19].replace("T", " ") + " UTC" if start else "time unknown",
-        f"{chart.map.width:,} \N{MULTIPLICATION SIGN} {chart.map.lines:,} {'cells' if len(chart.passes) > 1 else 'pixels'}",
+        f"{chart.map.width:,} by {chart.map.lines:,} {'cells' if len(chart.passes) > 1 else 'pixels'}",
         size_m and f"{size_m:,.4g} m a pixel",
         chart.crs[:40] if chart.crs else "swath" if chart.ties is not None else "position unknown",
         first.texts.get(Subject.PROFILE),

@@ -145,11 +145,14 @@ function drawMarkers(indices) {
 const fittingScale = () => Math.min(canvas.clientWidth / data.width, canvas.clientHeight / data.lines) * 0.98;
 
 function centre(column, line, scale) {
-  Object.assign(state, { scale, x: column - canvas.clientWidth / scale / 2, y: line - canvas.clientHeight / scale / 2 });
+  Object.assign(state, { scale, fitted: false, x: column - canvas.clientWidth / scale / 2, y: line - canvas.clientHeight / scale / 2 });
   redraw();
 }
 
-const fit = () => centre(data.width / 2, data.lines / 2, fittingScale());
+function fit() {
+  centre(data.width / 2, data.lines / 2, fittingScale());
+  state.fitted = true;
+}
 
 function zoom(factor, x = canvas.clientWidth / 2, y = canvas.clientHeight / 2) {
   const scale = Math.min(Math.max(state.scale * factor, fittingScale() / 2), Math.max(64, fittingScale()));
@@ -158,6 +161,7 @@ function zoom(factor, x = canvas.clientWidth / 2, y = canvas.clientHeight / 2) {
 }
 
 function pan(x, y) {
+  state.fitted = false;
   state.x += x / state.scale;
   state.y += y / state.scale;
   redraw();
@@ -306,6 +310,7 @@ for (const [name, title] of COLUMNS) {
 }
 scroller.onscroll = showRows;
 window.onresize = () => {
+  if (state.fitted) fit();
   showRows();
   redraw();
 };

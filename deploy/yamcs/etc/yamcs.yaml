@@ -1,0 +1,9 @@
+# One instance, with its web interface on this machine only. It has no log-in: add one before changing the address.
+services:
+  - class: org.yamcs.http.HttpServer
+    args:
+      address: 127.0.0.1
+      port: ${env.YAMCS_HTTP_PORT:8090}
+dataDir: data
+instances: [flightsw]
+secretKey: ${env.YAMCS_SECRET_KEY}

@@ -1,0 +1,48 @@
+"""The ground tools from Python. Each name is imported when first used; docs/api.md describes them."""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from flightsw.api import BudgetError, InputError, RunOptions, run
+    from ground_tools.contacts import contact_table, find_contacts, read_satellite, read_stations
+    from ground_tools.decode import Alert, DecodedPass, read_downlink
+    from ground_tools.decode.products import decode
+    from ground_tools.decode.udp import send_downlink
+    from ground_tools.explain import Explanation, explain
+    from ground_tools.ingest import IngestOptions, ingest
+    from ground_tools.replay import replay
+    from ground_tools.simulate import simulate
+    from ground_tools.xtce import xtce
+
+__all__ = [
+    "Alert", "BudgetError", "DecodedPass", "Explanation", "IngestOptions", "InputError", "RunOptions", "contact_table",
+    "decode", "explain", "find_contacts", "ingest", "read_downlink", "read_satellite", "read_stations", "replay", "run",
+    "send_downlink", "simulate", "xtce",
+]  # fmt: skip
+
+_HOMES = {
+    "flightsw.api": ("BudgetError", "InputError", "RunOptions", "run"),
+    "ground_tools.contacts": ("contact_table", "find_contacts", "read_satellite", "read_stations"),
+    "ground_tools.decode": ("Alert", "DecodedPass", "read_downlink"),
+    "ground_tools.decode.products": ("decode",),
+    "ground_tools.decode.udp": ("send_downlink",),
+    "ground_tools.explain": ("Explanation", "explain"),
+    "ground_tools.ingest": ("IngestOptions", "ingest"),
+    "ground_tools.replay": ("replay",),
+    "ground_tools.simulate": ("simulate",),
+    "ground_tools.xtce": ("xtce",),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(importlib.import_module(module), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

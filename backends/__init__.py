@@ -59,7 +59,7 @@ class Runtime:
 
 
 RUNTIMES = {
-    "tflite": Runtime("tflite", ("ai_edge_litert", "tflite_runtime"), 32.0, 48.0),  # measured on a host
+    "tflite": Runtime("tflite", ("ai_edge_litert", "tflite_runtime"), 36.0, 48.0),  # measured on a host
     "onnx_runtime": Runtime("onnx", ("onnxruntime",), 60.0, 80.0),  # measured on a host
     "tensorrt": Runtime("onnx", ("tensorrt",), 900.0, 900.0),  # assumed, from users' reports
 }

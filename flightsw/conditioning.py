@@ -21,6 +21,7 @@ class Conditioning:
         self._required = sensor.required_bands
         self._folding = [role for role in sensor.fold_bands if role in ring.roles]
         self._steady = [role for role in sensor.required_bands if role not in self._folding]
+        self._decisive = np.array([role in (*self._steady, *self._folding) for role in ring.roles])
         self._self_calibrating = [role for role in sensor.self_calibrate if role in ring.roles]
 
     def calibrate(self, block: Block) -> None:
@@ -32,7 +33,7 @@ class Conditioning:
             band = condition_block(counts[self._ring.roles.index(role)], block.bands[role])
             block.bands = {**block.bands, role: band}
         if block.lines >= _STUCK_MIN_LINES and len(counts) > 1:
-            block.stuck_columns = _blank_stuck_columns(counts)
+            block.stuck_columns = _blank_stuck_columns(counts, self._decisive)
 
     def validate(self, block: Block, above: Block | None) -> np.ndarray:
         """Mends folds, starts the block's map, and returns its valid pixels. The next block must have arrived."""
@@ -94,10 +95,13 @@ def _spread(mask: np.ndarray, axis: int) -> np.ndarray:
     return result.swapaxes(0, axis)
 
 
-def _blank_stuck_columns(counts: np.ndarray) -> int:
-    """Turns to fill a column that never changes in one band, while its other bands and its neighbours do."""
-    first = counts[:, 0]
-    still = (first == counts[:, -1]) & (first == counts[:, counts.shape[1] // 2]) & (first != FILL)
+def _blank_stuck_columns(counts: np.ndarray, decisive: np.ndarray) -> int:
+    """Turns to fill a column that never changes in one decisive band, while its other bands and its neighbours do."""
+    first, lines = counts[:, 0], counts.shape[1]
+    still = first != FILL
+    for line in (lines // 4, lines // 2, lines - 1):
+        still &= first == counts[:, line]
+    still[~decisive] = False
     bands, columns = np.divmod(np.flatnonzero(still), counts.shape[2])
     if not 0 < len(bands) <= counts.shape[2]:  # any more is a flat scene
         return 0

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 
 from backends import RUNTIMES
 from flightsw.errors import BudgetError
+from flightsw.events import PEAK_ROLES
 from flightsw.mission import MIB, Mission
 from flightsw.ring import Geometry
 
 #: Within this of its budget the process is near the limit, so a plan leaves it free.
 HEADROOM_MIB = 1.0
 _QUEUES_MIB = 1.0
-_SCRATCH_BYTES_PER_PIXEL = 28  # of one block, for the gates' float planes and masks; measured on a host
+_SCRATCH_BYTES_PER_PIXEL = 40  # of one block, for float planes and masks; the worst measured on a host
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,8 @@ def plan_memory(
 ) -> Plan:
     """The plan with the most workers, up to `threads`, that fits the budget."""
     profile, heads = mission.profile, mission.bundle.heads
-    geometry = Geometry.of(width, profile.sensor.block_lines, heads)
+    measures_power = any(role in profile.sensor.roles for role in PEAK_ROLES["peak_mwir"])
+    geometry = Geometry.of(width, profile.sensor.block_lines, heads, look_back=measures_power)
     block_pixels = geometry.block_lines * geometry.pitch
     planes = geometry.lag * (1 + sum(len(head.targets) * (1 if head.combiner == "window" else 2) for head in heads))
     fixed = {

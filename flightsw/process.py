@@ -18,7 +18,7 @@ LINUX = sys.platform == "linux"
 MEMORY_MEASURE = "VmHWM" if LINUX else "ru_maxrss (portable; it may include the parent's peak)"
 _STATUS = Path("/proc/self/status")
 _CLEAN_LIBRARY_MAPPING = re.compile(rb"^(\w+)-(\w+) r-.p .*\.so[.\d]*\n(?:[A-Z].*\n)*?Anonymous: +0 kB", re.MULTILINE)
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_MALLOC_OPTIONS = ((-1, 16 << 20), (-3, 4 << 20), (-8, 1))  # M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX
 _PR_SET_PDEATHSIG = 1
 
 
@@ -33,22 +33,22 @@ def memory_mib() -> tuple[float, float]:
     return psutil.Process().memory_info().rss / 2**20, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
 
 
-def settle_memory() -> None:
-    """Between start-up and the first line, on Linux.
-
-    Unmaps the unmodified pages of shared libraries. Only start-up touches some 15 MiB of them; the rest come back on
-    use. Then has malloc keep what a block frees, since otherwise page faults cost more than the gate does.
-    """
-    if not LINUX:
-        return
+def tune_allocator() -> None:
+    """Has glibc's malloc keep what a block frees, in one arena. Otherwise page faults cost more than the gate does."""
     libc = ctypes.CDLL(None)
-    for start, end in _CLEAN_LIBRARY_MAPPING.findall(Path("/proc/self/smaps").read_bytes()):
+    if hasattr(libc, "malloc_trim"):
+        for option, value in _MALLOC_OPTIONS:
+            libc.mallopt(option, value)
+
+
+def release_start_up_pages() -> None:
+    """Unmaps the unmodified pages of shared libraries. Only start-up touches half; the rest come back on use."""
+    libc = ctypes.CDLL(None)
+    for start, end in _CLEAN_LIBRARY_MAPPING.findall(Path("/proc/self/smaps").read_bytes()) if LINUX else ():
         size = int(end, 16) - int(start, 16)
         libc.madvise(ctypes.c_void_p(int(start, 16)), ctypes.c_size_t(size), mmap.MADV_DONTNEED)
-    if hasattr(libc, "malloc_trim"):  # glibc
+    if hasattr(libc, "malloc_trim"):
         libc.malloc_trim(0)
-        libc.mallopt(_M_TRIM_THRESHOLD, 16 << 20)
-        libc.mallopt(_M_MMAP_THRESHOLD, 4 << 20)
 
 
 def end_with_parent(parent: int) -> None:

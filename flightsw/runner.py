@@ -75,6 +75,7 @@ def run_pass(
             require(not trace.exists() or is_trace(trace), f"{trace} exists and is not a trace; choose another --trace")
             environment = RealEnvironment(surroundings)
 
+        process.tune_allocator()
         ring = Ring(plan.geometry, roles)
         workers = Workers(
             mission.bundle, mission.backend, ring, plan.workers, surroundings.watchdog_us / 1e6, clock == "real"
@@ -92,7 +93,7 @@ def run_pass(
         first_line = (ledger.step - len(ledger.orders) + 1) * plan.geometry.block_lines
         strips = faults.strips(reader.strips(first_line), header, profile.sensor.required_bands[-1])
         flight = Flight(sortie, strips, ring, workers, folder, ledger)
-        process.settle_memory()
+        process.release_start_up_pages()
         if checkpoint:
             flight.warm_up(SimulatedEnvironment(surroundings, simulation_plan))
             environment.restore(checkpoint.environment)

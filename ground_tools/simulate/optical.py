@@ -118,12 +118,15 @@ def add_cloud(canvas: Canvas, opacity: np.ndarray, shadow: np.ndarray, brightnes
 
 
 def add_decoys(canvas: Canvas, rng: np.random.Generator, count: int, blur_pixels: float = 0.5) -> None:
-    """Glints, and roofs of one to nine pixels: white, dark, painted, or of a metal that brightens into the SWIR."""
+    """Glints, and roofs of one to nine pixels: white, painted, glazed, or of a metal that brightens into the SWIR."""
     visible = rng.uniform(0.07, 0.35, (count, 1)) * np.exp(rng.normal(0, rng.uniform(0, 0.3, (count, 1)), (count, 3)))
     nir = visible.mean(1) * np.exp(rng.normal(0.15, 0.25, count))
     swir1 = nir * np.exp(rng.normal(0.25, 0.28, count))
     spectra = np.column_stack([visible, nir, swir1, swir1 * np.exp(rng.normal(0.0, 0.13, count))]).clip(0, 0.9)
-    glint = rng.random(count) < 0.25
+    panel = rng.random(count) < 0.35  # dark in swir1, like solar panels and some paints
+    spectra[panel, 4] = rng.uniform(0.08, 0.26, count)[panel]
+    spectra[panel, 5] = (spectra[:, 4] * rng.uniform(1.0, 1.45, count))[panel]
+    glint = rng.random(count) < 0.2
     mirror = np.exp(rng.normal(0, 0.18, (count, 6)) + rng.uniform(0, 0.22, (count, 1)) * np.arange(-5, 1))
     spectra[glint] = (np.exp(rng.uniform(-1.2, 1.2, (count, 1))) * mirror)[glint]
     sides = np.where(glint[:, None], 1, rng.integers(1, 4, (count, 2)))

@@ -23,22 +23,23 @@ CHANNELS = tuple(
     Channel(role, transform="log", knee=0.1, mean=-1.4, std=0.6, clip=(-1.6, 3.1), missing=-2.2)
     for role in OPTICAL_ROLES
 )
-HEAD = Head("fire", "segment", CHANNELS, (Target("fire"),), tile=10, stride=4, halo=3, batch=16)
+HEAD = Head("fire", "segment", CHANNELS, (Target("fire", threshold_percent=80),), tile=10, stride=4, halo=3, batch=16)
 PATCH = 2 * HEAD.halo + 1
 
-STEPS = 12_000
+STEPS = 16_000
 BATCH = 256
 IMAGE_SIDE = 80
-STEPS_PER_IMAGE = 3
+STEPS_PER_IMAGE = 2
 MIX = injection.Mix(
-    burn=0.25, points=0.55, decoys=0.4, point_count=60, point_glow=(0.06, 1.5), decoy_count=70, at_lookalike=0.5
+    burn=0.25, points=0.6, decoys=0.5, point_count=80, point_glow=(0.1, 1.5), decoy_count=90, at_lookalike=0.6
 )
 #: The gate is loosened for training, so that the network also knows the land just outside it.
 LOOSER_GATE = {"point_rise": 0.022, "point_rise_without_swir1": 0.045}
 
-FIRE_GLOW = 0.05
-CLEAR_GLOW = 0.02
-NEGATIVE_WEIGHT = 4.0
+#: What flames add to swir2. A pixel between the two is not trained on.
+FIRE_GLOW, CLEAR_GLOW = 0.06, 0.025
+#: The cost of missing a fire of each glow, where a false alarm costs 1. Faint fires have many lookalikes.
+MISS_COSTS = {FIRE_GLOW: 0.03, 0.12: 0.08, 0.25: 0.8}
 MAX_PATCHES_PER_CLASS = 60
 
 
@@ -52,35 +53,35 @@ def network() -> nn.Module:
     )
 
 
-def labels(canvas: Canvas) -> tuple[np.ndarray, np.ndarray]:
-    """Fire, and clear. A glow between the two is neither."""
-    least = FIRE_GLOW if "swir1" in canvas.values else 2 * FIRE_GLOW
-    return canvas.glow >= least, canvas.glow < CLEAR_GLOW
+def _apparent_glow(canvas: Canvas) -> np.ndarray:
+    """Without swir1, a fire must be twice as bright to be told from bare ground."""
+    return canvas.glow if "swir1" in canvas.values else canvas.glow / 2
 
 
 def candidate_patches(job: Job, images: int) -> tuple[np.ndarray, np.ndarray]:
-    """The patches round gate candidates in that many painted images, in random order, and whether each is fire."""
+    """The patches round gate candidates in that many painted images, and the glow of each."""
     gate = load_profile("pi3-landsat").compile_gates(LOOSER_GATE)["fire"]
     lands, rng = injection.backgrounds(job, gate), np.random.default_rng(job.seed)
-    patches, is_fire = [], []
+    patches, glows = [], []
     for _ in track(range(images), "painting"):
         canvas = injection.paint(rng, injection.choose(rng, lands), IMAGE_SIDE, MIX)
         core = (slice(HEAD.halo, -HEAD.halo),) * 2
         passed = injection.candidates(gate, canvas.values)[core]
         windows = sliding_window_view(HEAD.normalise(canvas.values), (PATCH, PATCH), (0, 1))
-        for label, mask in zip((True, False), labels(canvas), strict=True):
-            lines, columns = rng.permutation(np.argwhere(passed & mask[core]))[:MAX_PATCHES_PER_CLASS].T
+        glow = _apparent_glow(canvas)[core]
+        for mask in (glow >= FIRE_GLOW, glow < CLEAR_GLOW):
+            lines, columns = rng.permutation(np.argwhere(passed & mask))[:MAX_PATCHES_PER_CLASS].T
             patches.append(windows[lines, columns].transpose(0, 2, 3, 1).astype(np.float16))
-            is_fire += [label] * len(lines)
-    order = rng.permutation(len(is_fire))
-    return np.concatenate(patches)[order], np.array(is_fire)[order]
+            glows.append(glow[lines, columns])
+    return np.concatenate(patches), np.concatenate(glows)
 
 
 def train(job: Job) -> Trained:
     steps = job.steps or STEPS
-    patches, is_fire = candidate_patches(job, steps // STEPS_PER_IMAGE + 50)
+    patches, glow = candidate_patches(job, steps // STEPS_PER_IMAGE + 50)
     model = network().to(memory_format=torch.channels_last)
-    weights = np.where(is_fire, 1, NEGATIVE_WEIGHT).astype(np.float32)
+    is_fire = glow >= FIRE_GLOW
+    weights = np.where(is_fire, np.interp(glow, list(MISS_COSTS), list(MISS_COSTS.values())), 1)
 
     def learn(stage: str, chances: np.ndarray, stage_steps: int, learning_rate: float) -> None:
         """Draws patches by `chances`, and weighs them back, so that the scores stay calibrated."""
@@ -96,7 +97,7 @@ def train(job: Job) -> Trained:
 
     learn("all", np.ones(len(patches)), steps // 4 + 1, 8e-3)
     errors = np.abs(special.expit(predict(model, patches, 1024).ravel().astype(float)) - is_fire)
-    learn("hard", np.sqrt(weights * errors) + 0.04, steps - steps // 4, 5e-3)
+    learn("hard", np.sqrt(weights * errors) + 0.025, steps - steps // 4, 5e-3)
     tiles = _tiles(job)
     return Trained(model, HEAD, tiles[:256], tiles[256:], _card(job, steps, len(patches)), injection.PIXEL_SIZE_M)
 

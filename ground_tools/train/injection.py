@@ -10,7 +10,8 @@ import numpy as np
 from scipy import ndimage
 
 from flightsw.gate import Gate, gate_image
-from ground_tools.datasets.optical import Sample, samples, training_folds
+from flightsw.schema import require
+from ground_tools.datasets.optical import FOLDS, Sample, samples, training_folds
 from ground_tools.scene import STANDARD_BANDS
 from ground_tools.simulate import optical, wildfire
 from ground_tools.simulate.landscape import Window, landscape, ramp
@@ -47,6 +48,7 @@ class Mix:
 
 def backgrounds(job: Job, gate: Gate) -> list[Background]:
     """Every scene of the job's folds that has no real fire, and some procedural land."""
+    require(job.fold is None or job.fold < FOLDS, f"the optical folds are 0 to {FOLDS - 1}")
     real: list[Sample] = samples(("fire-free", "town", "scar"), training_folds(job.fold)) if job.data else []
     images = [({role: np.where(s.ignore_fire, np.nan, v) for role, v in s.scene.values.items()}, s.scar) for s in real]
     for number in range(PROCEDURAL_BACKGROUNDS):
@@ -125,11 +127,11 @@ def _vary_surface(canvas: Canvas, rng: np.random.Generator) -> None:
     """Other soils and seasons, a sharper sensor, and bands that do not quite line up."""
     gains = np.exp(rng.normal(0, 0.15) + np.cumsum(rng.normal(0, 0.05, 6)))
     sharpening = rng.uniform(0, 0.9) * (rng.random() < 0.6)
-    misregistration = rng.uniform(0, 0.15) * (rng.random() < 0.4)
+    misregistration = rng.uniform(0, 0.2) * (rng.random() < 0.5)
     for index, plane in canvas.optical:
         down, across = rng.normal(0, misregistration, 2) / 2
-        edge = -sharpening / 4
-        kernel = [[0, edge + down, 0], [edge + across, 1 + sharpening, edge - across], [0, edge - down, 0]]
+        edge = -(sharpening + rng.normal(0, misregistration)) / 4
+        kernel = [[0, edge + down, 0], [edge + across, 1 - 4 * edge, edge - across], [0, edge - down, 0]]
         varied = ndimage.correlate(plane, np.multiply(kernel, gains[index]))
         plane[:] = np.where(np.isnan(varied), plane * gains[index], np.maximum(varied, 0.6 * plane * gains[index]))
     if "tir" in canvas.values:

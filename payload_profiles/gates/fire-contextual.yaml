@@ -25,6 +25,9 @@ gates:
       - name: built-up
         action: veto
         any: [[blue > built_up_blue, "index(swir1, nir) > built_up_ndbi"]]
+      - name: cloud edge  # the bands see a cloud from slightly different angles
+        action: veto
+        any: [[blue > cloud_blue]]
       - name: cold
         action: veto
         any: [[tir < cold_tir_k]]

@@ -25,6 +25,12 @@ sys.exit(cli.main())
 """
 
 
+def child_command(*arguments: str) -> list[str]:
+    """The command line of a `flightsw` process that ends when this one does."""
+    code = _CHILD.format(root=str(Path(__file__).parents[1]), parent=os.getpid())
+    return [sys.executable, "-c", code, *arguments]
+
+
 def run(pass_path: Path | str, out: Path | str, options: RunOptions | None = None) -> dict[str, Any]:
     """`flightsw run`, in a process of its own so that its memory is its own. Returns the summary.
 
@@ -32,9 +38,8 @@ def run(pass_path: Path | str, out: Path | str, options: RunOptions | None = Non
     SIGTERM and SIGINT are passed on, so the run flushes and returns as stopped.
     """
     arguments = [*(options or RunOptions()).arguments(), f"--out={out}", "--json", "--", str(pass_path)]
-    code = _CHILD.format(root=str(Path(__file__).parents[1]), parent=os.getpid())
     with process.stop_signal() as stop, subprocess.Popen(
-        [sys.executable, "-c", code, "run", *arguments], stdout=PIPE, stderr=PIPE, encoding="utf-8", errors="replace"
+        child_command("run", *arguments), stdout=PIPE, stderr=PIPE, encoding="utf-8", errors="replace"
     ) as child:
         while True:
             try:

@@ -1,14 +1,35 @@
-"""The commands that a running pass obeys."""
+"""Telecommands: CCSDS packets with a PUS-C header, and the commands that a running pass obeys."""
 
 from __future__ import annotations
 
 import dataclasses
+import json
+import re
+import struct
+import zlib
 from dataclasses import dataclass
-from typing import Any, Literal, Tuple
+from typing import Any, Literal, NamedTuple, Optional, Sequence, Tuple, Union
 
+from flightsw import ccsds
 from flightsw.contacts import MAX_CONTACTS
+from flightsw.errors import InputError
 from flightsw.hot_spots import MAX_HOT_SPOTS
-from flightsw.schema import build, require
+from flightsw.passfile import MAX_LINES
+from flightsw.schema import build, parse_json, require
+
+#: Service and subtype.
+PING, SET_PARAMETER = (17, 1), (20, 3)
+START, ABORT, LOAD_CONTACTS, LOAD_HOT_SPOTS = ((132, subtype) for subtype in (1, 2, 3, 4))
+#: The key of each table in its command, and the layout of a row.
+TABLES = {LOAD_CONTACTS: ("contacts", struct.Struct(">2d")), LOAD_HOT_SPOTS: ("hot_spots", struct.Struct(">3d"))}
+RUN_PATTERN = "[0-9a-f]{16}"
+
+_HEADER = struct.Struct(">HHHBBBH")  # primary header; PUS version and acknowledgement flags, service, subtype, source
+_TELECOMMAND_WITH_SECONDARY_HEADER, _UNSEGMENTED = 0x1800, 0xC000
+_PUS_C, _ACKNOWLEDGE_ACCEPTANCE_AND_COMPLETION = 0x20, 0x09
+_PARAMETER = struct.Struct(">HId")  # how many, which is 1; its number; its value
+_PART = struct.Struct(">HH")  # first row, rows in the whole table
+_PART_ROWS = 2048
 
 
 @dataclass(frozen=True)
@@ -30,4 +51,100 @@ class _Command:
 
 def check_command(command: Any, source: str) -> dict[str, Any]:
     """The command with every field present and of its type."""
-    return dataclasses.asdict(build(_Command, command, source))
+    return dict(vars(build(_Command, command, source)))
+
+
+@dataclass(frozen=True)
+class Start:
+    run: str  # chosen by the bench, which fetches the run's files by it
+    profile_sha256: str  # see flightsw.bench.pacing.shared_digest
+    model_sha256: str
+    held: bool  # fly the pass that the unit holds; otherwise one follows on this connection
+    lines: Optional[int] = None  # loop the held pass to this length
+    line_rate_hz: Optional[float] = None
+    threads: Optional[int] = None
+    faults: Tuple[str, ...] = ()
+    checksums: Optional[Tuple[int, int]] = None  # of the bench's file, so that the trace plays back against it
+
+    def __post_init__(self) -> None:
+        require(re.fullmatch(RUN_PATTERN, self.run), "run must be 16 hexadecimal digits")
+        require(self.lines is None or 1 <= self.lines <= MAX_LINES, f"lines must be 1 to {MAX_LINES:,}")
+
+
+class SetParameter(NamedTuple):
+    parameter_id: int
+    value: float
+
+
+class TablePart(NamedTuple):
+    first_row: int
+    total_rows: int
+    rows: list[tuple[float, ...]]
+
+
+Arguments = Union[Start, SetParameter, TablePart, None]
+
+
+class Telecommand(NamedTuple):
+    apid: int
+    kind: tuple[int, int]
+    arguments: Arguments
+
+
+def parameter_id(threshold: str) -> int:
+    return zlib.crc32(threshold.encode())
+
+
+def table_parts(rows: Sequence[tuple[float, ...]]) -> list[TablePart]:
+    firsts = range(0, len(rows) or 1, _PART_ROWS)
+    return [TablePart(first, len(rows), list(rows[first : first + _PART_ROWS])) for first in firsts]
+
+
+def encode_telecommand(command: Telecommand, sequence: int) -> bytes:
+    arguments, body = command.arguments, b""
+    if isinstance(arguments, Start):
+        body = json.dumps(dataclasses.asdict(arguments)).encode()
+    elif isinstance(arguments, SetParameter):
+        body = _PARAMETER.pack(1, *arguments)
+    elif isinstance(arguments, TablePart):
+        body = _PART.pack(*arguments[:2]) + b"".join(TABLES[command.kind][1].pack(*row) for row in arguments.rows)
+    require(len(body) <= 65_000, "the telecommand is over the limit of 65,000 bytes")
+    header = _HEADER.pack(
+        _TELECOMMAND_WITH_SECONDARY_HEADER | command.apid,
+        _UNSEGMENTED | sequence % ccsds.SEQUENCE_MODULUS,
+        _HEADER.size + len(body) + 1 - ccsds.PRIMARY_BYTES,
+        _PUS_C | _ACKNOWLEDGE_ACCEPTANCE_AND_COMPLETION,
+        *command.kind,
+        0,
+    )
+    return header + body + ccsds.crc16(header + body).to_bytes(2, "big")
+
+
+def parse_telecommand(data: bytes) -> Telecommand:
+    """One whole packet. Anything else raises InputError."""
+    require(_HEADER.size + 2 <= len(data) == ccsds.packet_bytes(data), "the telecommand has the wrong length")
+    require(not ccsds.crc16(data), "the telecommand fails its CRC")
+    identity, control, _, pus, service, subtype, _ = _HEADER.unpack_from(data)
+    fixed = (identity & 0xF800, control & _UNSEGMENTED, pus & 0xF0)
+    require(fixed == (_TELECOMMAND_WITH_SECONDARY_HEADER, _UNSEGMENTED, _PUS_C), "it is not a PUS-C telecommand")
+    return Telecommand(identity & 0x7FF, (service, subtype), _arguments((service, subtype), data[_HEADER.size : -2]))
+
+
+def _arguments(kind: tuple[int, int], body: bytes) -> Arguments:
+    malformed = f"telecommand {kind} has malformed arguments"
+    if kind in (PING, ABORT):
+        require(not body, malformed)
+        return None
+    if kind == START:
+        return build(Start, parse_json(body, "start"), "start")
+    if kind == SET_PARAMETER:
+        require(len(body) == _PARAMETER.size and body.startswith(b"\0\1"), malformed)
+        return SetParameter(*_PARAMETER.unpack(body)[1:])
+    if kind not in TABLES:
+        raise InputError(f"telecommand {kind} is unknown")
+    row = TABLES[kind][1]
+    require(len(body) % row.size == _PART.size, malformed)
+    first_row, total_rows = _PART.unpack_from(body)
+    rows = list(row.iter_unpack(body[_PART.size :]))
+    require(first_row + len(rows) <= total_rows <= max(MAX_CONTACTS, MAX_HOT_SPOTS), malformed)
+    return TablePart(first_row, total_rows, rows)

@@ -1,0 +1,32 @@
+"""What a bench changes in a profile: the source is paced, and the unit is always in contact."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from flightsw.mission import Mission
+from flightsw.profile import NominalContacts
+
+_DAY_S = 86400.0
+
+
+def on_bench(mission: Mission, line_rate_hz: float | None) -> Mission:
+    profile = mission.profile
+    source = replace(profile.source, paced=True, line_rate_hz=line_rate_hz)
+    link = replace(profile.link, nominal_contacts=NominalContacts(0.0, _DAY_S, _DAY_S), contacts=None)
+    return replace(mission, profile=replace(profile, source=source, link=link), contacts=None)
+
+
+def bench_settings(line_rate_hz: float | None) -> list[str]:
+    """The same changes for `--set`, with which `flightsw run` plays a bench run's trace back."""
+    return [
+        "source.paced=true",
+        f"source.line_rate_hz={line_rate_hz or 'null'}",
+        f"link.nominal_contacts={{first_s: 0, duration_s: {_DAY_S}, period_s: {_DAY_S}}}",
+        "link.contacts=null",
+    ]
+
+
+def shared_digest(mission: Mission) -> str:
+    """Of all in the profile on which the bench and the unit must agree."""
+    return on_bench(mission, None).profile_digest

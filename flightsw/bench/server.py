@@ -1,0 +1,122 @@
+"""Listens for benches. Each connection has a thread, so none of them can hold up the loop or another."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+import socket
+import sys
+import threading
+import time
+from pathlib import Path
+from typing import Callable
+
+import backends
+from flightsw.bench.link import TICK_S, Channel, LinkError, parse_address
+from flightsw.bench.outbox import Outbox
+from flightsw.bench.session import Session
+from flightsw.bench.unit import Unit
+from flightsw.errors import InputError
+from flightsw.mission import Mission
+from flightsw.schema import require
+
+MAX_CONNECTIONS = 8
+#: On stopping, a connected bench has this long to fetch the last run.
+LINGER_S = 3.0
+
+
+def serve(
+    mission: Mission,
+    address: str,
+    key: bytes,
+    state_dir: Path | None,
+    threads: int | None,
+    timeout_s: float,
+    announce: Callable[[str], object],
+) -> None:
+    """Returns after SIGTERM or SIGINT. `announce` is given HOST:PORT once the unit is listening."""
+    require(0.1 <= timeout_s <= 3600, "--timeout-s must be 0.1 to 3600")
+    require(
+        backends.installed(mission.backend), f"the {mission.backend} runtime is not installed; see `flightsw check`"
+    )
+    with _listen(address, bool(key)) as listener:
+        host, port = listener.getsockname()[:2]
+        folder = state_dir or _default_state_dir(port)
+        unit = Unit(mission, threads, Outbox(folder))
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, lambda *_: unit.stop())
+        door = _Door(listener, unit, key, timeout_s)
+        threading.Thread(target=door.accept, daemon=True).start()
+        announce(f"[{host}]:{port}" if ":" in host else f"{host}:{port}")
+        unit.fly_until_stopped()
+        deadline = time.monotonic() + LINGER_S
+        while door.channels and unit.outbox.runs() and time.monotonic() < deadline:
+            time.sleep(TICK_S)
+    if state_dir is None:
+        with contextlib.suppress(OSError):  # it stays if it holds a run
+            folder.rmdir()
+
+
+def _default_state_dir(port: int) -> Path:
+    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "flightsw" / f"unit-{port}"
+
+
+def _listen(address: str, keyed: bool) -> socket.socket:
+    host, port = parse_address(address)
+    try:
+        # As bytes, the name does not load the IDNA codec and its Unicode tables.
+        family, _, _, _, place = socket.getaddrinfo(host.encode(), port, type=socket.SOCK_STREAM)[0]
+        loopback = place[0] == "::1" or str(place[0]).startswith("127.")
+        require(keyed or loopback, f"{host} is not loopback, so it needs --key-file: try `openssl rand -hex 32 > key`")
+        listener = socket.socket(family)
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        listener.bind(place if family == socket.AF_INET6 else (str(place[0]).encode(), port))
+        listener.listen()
+        return listener
+    except OSError as error:
+        raise InputError(f"cannot listen on {address}: {error.strerror}") from None
+
+
+class _Door:
+    def __init__(self, listener: socket.socket, unit: Unit, key: bytes, timeout_s: float) -> None:
+        self.channels: list[Channel] = []
+        self._listener, self._unit, self._key, self._timeout_s = listener, unit, key, timeout_s
+        self._failures = 0
+
+    def accept(self) -> None:
+        while self._listener.fileno() >= 0:
+            try:
+                connection, _ = self._listener.accept()
+                channel = Channel(connection, self._timeout_s)
+            except OSError:
+                time.sleep(TICK_S)
+                continue
+            if self._make_room():
+                self.channels.append(channel)
+                threading.Thread(target=self._converse, args=(channel,), daemon=True).start()
+            else:
+                connection.close()
+
+    def _make_room(self) -> bool:
+        """When full, drops the oldest peer that has yet to send a valid frame, so that those cannot lock a bench out."""
+        strangers = [channel for channel in self.channels.copy() if not channel.received]
+        if len(self.channels) >= MAX_CONNECTIONS and strangers:
+            with contextlib.suppress(OSError):
+                strangers[0].connection.shutdown(socket.SHUT_RDWR)
+            while strangers[0] in self.channels and not strangers[0].received:
+                time.sleep(0.001)
+        return len(self.channels) < MAX_CONNECTIONS
+
+    def _converse(self, channel: Channel) -> None:
+        try:
+            channel.greet(self._key)
+            Session(self._unit, channel).serve()
+        except InputError as error:
+            if not (channel.received and isinstance(error, LinkError)):
+                self._failures += 1
+                if not self._failures & (self._failures - 1):  # the 1st, 2nd, 4th, 8th...
+                    print(f"flightsw: dropped peer {self._failures}: {error}", file=sys.stderr)
+        finally:
+            channel.connection.close()
+            self.channels.remove(channel)

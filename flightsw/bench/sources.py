@@ -1,0 +1,109 @@
+"""Where a unit's lines come from: a live feed on the link, or a pass that it holds and loops."""
+
+from __future__ import annotations
+
+import io
+import os
+import tempfile
+import time
+from dataclasses import replace
+from typing import Any, BinaryIO, Iterator
+
+from flightsw.bench.link import Channel, Frame, LinkError
+from flightsw.mission import MIB
+from flightsw.passfile import PassReader
+from flightsw.schema import require
+
+MAX_HELD_BYTES = 128 * MIB
+
+
+class Feed(io.RawIOBase):
+    """DATA frames as a stream. If the link fails the stream ends, and `failure` says why.
+
+    The loop's own thread reads the socket, so lines that it has not asked for wait outside the process, as they would
+    in the sensor's interface.
+    """
+
+    def __init__(self, channel: Channel) -> None:
+        self.failure: str | None = None
+        self._channel, self._rest, self._ended = channel, memoryview(b""), False
+        self._block_s = self._owed_s = 0.0
+        self._announced = True
+        self._step: tuple[float, float] | None = None  # the time, and the time waited, at this step's first read
+
+    def readable(self) -> bool:
+        return True
+
+    def expect_strips(self, block_s: float, strip_s: float) -> None:
+        """After the header. The bench starts its sensor when the loop first asks for a strip."""
+        self._block_s, self._announced, self._step = block_s, False, None
+        self._channel.timeout_s += strip_s
+
+    def readinto(self, buffer: Any) -> int:
+        self._step = self._step or (time.monotonic(), self._channel.waited_s)
+        while not (self._rest or self._ended):
+            self._next_frame()
+        size = min(len(buffer), len(self._rest))
+        buffer[:size], self._rest = self._rest[:size], self._rest[size:]
+        return size
+
+    def starved(self) -> bool:
+        """Once a step: whether it waited for the feed, and would have been on time with a perfect one.
+
+        A unit that is behind also finds the socket empty now and then, which must not excuse its backlog.
+        """
+        if self._step is None:
+            return False
+        (began_s, waited_before_s), self._step = self._step, None
+        waited_s = self._channel.waited_s - waited_before_s
+        self._owed_s = max(self._owed_s + time.monotonic() - began_s - waited_s - self._block_s, 0)
+        return waited_s > 0 and self._owed_s < self._block_s
+
+    def _next_frame(self) -> None:
+        try:
+            if not self._announced:
+                self._announced = True
+                self._channel.send_json(Frame.REPLY, {})
+            kind, payload = self._channel.receive()
+            if kind not in (Frame.DATA, Frame.END):
+                raise LinkError(f"a {kind.name} frame came in the middle of a pass")
+            self._rest, self._ended = memoryview(payload), kind == Frame.END
+        except LinkError as error:
+            self.failure, self._ended = str(error), True
+
+
+def receive_held(channel: Channel) -> BinaryIO:
+    """Keeps a pass in a file in memory, which is read and never mapped, so it is no part of the resident size."""
+    in_memory = hasattr(os, "memfd_create")
+    file = os.fdopen(os.memfd_create("held.pass"), "w+b") if in_memory else tempfile.TemporaryFile()  # noqa: SIM115
+    try:
+        kind, payload = channel.receive()
+        while kind == Frame.DATA and file.tell() + len(payload) <= MAX_HELD_BYTES:
+            file.write(payload)
+            kind, payload = channel.receive()
+        require(kind == Frame.END, f"a held pass must be whole, and at most {MAX_HELD_BYTES // MIB} MiB")
+        return file
+    except BaseException:
+        file.close()
+        raise
+
+
+class LoopedPass(PassReader):
+    """A pass repeated end to end, for `lines` rounded up to a whole strip."""
+
+    def __init__(self, stream: BinaryIO, lines: int | None, source: str = "the held pass") -> None:
+        stream.seek(0)
+        super().__init__(stream, source)
+        self._first_record, self._once = stream.tell(), self.header
+        loops, rest = divmod(lines or self._once.lines, self._once.lines)
+        rest = min(rest + -rest % self._once.strip_lines, self._once.lines)
+        self.header = replace(self._once, lines=loops * self._once.lines + rest)
+
+    def _records(self) -> Iterator[tuple[int, int, int, int]]:
+        for offset in range(0, self.header.lines, self._once.lines):
+            self._stream.seek(self._first_record)
+            shift_us = round(offset * (self._once.line_period_s or 0) * 1e6)
+            for first_line, lines, time_us, checksum in super()._records():
+                if not lines or offset + first_line + lines > self.header.lines:
+                    break
+                yield offset + first_line, lines, shift_us + time_us, checksum

@@ -1,0 +1,203 @@
+"""The unit's state, and the thread that flies one pass after another."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import gc
+import io
+import queue
+import sys
+import threading
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from backends import BackendError
+from backends.boards import probe
+from flightsw import __version__, process
+from flightsw.bench.link import TICK_S, Channel, Frame, LinkError
+from flightsw.bench.outbox import Outbox
+from flightsw.bench.pacing import on_bench, shared_digest
+from flightsw.bench.sources import Feed, LoopedPass, receive_held
+from flightsw.bench.watchdog import Watchdog
+from flightsw.environment import Command
+from flightsw.errors import EXIT_BAD_INPUT, EXIT_BUDGET, BudgetError, InputError
+from flightsw.faults import Faults
+from flightsw.mission import MIB, Mission
+from flightsw.options import RunOptions
+from flightsw.passfile import PassReader
+from flightsw.runner import run_pass
+from flightsw.schema import require
+from flightsw.telecommands import Start
+
+#: The loop reports progress once a block, and the service's watchdog allows 30 s.
+MAX_BLOCK_S = 20.0
+
+
+@dataclass(frozen=True)
+class Job:
+    start: Start
+    mission: Mission
+    options: RunOptions
+    feed: Feed | None
+    abort: threading.Event = field(default_factory=threading.Event)
+    done: threading.Event = field(default_factory=threading.Event)
+
+
+class Unit:
+    """`fly_until_stopped` runs on the main thread. The link's threads call the rest."""
+
+    def __init__(self, mission: Mission, threads: int | None, outbox: Outbox) -> None:
+        self.mission, self.outbox = mission, outbox
+        self.job: Job | None = None
+        self.stopping = False
+        self._threads, self._digest = threads, shared_digest(mission)
+        self._watchdog, self._board = Watchdog(), probe(mission.profile.board.name)
+        self._jobs: queue.SimpleQueue[Job] = queue.SimpleQueue()
+        self._pending: dict[tuple[str, str], Command] = {}  # a later command replaces an earlier one of its kind
+        self._held: BinaryIO | None = None
+        self._held_mib = 0.0
+        self._lock, self._busy = threading.Lock(), threading.Lock()  # busy flying, or taking a pass to hold
+
+    def status(self) -> dict[str, Any]:
+        profile, job = self.mission.profile, self.job
+        return {
+            "profile": {"name": profile.name, "sha256": self._digest},
+            "model": {"name": self.mission.bundle.manifest.name, "sha256": self.mission.bundle.digest},
+            "backend": self.mission.backend,
+            "versions": {"flightsw": __version__, "python": sys.version.split()[0], "numpy": np.__version__},
+            "board": dataclasses.asdict(self._board.identity()),
+            "problems": [dataclasses.asdict(problem) for problem in self._board.problems()],
+            "memory_mib": process.memory_mib()[0],
+            "held_mib": self._held_mib,
+            "flying": job and job.start.run,
+            "runs": self.outbox.runs(),
+            "command_apid": profile.link.apids["link"],
+        }
+
+    def hold(self, channel: Channel) -> None:
+        self._claim()
+        try:
+            if self._held:
+                self._held.close()
+            self._held, self._held_mib = None, 0.0
+            channel.send_json(Frame.REPLY, {})
+            self._held = receive_held(channel)
+            self._held_mib = self._held.tell() / MIB
+        finally:
+            self._busy.release()
+
+    def admit(self, start: Start, channel: Channel) -> Job:
+        """Reserves the unit for a pass, which `launch` must follow."""
+        hashes = {
+            "model": (start.model_sha256, self.mission.bundle.digest, self.mission.bundle.manifest.name),
+            "profile": (start.profile_sha256, self._digest, self.mission.profile.name),
+        }
+        for what, (theirs, ours, name) in hashes.items():
+            require(
+                theirs == ours,
+                f"the {what} hashes differ: the bench has {theirs[:12]}, the unit {ours[:12]} ({name}). "
+                "Give both the same --profile, --backend and --set",
+            )
+        Faults(start.faults)
+        options = RunOptions(threads=start.threads or self._threads, clock="real", faults=start.faults)
+        job = Job(start, on_bench(self.mission, start.line_rate_hz), options, None if start.held else Feed(channel))
+        self._claim()
+        try:
+            require(self._held or not start.held, "the unit holds no pass")
+            self.outbox.create(start.run)
+        except BaseException:
+            self._busy.release()
+            raise
+        if job.feed:
+            channel.on_wait = lambda: self._await_feed(job)
+        self.job = job
+        return job
+
+    def launch(self, job: Job) -> None:
+        self._jobs.put(job)
+
+    def order(self, command: Command) -> None:
+        """The pass in flight takes it at its next step; if there is none, the next pass takes it before its first."""
+        with self._lock:
+            self._pending[command["name"], command["threshold"]] = command
+
+    def abort(self) -> bool:
+        job = self.job
+        if job:
+            job.abort.set()
+        return job is not None
+
+    def stop(self) -> None:
+        self.stopping = True
+        self.abort()
+
+    def fly_until_stopped(self) -> None:
+        self._watchdog.notify("READY=1")
+        while self.job or not self.stopping:
+            self._watchdog.feed()
+            with contextlib.suppress(queue.Empty):
+                self._complete(self._jobs.get(timeout=TICK_S))
+        self._watchdog.notify("STOPPING=1")
+
+    def _claim(self) -> None:
+        require(not self.stopping, "the unit is stopping")
+        require(self._busy.acquire(blocking=False), "the unit is busy with another pass; wait for it, or abort it")
+
+    def _complete(self, job: Job) -> None:
+        outcome: dict[str, Any] = {"error": None, "held_mib": 0.0 if job.feed else self._held_mib}
+        try:
+            self._fly(job)
+        except (InputError, BackendError, BudgetError, OSError, MemoryError) as error:
+            status = EXIT_BUDGET if isinstance(error, (BudgetError, MemoryError)) else EXIT_BAD_INPUT
+            outcome.update(error=str(error) or "out of memory", exit_status=status)
+        outcome["feed_failure"] = job.feed and job.feed.failure
+        _start_afresh()
+        with contextlib.suppress(OSError):  # with a full disk the packets can still be fetched
+            self.outbox.seal(job.start.run, outcome)
+        self._busy.release()
+        self.job = None if self.job is job else self.job
+        job.done.set()
+
+    def _fly(self, job: Job) -> None:
+        feed, start = job.feed, job.start
+        if feed:
+            reader = PassReader(io.BufferedReader(feed, 1), "the feed")  # reading ahead would hide a step's waiting
+        else:
+            assert self._held
+            reader = LoopedPass(self._held, start.lines)
+        if start.checksums:
+            reader.header_checksum, reader.content_checksum = start.checksums
+        period_s = job.mission.line_period_us(reader.header) / 1e6
+        block_s = period_s * job.mission.profile.sensor.block_lines
+        require(
+            block_s <= MAX_BLOCK_S, f"a block of lines would take over {MAX_BLOCK_S:g} s; choose a higher line rate"
+        )
+        if feed:
+            feed.expect_strips(block_s, min(period_s * reader.header.strip_lines, 3600))
+        folder, starved = self.outbox.path(start.run), feed.starved if feed else bool
+        run_pass(reader, job.mission, folder, job.options, lambda: self._each_step(job), starved, job.abort)
+
+    def _each_step(self, job: Job) -> list[Command]:
+        self._watchdog.feed()
+        if self.stopping or (job.feed and job.feed.failure):
+            job.abort.set()
+        with self._lock:
+            commands, self._pending = list(self._pending.values()), {}
+        return commands
+
+    def _await_feed(self, job: Job) -> None:
+        self._watchdog.feed()
+        if job.abort.is_set() or self.stopping:
+            raise LinkError("the pass was aborted")
+
+
+def _start_afresh() -> None:
+    """Frees the last pass's buffers and resets the peak, so that each pass answers for its own memory."""
+    gc.collect()
+    process.release_start_up_pages()
+    with contextlib.suppress(OSError):
+        Path("/proc/self/clear_refs").write_bytes(b"5")

@@ -1,0 +1,176 @@
+"""Flies one pass on a unit, and times pixel-in to packet-out on the bench's own clock."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import secrets
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from flightsw import packets, telecommands
+from flightsw.bench import outbox
+from flightsw.bench.link import read_key
+from flightsw.bench.pacing import bench_settings, on_bench, shared_digest
+from flightsw.contacts import read_contacts
+from flightsw.errors import EXIT_BUDGET, BudgetError, InputError
+from flightsw.files import write_durably
+from flightsw.hot_spots import read_hot_spots
+from flightsw.mission import MIB, Mission
+from flightsw.options import RunOptions
+from flightsw.passfile import PassReader
+from flightsw.profile import default_profile, load_profile
+from flightsw.run_folder import DOWNLINK, GROUND_PRODUCTS, JOURNAL, SUMMARY, claim_folder
+from flightsw.schema import check_version, require
+from flightsw.telecommands import Start
+from ground_tools.bench.client import Client
+from ground_tools.bench.sensor import Sensor
+from ground_tools.decode.framing import find_packets
+
+_ALERTS = {(kind.service, kind.subtype) for kind in (packets.FIRE, packets.MARKED_FIRE)}
+
+
+@dataclass(frozen=True)
+class Flown:
+    summary: dict[str, Any]  # the unit's, with a `bench` section
+    alerts: np.ndarray  # for each fire packet, seconds from the pass's start to its arrival, and from its first pixel
+
+
+def new_start(mission: Mission, held: bool, **fields: Any) -> Start:
+    return Start(secrets.token_hex(8), shared_digest(mission), mission.bundle.digest, held, **fields)
+
+
+def spread(values: Sequence[float] | np.ndarray) -> dict[str, Any]:
+    """Each percentile is a sample, and never below its rank."""
+    ranks = np.percentile(values, [50, 99, 100], method="higher").tolist() if len(values) else [None] * 3
+    return {"count": len(values), **dict(zip(("p50", "p99", "max"), ranks, strict=True))}
+
+
+def fly_on_unit(
+    pass_path: Path,
+    out: Path,
+    options: RunOptions,
+    unit: str,
+    key_file: Path | None = None,
+    line_rate_hz: float | None = None,
+) -> dict[str, Any]:
+    """Feeds a pass to the unit at HOST:PORT. Leaves downlink.bin, summary.json and trace.jsonl, and returns the summary.
+
+    The options' contact table and hot spots go up by telecommand.
+    """
+    local = options.spool or options.trace or options.until_s is not None
+    require(not local, "--spool, --until and --trace do not apply to a unit, whose trace comes back as trace.jsonl")
+    with PassReader.open(pass_path) as reader:
+        profile = load_profile(options.profile or default_profile(reader.header.roles), options.sets, options.backend)
+        mission = Mission.load(profile, simulated=False)
+        mission.roles(reader.header)
+        tables: dict[tuple[int, int], Sequence[tuple[float, ...]]] = {}
+        if options.contacts:
+            require(reader.header.start_time_s is not None, "the pass has no start time, so --contacts cannot apply")
+            tables[telecommands.LOAD_CONTACTS] = read_contacts(options.contacts)
+        if options.hot_spots:
+            tables[telecommands.LOAD_HOT_SPOTS] = read_hot_spots(options.hot_spots)
+        start = new_start(
+            mission,
+            held=False,
+            line_rate_hz=profile.source.line_rate_hz if line_rate_hz is None else line_rate_hz,
+            threads=options.threads,
+            faults=tuple(options.faults),
+            checksums=(reader.header_checksum, reader.content_checksum),
+        )
+        return fly(unit, read_key(key_file), mission, start, reader, Path(out), tables).summary
+
+
+def fly(
+    address: str,
+    key: bytes,
+    mission: Mission,
+    start: Start,
+    reader: PassReader,
+    out: Path,
+    tables: dict[tuple[int, int], Sequence[tuple[float, ...]]] | None = None,
+) -> Flown:
+    """`reader` is the pass to feed, or the same as the one that the unit holds."""
+    period_s = on_bench(mission, start.line_rate_hz).line_period_us(reader.header) / 1e6
+    arrivals = [(0, 0.0)]  # the downlink's length, and when it reached that
+    with contextlib.ExitStack() as stack:
+        control = stack.enter_context(Client(address, key))
+        feeder = control if start.held else stack.enter_context(Client(address, key))
+        claim_folder(out)
+        began_s = time.monotonic()
+        feeder.command(telecommands.START, start)
+        sensor = Sensor(feeder, reader, period_s)
+        try:
+            for kind, rows in (tables or {}).items():  # the loop cannot take a step before the sensor starts
+                control.load_table(kind, rows)
+            for name in (SUMMARY, JOURNAL, *GROUND_PRODUCTS):
+                (out / name).unlink(missing_ok=True)
+            if not start.held:
+                sensor.start()
+                stack.callback(sensor.join)
+                stack.callback(sensor.halt.set)
+            control.collect(
+                start.run, out, lambda data: arrivals.append((arrivals[-1][0] + len(data), time.monotonic()))
+            )
+        except KeyboardInterrupt:
+            with contextlib.suppress(InputError), Client(address, key) as client:
+                client.command(telecommands.ABORT)
+            raise
+    outcome = read_outcome(out)
+    if outcome["error"]:
+        raise (BudgetError if outcome["exit_status"] == EXIT_BUDGET else InputError)(f"on the unit: {outcome['error']}")
+    alerts = _time_alerts(out / DOWNLINK, arrivals, began_s if start.held else sensor.began_s, period_s)
+    summary = json.loads((out / SUMMARY).read_bytes())
+    summary["bench"] = {
+        "board": control.greeting["board"],
+        "line_rate_hz": 1 / period_s,
+        "feed": "held" if start.held else "live",
+        "feed_mib_s": sensor.sent_bytes / MIB / sensor.sending_s if sensor.sending_s else None,
+        "feed_failure": outcome["feed_failure"],
+        "held_mib": outcome["held_mib"],
+        "pixel_to_packet_s": spread(alerts[:, 1]),
+        "replay_settings": bench_settings(start.line_rate_hz),
+    }
+    summary["notes"] += _notes(summary["bench"], control.greeting["problems"])
+    if outcome["feed_failure"] and summary["stopped_by"]:
+        summary["exit_status"] = EXIT_BUDGET
+    write_durably(out / SUMMARY, json.dumps(summary, indent=2).encode() + b"\n")
+    return Flown(summary, alerts)
+
+
+def read_outcome(folder: Path) -> dict[str, Any]:
+    """How a collected run ended. The file has then served its purpose."""
+    path = folder / outbox.OUTCOME
+    require(path.exists(), "the unit could not record how the pass ended; is its disk full?")
+    outcome = json.loads(path.read_bytes())
+    check_version(outcome.get("format_version"), outbox.FORMAT_VERSION, "the unit's outcome")
+    path.unlink()
+    return outcome
+
+
+def _time_alerts(downlink: Path, arrivals: list[tuple[int, float]], began_s: float, period_s: float) -> np.ndarray:
+    ends_and_tops = [
+        (span.stop, np.frombuffer(packet.body, packets.FIRE.dtype, 1)["top"][0])
+        for span, packet in find_packets(downlink.read_bytes() if downlink.exists() else b"")
+        if (packet.service, packet.subtype) in _ALERTS
+    ]
+    (ends, tops), (sizes, times_s) = np.reshape(ends_and_tops, (-1, 2)).T, np.transpose(arrivals)
+    arrived_s = times_s[np.searchsorted(sizes, ends)] - began_s
+    return np.column_stack([arrived_s, arrived_s - tops * period_s])
+
+
+def _notes(bench: dict[str, Any], problems: list[dict[str, Any]]) -> list[str]:
+    notes = [f"On the unit: {problem['what']}; {problem['remedy']}." for problem in problems if problem["invalidates"]]
+    if bench["feed_failure"]:
+        notes.append(f"The feed ended early: {bench['feed_failure']}.")
+    if (latency := bench["pixel_to_packet_s"])["count"]:
+        notes.append(
+            f"Pixel-in to packet-out on the bench's clock, at {bench['line_rate_hz']:,.0f} lines a second: "
+            f"median {latency['p50']:.2f} s, longest {latency['max']:.2f} s, of {latency['count']:,} fire packets."
+        )
+    return notes

@@ -111,4 +111,4 @@ def _run(client: Any, jobs: Sequence[Job], report: bool) -> Iterator[tuple[Job, 
         try:
             yield job, future.result()
         except Exception as error:  # one job's fault, of any kind, must not end the others
-            yield job, unflown_row(job, FAILED, f"{type(error).__name__}: {error}")
+            yield job, unflown_row(job, FAILED, f"{type(error).__name__}: {str(error)[-300:]}")

@@ -14,6 +14,7 @@ import numpy as np
 
 from flightsw.errors import InputError
 from flightsw.passfile import MAGIC, PassReader
+from flightsw.run_folder import MARKER
 from flightsw.schema import require
 from ground_tools.ingest.archives import ARCHIVE_NAME, unpack
 from ground_tools.ingest.geotiff import described_roles, open_geotiff
@@ -68,19 +69,20 @@ def find_in(folder: Path) -> tuple[list[Found], list[Found]]:
     landsat = find_landsat(files)
     products += [_landsat(item) for item in landsat if item.bands]
     files = [path for path in files if not product_of(path, landsat) or not is_tiff(path)]
-    ranks = [
-        products,
-        [_single(path, _open_archive) for path in files if ARCHIVE_NAME.fullmatch(path.name)]
-        + [_single(path, open_geotiff) for path in files if is_tiff(path)],
-        [_single(path, _open_pass) for path in files if is_pass(path)],
-        [_landsat(item) for item in landsat if not item.bands],
-    ]
+    passes = [path for path in files if is_pass(path)]
+    truths = {f"{path.stem}-truth.tif" for path in passes}  # which `simulate` writes beside a pass
+    singles = [_single(path, _open_archive) for path in files if ARCHIVE_NAME.fullmatch(path.name)]
+    singles += [_single(path, open_geotiff) for path in files if is_tiff(path) and path.name not in truths]
+    singles += [_single(path, _open_pass) for path in passes]
+    ranks = [products, singles, [_landsat(item) for item in landsat if not item.bands]]
     first, *rest = [rank for rank in ranks if rank] or [[]]
     return first, [item for rank in rest for item in rank]
 
 
 def subfolders(folder: Path) -> list[Path]:
-    return [path for path in _entries(folder) if path.is_dir() and not path.is_symlink()]
+    """Without those that hold a run, whose map is a GeoTIFF too."""
+    folders = (path for path in _entries(folder) if path.is_dir() and not path.is_symlink())
+    return [path for path in folders if not (path / MARKER).exists()]
 
 
 def _entries(folder: Path) -> list[Path]:

@@ -33,6 +33,7 @@ LEVEL_1_THERMAL = {
 LEVEL_2_THERMAL = Band("tir", 0.00341802, 149.0)
 ESPA_SCALES = {"tir": 0.1}  # and 1e-4 for reflectance
 SCALE_ADVICE = "For scaled reflectance give --scale (0.0001 for reflectance x 10000) and any --offset."
+_NOT_COUNTS_ADVICE = f"That is as Landsat counts, which they seem not to be. {SCALE_ADVICE}"
 
 
 def open_landsat(files: LandsatFiles, options: IngestOptions, stack: contextlib.ExitStack) -> Product:
@@ -94,8 +95,7 @@ def unlabelled_layers(images: Mapping[str, Image], name: str, options: IngestOpt
             hint = "For Landsat Level-1 counts with no MTL give --sun-elevation DEG."
             require(level_2 or sun_deg is not None, f"{cause}.\n{hint} {SCALE_ADVICE}")
             band = _nominal_band(role, level_2, sun_deg, identifier["mission"] if identifier else "8")
-            advice = f"That is as Landsat counts, which they seem not to be. {SCALE_ADVICE}"
-            check_plausible(image, band, band.values(image.sample), advice)
+            check_plausible(image, band, band.values(image.sample), _NOT_COUNTS_ADVICE)
             layers.append(counts_layer(image, band))
     advice = f"Check the order of the bands; temperatures are in kelvin. {SCALE_ADVICE}"
     return layers + physical_layers(physical, advice, night=_night(sun_deg))
@@ -127,6 +127,8 @@ def _calibrated_layers(images: Mapping[str, Image], mtl: Mtl, sun_deg: Any, opti
         if not image.holds_counts or (options.scale is not None and role != "tir"):
             converted[role] = image
         elif band := _mtl_band(role, mtl, sun_deg):
+            if image.dtype != np.uint16:  # so it has been through another program, which may have rescaled it
+                check_plausible(image, band, band.values(image.sample), _NOT_COUNTS_ADVICE)
             layers.append(counts_layer(image, band))
     return layers + unlabelled_layers(converted, mtl.name, dataclasses.replace(options, sun_elevation_deg=sun_deg))
 

@@ -15,7 +15,15 @@ from flightsw.errors import InputError
 from flightsw.schema import require
 from ground_tools.ingest.encoding import clipping_band, hot_band_layer, values_layer
 from ground_tools.ingest.product import Found, IngestOptions, Layer, Product, layered_product, posix_time_s
-from ground_tools.ingest.ties import Placement, interpolated, interpolated_angles, place_swath, sun_elevation_deg
+from ground_tools.ingest.ties import (
+    Angles,
+    Placement,
+    interpolated,
+    interpolated_angles,
+    place_swath,
+    sun_at,
+    sun_elevation_deg,
+)
 
 INSTRUMENT = "MASTER"
 CHANNELS = {"t4": 30, "t11": 47, "swir": 20}  # from 0: 3.90, 11.33 and 2.16 um
@@ -92,8 +100,8 @@ def _open(path: Path, options: IngestOptions, stack: contextlib.ExitStack) -> Pr
     top = np.inf if dtype.kind == "f" else np.iinfo(dtype).max
     roles = [role for role in options.wanted if role in (*CHANNELS, "mwir")] or list(CHANNELS)
     layers = [_layer(file, role, scales, top) for role in roles]
-    placed = _place(file, (shape[0], shape[2]))
     times_s = _line_times_s(file, shape[0])
+    placed = _place(file, (shape[0], shape[2]), None if times_s is None else sun_at(times_s.mean()))
     facts = dict(placed.facts)
     if times_s is not None:
         facts |= {"start_time_s": times_s[0], "line_period_s": np.ptp(times_s) / max(len(times_s) - 1, 1) or None}
@@ -135,14 +143,14 @@ def _layer(file: _File, role: str, scales: np.ndarray, top: float) -> Layer:
     return values_layer(clipping_band(role, clips_at_k, round(wavelength_um, 4)), lambda rows: kelvin(radiance(rows)))
 
 
-def _place(file: _File, shape: tuple[int, int]) -> Placement:
+def _place(file: _File, shape: tuple[int, int], sun: Angles | None) -> Placement:
     def present(*names: str) -> bool:
         return min(shape) >= 2 and all(file.shapes.get(name) == shape for name in names)
 
     if not present("PixelLatitude", "PixelLongitude"):
         return Placement()
     bodies = [body for body in ("sun", "view") if present(ANGLES[f"{body}_zenith"], ANGLES[f"{body}_azimuth"])]
-    angles = interpolated_angles(lambda plane: file.read(ANGLES[plane]), bodies)
+    angles = interpolated_angles(lambda plane: file.read(ANGLES[plane]), bodies, sun=sun)
     return place_swath(shape, interpolated(file.read("PixelLatitude"), file.read("PixelLongitude")), angles)
 
 

@@ -209,7 +209,7 @@ def _place_ties(ties: Ties, folder: Path, shape: tuple[int, ...], sun: Angles | 
     )
     sizes = f"{grid[0]} rows of {grid[1]} at steps of {steps[0]} and {steps[1]}"
     require(covered, f"tie_points has {sizes}, which do not fit {shape[0]} lines of {shape[1]} pixels")
-    own = interpolated_angles(planes.__getitem__, [b for b in ("sun", "view") if f"{b}_zenith" in planes], *steps)
-    placed = place_swath(shape, locate, lambda *points: {**(sun(*points) if sun else {}), **own(*points)})
+    bodies = [body for body in ("sun", "view") if f"{body}_zenith" in planes]
+    placed = place_swath(shape, locate, interpolated_angles(planes.__getitem__, bodies, *steps, sun=sun))
     require(placed.ties, "tie_points places no pixel: its positions are unknown or all the same")
     return placed

@@ -102,11 +102,16 @@ def interpolated(latitude: np.ndarray, longitude: np.ndarray, line_step: int = 1
     return TiePoints.from_degrees(line_step, column_step, latitude=latitude, longitude=longitude).locate
 
 
-def interpolated_angles(read: Callable[[str], np.ndarray], bodies: Sequence[str], *steps: int) -> Angles:
-    """From a product's own grids of the angles of the "sun" or the "view", which `read` gives by plane name."""
+def interpolated_angles(
+    read: Callable[[str], np.ndarray], bodies: Sequence[str], *steps: int, sun: Angles | None = None
+) -> Angles:
+    """From a product's own grids of the angles of the "sun" or the "view", which `read` gives by plane name.
 
-    def angles(lines: np.ndarray, columns: np.ndarray, *_: np.ndarray) -> dict[str, np.ndarray]:
-        planes: dict[str, np.ndarray] = {}
+    `sun` serves where the product has no grid for it.
+    """
+
+    def angles(lines: np.ndarray, columns: np.ndarray, *position: np.ndarray) -> dict[str, np.ndarray]:
+        planes = dict(sun(lines, columns, *position)) if sun else {}
         for body in bodies:
             zenith, azimuth = f"{body}_zenith", f"{body}_azimuth"
             elevation, bearing = interpolated(90 - read(zenith), read(azimuth), *steps)(lines, columns)

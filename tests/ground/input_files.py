@@ -19,6 +19,7 @@ PLACE = {"crs": "EPSG:32621", "transform": rasterio.Affine(30, 0, 440_985, 0, -3
 def write_tiff(path, planes, names=None, scale=None, offset=0.0, mask=None, **settings):
     planes = np.asarray(planes).reshape(-1, *np.shape(planes)[-2:])
     count, height, width = planes.shape
+    path.unlink(missing_ok=True)  # GDAL would delete an MTL with it
     with (
         warnings.catch_warnings(action="ignore"),
         rasterio.open(path, "w", "GTiff", width, height, count, dtype=planes.dtype, **settings) as file,

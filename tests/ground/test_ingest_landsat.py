@@ -10,6 +10,7 @@ import pytest
 from flightsw.errors import InputError
 from flightsw.geolocation import degrees
 from flightsw.passfile import PassReader
+from flightsw.run_folder import claim_folder
 from ground_tools.cli import main
 from ground_tools.ingest import IngestOptions, find_products, ingest, load_scene
 from ground_tools.ingest.mtl import Mtl
@@ -200,3 +201,19 @@ def test_a_band_list_may_start_with_a_skip(data, tmp_path, capsys):
     arguments = ["--bands", PEREIRA_BANDS, "--sun-elevation", "54", "--out", str(tmp_path / "a.pass")]
     assert main(["ingest", str(patch), *arguments]) == 0
     assert "blue green red nir swir1 swir2 tir; time unknown" in capsys.readouterr().out
+
+
+def test_rescaled_bands_beside_an_mtl_are_not_taken_for_counts(product):
+    for number in NUMBERS[:-1]:
+        write_tiff(band(product, number), np.full((40, 30), 900, np.int16), **PLACE)
+    with pytest.raises(InputError, match="--scale"):
+        read(product)
+    assert load_scene(product, IngestOptions(scale=1e-4)).values["nir"][0, 0] == pytest.approx(0.09)
+
+
+def test_a_search_leaves_out_truth_maps_and_earlier_runs(product, tmp_path):
+    simulated = ingest(product, tmp_path / "demo.pass")
+    claim_folder(tmp_path / "run")
+    for name in ("demo-truth.tif", "run/detections.tif"):
+        write_tiff(tmp_path / name, landsat_counts()[0])
+    assert find_products(tmp_path) == [simulated, product / f"{NAME}_MTL.txt"]

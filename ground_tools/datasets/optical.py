@@ -16,6 +16,7 @@ from typing import Any, Literal
 import numpy as np
 import rasterio
 from rasterio.enums import Resampling
+from rasterio.transform import from_bounds
 from rasterio.warp import reproject
 
 from flightsw.bands import OPTICAL_ROLES
@@ -125,7 +126,7 @@ def _rasters(
             counts = file.read(band if isinstance(band, int) else 1, masked=True).astype(np.float32).filled(np.nan)
             if isinstance(band, str) and file.count == 2:
                 counts[file.read(2) == 0] = np.nan
-            transform = file.transform * file.transform.scale(file.width / shape[1], file.height / shape[0])
+            transform = from_bounds(*file.bounds, shape[1], shape[0])
             grids = {"src_transform": file.transform, "src_crs": file.crs, "dst_crs": file.crs, "src_nodata": np.nan}
             plane = np.empty(shape, np.float32)
             reproject(counts, plane, dst_transform=transform, resampling=Resampling.average, **grids)

@@ -33,7 +33,9 @@ def point_fires(rng: np.random.Generator, where: np.ndarray, count: int, glow: t
     places = np.flatnonzero(where)
     lines, columns = np.divmod(rng.choice(places, min(count, len(places)), replace=False), where.shape[1])
     down, across = rng.uniform(-0.5, 0.5, (2, len(lines))) * (rng.random(len(lines)) < 0.5)
-    return flames_glowing(rng, lines + down, columns + across, np.exp(rng.uniform(*np.log(glow), len(lines))))
+    return flames_glowing(
+        rng, lines + down, columns + across, np.exp(rng.uniform(math.log(glow[0]), math.log(glow[1]), len(lines)))
+    )
 
 
 def fuel(canvas: Canvas) -> np.ndarray:

@@ -96,7 +96,7 @@ def paint(rng: np.random.Generator, background: Background, side: int, mix: Mix)
 
 def turned(rng: np.random.Generator, tiles: np.ndarray) -> np.ndarray:
     """Channels-last tiles in one of the square's eight orientations."""
-    return np.ascontiguousarray(np.rot90(tiles[:, :: rng.choice((1, -1))], rng.integers(4), (1, 2)))
+    return np.ascontiguousarray(np.rot90(tiles[:, :: rng.choice((1, -1))], int(rng.integers(4)), (1, 2)))
 
 
 def _log_uniform(rng: np.random.Generator, low: float, high: float) -> float:

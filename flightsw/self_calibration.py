@@ -1,6 +1,6 @@
 """Conditions uncalibrated MWIR from the scene itself, one fixed block of lines at a time.
 
-Every statistic is a rank of count differences, so the result does not depend on the sensor's offset or gain. A
+Every statistic comes from ranked counts, so the result does not depend on the sensor's offset or gain. A
 correction applies only to what holds from one end of the block to the other, which a fire does not.
 """
 
@@ -21,6 +21,7 @@ _NEIGHBOURS = 15
 _ERRATIC_RATIO = 4
 _SCALE_SAMPLES = 32768
 _CLUTTER_RANK, _CLUTTER_SIGMAS = 0.85, 1.44  # 85% of a normal variable lies within 1.44 sigma
+_RANK_REACH = 0.03
 _SPAN_DEVIATIONS = 50  # the most that may lie between the 5th and 95th percentiles
 
 
@@ -56,7 +57,7 @@ def _destripe(counts: np.ndarray, saturation: int) -> None:
     steps = np.ascontiguousarray(np.diff(sample).T).reshape(width - 1, _SEGMENTS, -1)
     enough = np.count_nonzero(~np.isnan(steps), (1, 2)) >= MIN_STRIPE_READINGS
     steps[~enough] = np.nan
-    step = _median(steps)
+    step = _midmean(steps)
     offsets = _offsets(step)
     erratic = _erratic(_median(np.abs(steps - step[..., None])))
     if offsets.any():
@@ -66,7 +67,7 @@ def _destripe(counts: np.ndarray, saturation: int) -> None:
 
 
 def _offsets(step: np.ndarray) -> np.ndarray:
-    """Each column's offset, from the median steps (columns - 1, segments) between neighbouring columns."""
+    """Each column's offset, from the typical steps (columns - 1, segments) between neighbouring columns."""
     profile = np.zeros((len(step) + 1, _SEGMENTS), np.float32)
     np.cumsum(np.nan_to_num(np.where(np.isnan(step), _median(step)[:, None], step)), 0, out=profile[1:])
     offsets = np.sort(profile - _running_rank(profile), 1)
@@ -78,7 +79,7 @@ def _offsets(step: np.ndarray) -> np.ndarray:
 def _erratic(scatter: np.ndarray) -> np.ndarray:
     """The columns, single or paired, whose steps to both sides scatter far more than their neighbours' do."""
     typical = np.nan_to_num(_median(scatter))
-    usual = np.maximum(_running_rank(typical, _NEIGHBOURS - 4), _rank(typical, 0.9))
+    usual = np.maximum(_running_rank(typical, _NEIGHBOURS - 4), _around_rank(np.sort(typical), 0.9))
     wild = np.fmin.reduce(scatter, 1) > _ERRATIC_RATIO * np.maximum(usual, 1)
     wild = np.concatenate([[True], wild, [True]])
     erratic, pairs = wild[:-1] & wild[1:], wild[:-2] & wild[2:]
@@ -97,9 +98,9 @@ def _robust_scale(counts: np.ndarray, saturation: int) -> tuple[float, float]:
     levels = np.sort(sample[~np.isnan(sample)])
     if not levels.size:  # only fill and saturation
         return FILL, 1.0
-    low, centre, high = (float(levels[int(rank * (levels.size - 1))]) for rank in (0.05, 0.5, 0.95))
+    low, centre, high = (_around_rank(levels, rank) for rank in (0.05, 0.5, 0.95))
     bends = np.abs(sample[:, 2:-2] - (sample[:, :-4] + sample[:, 4:]) / 2)
-    clutter = _rank(bends[~np.isnan(bends)], _CLUTTER_RANK) / _CLUTTER_SIGMAS
+    clutter = _around_rank(np.sort(bends[~np.isnan(bends)]), _CLUTTER_RANK) / _CLUTTER_SIGMAS
     return centre, max(clutter, (high - low) / _SPAN_DEVIATIONS, 1.0)
 
 
@@ -110,9 +111,20 @@ def _readings(counts: np.ndarray, saturation: int) -> np.ndarray:
     return readings
 
 
-def _rank(values: np.ndarray, fraction: float) -> float:
-    index = int(fraction * (values.size - 1))
-    return float(np.partition(values, index)[index]) if values.size else 0.0
+def _around_rank(ordered: np.ndarray, rank: float) -> float:
+    """A quantile as the mean of the ranks beside it. A single rank moves in whole counts, and so with the gain."""
+    first, last = (int((rank + side * _RANK_REACH) * (ordered.size - 1)) for side in (-1, 1))
+    return float(ordered[first : last + 1].mean(dtype=np.float64)) if ordered.size else 0.0
+
+
+def _midmean(values: np.ndarray) -> np.ndarray:
+    """The mean of the middle half along the last axis, without NaN."""
+    ordered = np.sort(values, -1)
+    known = np.count_nonzero(~np.isnan(ordered), -1)[..., None]
+    ranks = np.arange(values.shape[-1])
+    middle = (ranks >= known // 4) & (ranks < known - known // 4)
+    count = (known - 2 * (known // 4))[..., 0]
+    return (np.where(middle, ordered, 0).sum(-1) / np.where(count, count, np.nan)).astype(np.float32)
 
 
 def _median(values: np.ndarray) -> np.ndarray:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import fnmatch
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -10,6 +12,7 @@ import numpy as np
 from scipy import ndimage
 
 from flightsw.bands import brightness_temperature_k
+from flightsw.errors import unknown
 from flightsw.schema import require
 from ground_tools.evaluate.rules import grow
 from ground_tools.ingest import IngestOptions, load_scene
@@ -25,6 +28,7 @@ class ThermalSource:
     night: bool
     has_t11: bool = True
     hot_spots: tuple[tuple[int, int], ...] = ()  # (row, column), for a scene with no 11 um band
+    burning: bool = False  # it holds hundreds of real fires, many too faint for the fixed thresholds
 
 
 #: The four pixels of NOAA's fire mask for the GOES-16 scene, and model-labelled points in it that look the same.
@@ -39,7 +43,7 @@ SOURCES = (
     ThermalSource("goes16-night", "goes16-conus-night", "train", True, False, NOAA_FIRES + _WARM_POINTS),
     ThermalSource("viirs-30-august-day", "viirs-belarus/A2023242.0918", "test", False),
     ThermalSource("viirs-30-august-night", "viirs-belarus/A2023242.2312", "test", True),
-    ThermalSource("slstr-day", "slstr-africa", "test", False),
+    ThermalSource("slstr-day", "slstr-africa", "test", False, burning=True),
     ThermalSource("goes17-night", "goes17-meso-night", "test", True),
 )
 
@@ -53,6 +57,15 @@ class Background:
     t4: np.ndarray
     t11: np.ndarray | None
     suspect: np.ndarray
+
+
+def select(patterns: Sequence[str]) -> list[ThermalSource]:
+    """The scenes that match any of some shell-style patterns; with none, every scene."""
+    names = [source.name for source in SOURCES]
+    for pattern in patterns:
+        if not fnmatch.filter(names, pattern):
+            raise unknown("thermal scene", pattern, names)
+    return [source for source in SOURCES if any(fnmatch.fnmatch(source.name, pattern) for pattern in patterns or "*")]
 
 
 def backgrounds(data: Path, split: Split) -> list[Background]:
@@ -72,12 +85,20 @@ def load_background(data: Path, source: ThermalSource) -> Background:
         suspect[place] = True
     if t11 is not None:
         difference = t4 - t11
+        rise = _rise(difference)
+        if source.burning:  # hotter at 4 um alone, and not for being a cold, sunlit cloud
+            suspect |= (rise > 6) & (_rise(t4) > 6) & (t11 > 290)
         if source.night:
-            rise = difference - ndimage.uniform_filter(np.nan_to_num(difference), 7)
             suspect |= ((t4 > 295) & (difference > 10)) | ((t4 > 288) & (t11 > 280) & (rise > 5))
         else:
             suspect |= (t4 > 325) & (difference > 25)
     return Background(source.name, source.night, t4, t11, grow(suspect, 2))
+
+
+def _rise(kelvin: np.ndarray) -> np.ndarray:
+    """Over the mean of the readings in the 7 x 7 round each pixel."""
+    total, count = (ndimage.uniform_filter(plane, 7) for plane in (np.nan_to_num(kelvin), 1.0 * ~np.isnan(kelvin)))
+    return kelvin - total / np.maximum(count, 1e-3)
 
 
 def _temperatures_k(folder: Path, has_t11: bool) -> tuple[np.ndarray, np.ndarray | None]:

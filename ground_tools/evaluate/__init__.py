@@ -17,6 +17,8 @@ SUITES = {
     "optical": ("optical:evaluate", "fire, false alarms and scars on the real optical scenes"),
     "injected": ("injected:evaluate", "detection probability against the area of fire injected into real scenes"),
     "ablation": ("ablation:evaluate", "TinyFireNet as the published gate gains its steps one by one"),
+    "mwir": ("mwir:evaluate", "the single-band detectors on injected fire, under a change of gain, and on real scenes"),
+    "master": ("master:evaluate", "the three-band MLP beside the threshold and contextual rules"),
 }
 
 

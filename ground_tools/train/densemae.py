@@ -26,6 +26,9 @@ FIRE_CROP_SHARE = 0.7
 #: (crops, side) of a batch, drawn afresh at each step. Small crops are cheap, and the large one shows GroupNorm
 #: statistics like those of a flight tile.
 BATCH_SHAPES = ((8, 32), (8, 32), (3, 64), (1, 160))
+#: Fire is far commoner in training than in flight. These shifts of the logit, without and with the refinement, give
+#: the best event F1 on new fires over the training backgrounds.
+PRIOR_SHIFT = (3.3, 4.0)
 CHANNEL = Channel("mwir", transform="asinh", knee=6.0, clip=(-4.0, 6.0))
 HEAD = Head("fire", "segment", (CHANNEL,), (Target("fire"),), tile=TILE, stride=TILE - 2 * HALO, halo=HALO, batch=8)
 VARIANTS = {"32-trt": (32, False), "64-trt": (64, False), "32-dwres": (32, True), "64-dwres": (64, True)}
@@ -133,6 +136,8 @@ def train(job: Job, variant: str, mode: str) -> Trained:
         card += f" Before those, {probe}"
     network.encoder.requires_grad_(mode != "frozen")
     fit(network, fire_loss, job, steps, 3e-3, weight_decay=0.02, warm_up_steps=50)
+    last = network.head[-1] if network.refine is None else network.refine[-1]
+    last.bias.data -= PRIOR_SHIFT[network.refine is not None]
     tiles = pool.crops(np.random.default_rng(job.seed), 6, TILE, 1.0)[0].movedim(1, -1).numpy()
     return Trained(network, HEAD, tiles[:3], tiles[3:], card, PIXEL_SIZE_M)
 

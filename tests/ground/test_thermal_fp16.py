@@ -1,0 +1,83 @@
+"""The Xavier's bundles, computed with every weight, tensor and running sum in FP16."""
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from onnx import helper, numpy_helper
+
+from flightsw.bundle import Bundle
+from flightsw.profile import BUILT_IN
+
+BUNDLES = ["embernet-mwir", "densemae-32-trt", "densemae-64-dwres"]
+#: Ops that TensorRT 8.5 imports with no plugin.
+OPS = {"Add", "Cast", "Clip", "Concat", "Constant", "Conv", "Div", "Erf", "Identity", "MaxPool", "Mul", "ReduceMean"}
+OPS |= {"Resize", "Sigmoid", "Sqrt", "Sub", "Transpose"}
+
+
+def load(name):
+    bundle = Bundle.load(BUILT_IN / "models" / name)
+    (head,) = bundle.heads
+    return head, onnx.load(bundle.folder / head.models["onnx"].path)
+
+
+def run(model, inputs):
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    return onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, inputs)[0]
+
+
+def halved(array):
+    with np.errstate(over="ignore"):
+        return array.astype(np.float16).astype(np.float32) if array.dtype == np.float32 else array
+
+
+def run_in_fp16(model, tiles):
+    """Node by node. Only a convolution sums in FP32, as tensor cores do."""
+    tensors = {weight.name: halved(numpy_helper.to_array(weight)) for weight in model.graph.initializer}
+    tensors["tiles"] = halved(tiles)
+    for node in model.graph.node:
+        inputs = {name: tensors[name] for name in node.input if name}
+        if node.op_type == "ReduceMean":
+            (axis,) = helper.get_node_attr_value(node, "axes")
+            sums = np.cumsum(inputs[node.input[0]], axis, np.float16)
+            result = sums.take([-1], axis).astype(np.float32) / sums.shape[axis]
+        else:
+            types = {name: helper.np_dtype_to_tensor_dtype(array.dtype) for name, array in inputs.items()}
+            sources = [helper.make_tensor_value_info(name, kind, None) for name, kind in types.items()]
+            graph = helper.make_graph([node], "one", sources, [helper.make_empty_tensor_value_info(node.output[0])])
+            result = run(helper.make_model(graph, opset_imports=model.opset_import, ir_version=8), inputs)
+        tensors[node.output[0]] = halved(np.asarray(result))
+        assert np.isfinite(tensors[node.output[0]]).all(), node.name
+    return tensors["logits"]
+
+
+def deviations(kind, side):
+    noise, middle = np.random.default_rng(0).normal(size=(side, side)), side // 2
+    tile = {"flat": 0 * noise, "saturated": 0 * noise + 6e4, "fire": noise, "large fire": noise - 40}[kind]
+    if kind == "fire":
+        tile[middle, middle] = 300
+    if kind == "large fire":
+        tile[:middle], tile[:, :3] = 6e4, np.nan
+    return tile[None]
+
+
+@pytest.mark.parametrize("name", BUNDLES)
+def test_tensorrt_8_5_can_import_it_and_its_fp16_weights_are_under_a_megabyte(name):
+    _, model = load(name)
+    assert [opset.version for opset in model.opset_import] == [17]
+    assert {node.op_type for node in model.graph.node} <= OPS
+    weights = {weight.name: np.prod(weight.dims) for weight in model.graph.initializer}
+    assert 2 * sum(weights.values()) < 1e6
+    fixed = set(weights) | {node.output[0] for node in model.graph.node if node.op_type in ("Constant", "Identity")}
+    assert all(node.input[1] in fixed for node in model.graph.node if node.op_type == "Conv")
+
+
+@pytest.mark.parametrize("kind", ["flat", "saturated", "fire", "large fire"])
+@pytest.mark.parametrize("name", [BUNDLES[0], *(pytest.param(name, marks=pytest.mark.slow) for name in BUNDLES[1:])])
+def test_fp16_stays_finite_and_close(name, kind):
+    head, model = load(name)
+    tiles = head.normalise({"mwir": deviations(kind, head.tile)})
+    exact, rough = (np.tanh(logits / 2) / 2 for logits in (run(model, {"tiles": tiles}), run_in_fp16(model, tiles)))
+    assert np.abs(exact - rough).max() < 0.03
+    assert (exact > 0).any() or "fire" not in kind

@@ -16,6 +16,8 @@ from flightsw.schema import require
 MAX_TABLE_BYTES = 4 << 20
 _DELIMITERS = ",;\t|"
 _MAX_TITLE_LINES = 20
+_UNIT = re.compile(r"_(m|deg)$")
+_TOTAL = re.compile(r"(grand |sub)?totals?:?|sum|average|mean", re.IGNORECASE)
 _TIME = re.compile(
     r"(\d{4})[-/](\d\d?)[-/](\d\d?)[T ]+(\d\d?):(\d\d)(?::(\d\d(?:[.,]\d+)?))? ?(?:Z|UTC|([+-])(\d\d):?(\d\d))?",
     re.IGNORECASE,
@@ -33,9 +35,13 @@ class Row:
         if not text and default is not None:
             return default
         spelled = text.replace("\u2212", "-").rstrip("°")
-        ambiguous = re.fullmatch(r"[+-]?[1-9]\d{0,2},\d{3}", text) and high >= 1000
+        grouped = re.fullmatch(r"[+-]?[1-9]\d{0,2}([,.])\d{3}", spelled)
+        ambiguous = grouped and high >= 1000 and (self.decimal_comma or grouped[1] == ",")
+        require(
+            not ambiguous, f"{self.where}: {column} is {text!r}, which may be thousands or decimals; leave out the mark"
+        )
         try:
-            value = float(spelled if ambiguous or not self.decimal_comma else spelled.replace(",", "."))
+            value = float(spelled.replace(",", ".") if self.decimal_comma else spelled)
         except ValueError:
             value = math.nan
         require(
@@ -72,6 +78,7 @@ def read_table(path: Path, columns: Mapping[str, Sequence[str]], required: Seque
                 if any(cells) and not cells[0].startswith("#") and _header_names(cells, names) != header:
                     where = f"{path} line {number + reader.line_num}"
                     require(not any(cells[len(header) :]), f"{where} has more cells than the header")
+                    require(not _TOTAL.fullmatch(cells[0]), f"{where} looks like a row of totals; delete or rename it")
                     yield Row(where, dict(zip(header, cells)), delimiter != ",")
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text; save it as CSV UTF-8") from None
@@ -84,13 +91,28 @@ def _find_header(
 ) -> tuple[int, str, list[str]]:
     for number, line in zip(range(1, _MAX_TITLE_LINES + 1), lines):
         for delimiter in _DELIMITERS:
-            header = _header_names(next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), []), names)
+            cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+            header = _header_names(cells, names)
             if set(required) <= set(header):
                 known = [name for name in header if name]
                 require(len(set(known)) == len(known), f"{path} line {number} names a column twice")
+                _refuse_other_units(cells, header, names, f"{path} line {number}")
                 return number, delimiter, header
     raise InputError(f"{path} needs a header row with the columns {', '.join(required)}")
 
 
+def _refuse_other_units(cells: Sequence[str], header: Sequence[str], names: Mapping[str, str], where: str) -> None:
+    """A column such as radius_km must not be passed over, leaving radius_m at its default."""
+    for spelling, name in names.items():
+        stem = _UNIT.sub("", spelling)
+        for cell, known in zip(cells, header) if _UNIT.search(name) and name not in header else ():
+            similar = not known and f"{_spelled(cell)}_".startswith(f"{stem}_")
+            require(not similar, f"{where}: if {cell.strip()[:40]!r} means {name}, give it that name and unit")
+
+
 def _header_names(cells: Sequence[str], names: Mapping[str, str]) -> list[str]:
-    return [names.get(re.sub(r"[\W_]+", "_", cell.lower()).strip("_"), "") for cell in cells]
+    return [names.get(_spelled(cell), "") for cell in cells]
+
+
+def _spelled(cell: str) -> str:
+    return re.sub(r"[\W_]+", "_", cell.lower()).strip("_")

@@ -39,6 +39,7 @@ def reference() -> str:
         _INTRODUCTION,
         "## Kinds\n",
         f"Queues leave in this order: {priorities}. A link packet is made as the radio sends, and never queued.\n",
+        f"The kinds from `{packets.REPORTS[0].name}` on answer telecommands, on the bench link only.\n",
         _table(("kind", "service, subtype", "priority", "content"), kinds),
         "## Header\n",
         _table(("field", "bits", "value"), [(f"`{name}`", bits, about) for name, bits, about in HEADER]),

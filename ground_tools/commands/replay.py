@@ -18,6 +18,7 @@ import functools
 from pathlib import Path
 
 from flightsw.commands.run import describe
+from flightsw.errors import InputError
 from flightsw.options import add_run_options, run_options
 from ground_tools.commands.ingest import add_input_options, input_options
 
@@ -27,6 +28,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("input", nargs="?", type=Path, metavar="INPUT", help=about)
     parser.add_argument("--out", type=Path, required=True, metavar="DIR")
     parser.add_argument("--unit", metavar="HOST:PORT", help="fly on this bench unit instead of here")
+    parser.add_argument("--key-file", type=Path, metavar="FILE", help="with --unit: the key that the unit was given")
+    parser.add_argument("--line-rate", type=float, metavar="HZ", help="with --unit: the feed's (default: the pass's)")
     parser.add_argument("--udp", metavar="HOST:PORT", help="also send the packets there, one a datagram")
     parser.add_argument("--no-report", action="store_true", help="leave out report.html")
     add_run_options(parser)
@@ -40,6 +43,12 @@ def main(args: argparse.Namespace) -> int:
     from ground_tools.replay import Fly, replay
 
     fly: Fly = api.run
+    if args.unit:
+        from ground_tools.bench import fly_on_unit
+
+        fly = functools.partial(fly_on_unit, unit=args.unit, key_file=args.key_file, line_rate_hz=args.line_rate)
+    elif args.key_file or args.line_rate is not None:
+        raise InputError("--key-file and --line-rate go with --unit")
     if args.udp:
         resolve(args.udp)
     say = functools.partial(print, flush=True)

@@ -7,12 +7,12 @@ import time
 from pathlib import Path
 from typing import Any
 
+from flightsw.bench.link import parse_address
 from flightsw.errors import InputError
 from flightsw.schema import require
 from ground_tools.decode import read_bytes
 from ground_tools.decode.framing import find_packets
 
-LOOPBACK = "127.0.0.1"
 #: UDP has no flow control, so packets are paced. Waits between contacts are skipped.
 DEFAULT_RATE_BPS = 2_000_000
 _RECEIVE_BUFFER_BYTES = 4 << 20
@@ -20,10 +20,10 @@ _RECEIVE_BUFFER_BYTES = 4 << 20
 
 def resolve(address: str) -> tuple[socket.AddressFamily, Any]:
     """From HOST:PORT, or PORT alone for this machine."""
-    host, _, port = address.rpartition(":")
-    require(port.isdecimal() and len(port) < 6 and 0 < int(port) < 65536, f"{address[:80]!r} is not HOST:PORT or PORT")
+    host, port = parse_address(f":{address}" if address.isdecimal() else address)
+    require(port, f"{address!r} is not HOST:PORT: the port cannot be 0")
     try:
-        found = socket.getaddrinfo(host.strip("[]") or LOOPBACK, int(port), type=socket.SOCK_DGRAM)
+        found = socket.getaddrinfo(host, port, type=socket.SOCK_DGRAM)
     except (OSError, UnicodeError) as error:
         raise InputError(f"cannot find the host in {address[:80]!r}: {error}") from None
     family, *_, endpoint = min(found, key=lambda entry: entry[0] != socket.AF_INET)

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from flightsw.bench.link import MAX_PAYLOAD_BYTES
-from flightsw.errors import EXIT_BAD_INPUT, InputError
+from flightsw.errors import EXIT_BUDGET, InputError
 from flightsw.files import replacing, write_durably
 from flightsw.run_folder import DOWNLINK, SUMMARY, TRACE
 from flightsw.schema import require
@@ -38,7 +38,7 @@ class Outbox:
             raise InputError(f"{folder} is in use by another unit; give this one its own --state-dir") from None
         for run in self.runs():
             if not (self.path(run) / OUTCOME).exists():
-                self.seal(run, {"error": "the unit died during this pass", "exit_status": EXIT_BAD_INPUT})
+                self.seal(run, {"error": "the unit died during this pass", "exit_status": EXIT_BUDGET})
 
     def runs(self) -> list[str]:
         names = sorted(path.name[len(_PREFIX) :] for path in self._folder.glob(f"{_PREFIX}*"))

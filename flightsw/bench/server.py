@@ -99,7 +99,7 @@ class _Door:
                 connection.close()
 
     def _make_room(self) -> bool:
-        """When full, drops the oldest peer that has yet to send a valid frame, so that those cannot lock a bench out."""
+        """When full, drops the oldest peer that has sent no valid frame, so that those cannot lock a bench out."""
         strangers = [channel for channel in self.channels.copy() if not channel.received]
         if len(self.channels) >= MAX_CONNECTIONS and strangers:
             with contextlib.suppress(OSError):

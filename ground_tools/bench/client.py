@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import socket
 import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from flightsw import ccsds, packets, telecommands
 from flightsw.bench.link import MAX_PAYLOAD_BYTES, Channel, Frame, LinkError, parse_address
-from flightsw.bench.outbox import FILES
+from flightsw.bench.outbox import FILES, FORMAT_VERSION, OUTCOME
 from flightsw.bench.sources import MAX_HELD_BYTES
 from flightsw.errors import InputError
-from flightsw.run_folder import DOWNLINK
-from flightsw.schema import parse_json, require
+from flightsw.run_folder import DOWNLINK, GROUND_PRODUCTS, JOURNAL
+from flightsw.schema import check_version, parse_json, require
 from flightsw.telecommands import Arguments, SetParameter, Telecommand
 
 CONNECT_TIMEOUT_S = 10.0
@@ -88,20 +89,32 @@ class Client:
         self.channel.send(Frame.END)
         self.expect(Frame.REPLY)
 
-    def collect(self, run: str, out: Path, on_packets: Callable[[bytes], object] = len) -> None:
-        """Follows a run to its end and saves its files. Only once they are safe on disk may the unit forget them."""
-        for name in FILES:
-            (out / name).unlink(missing_ok=True)
-            for data in self._fetch(run, name):
+    def collect(self, run: str, out: Path, on_packets: Callable[[bytes], object] = len) -> dict[str, Any]:
+        """Follows a run to its end, saves its files and returns its outcome.
+
+        An earlier run in `out` stays until the first bytes come. The unit forgets the run once they are all on disk.
+        """
+        with contextlib.ExitStack() as stack:
+            files: dict[str, BinaryIO] = {}
+            for name, data in ((name, data) for name in FILES if name != OUTCOME for data in self._fetch(run, name)):
                 if name == DOWNLINK:
                     on_packets(data)
-                (out / name).parent.mkdir(exist_ok=True)
-                with (out / name).open("ab") as file:
-                    file.write(data)
-        for path in (out / name for name in FILES if (out / name).exists()):
-            with path.open("ab") as file:
+                for stale in () if files else (*FILES, JOURNAL, *GROUND_PRODUCTS):
+                    (out / stale).unlink(missing_ok=True)
+                if name not in files:
+                    (out / name).parent.mkdir(exist_ok=True)
+                    files[name] = stack.enter_context((out / name).open("wb"))
+                files[name].write(data)
+                files[name].flush()
+            for file in files.values():
                 os.fsync(file.fileno())
-        self._request("release", run=run, offset=(out / DOWNLINK).stat().st_size if (out / DOWNLINK).exists() else 0)
+            acknowledged = files[DOWNLINK].tell() if DOWNLINK in files else 0
+        text = b"".join(self._fetch(run, OUTCOME))
+        require(text, "the unit could not record how the pass ended; is its disk full?")
+        outcome = parse_json(text, "the unit's outcome")
+        check_version(outcome.get("format_version"), FORMAT_VERSION, "the unit's outcome")
+        self._request("release", run=run, offset=acknowledged)
+        return outcome
 
     def expect(self, *kinds: Frame) -> tuple[Frame, bytes]:
         kind, payload = self.channel.receive()

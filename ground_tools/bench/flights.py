@@ -14,7 +14,6 @@ from typing import Any
 import numpy as np
 
 from flightsw import packets, telecommands
-from flightsw.bench import outbox
 from flightsw.bench.link import read_key
 from flightsw.bench.pacing import bench_settings, on_bench, shared_digest
 from flightsw.contacts import read_contacts
@@ -25,8 +24,8 @@ from flightsw.mission import MIB, Mission
 from flightsw.options import RunOptions
 from flightsw.passfile import PassReader
 from flightsw.profile import default_profile, load_profile
-from flightsw.run_folder import DOWNLINK, GROUND_PRODUCTS, JOURNAL, SUMMARY, claim_folder
-from flightsw.schema import check_version, require
+from flightsw.run_folder import DOWNLINK, SUMMARY, claim_folder
+from flightsw.schema import require
 from flightsw.telecommands import Start
 from ground_tools.bench.client import Client
 from ground_tools.bench.sensor import Sensor
@@ -59,7 +58,7 @@ def fly_on_unit(
     key_file: Path | None = None,
     line_rate_hz: float | None = None,
 ) -> dict[str, Any]:
-    """Feeds a pass to the unit at HOST:PORT. Leaves downlink.bin, summary.json and trace.jsonl, and returns the summary.
+    """Feeds a pass to the unit at HOST:PORT. Writes downlink.bin, summary.json and trace.jsonl; returns the summary.
 
     The options' contact table and hot spots go up by telecommand.
     """
@@ -108,20 +107,17 @@ def fly(
         try:
             for kind, rows in (tables or {}).items():  # the loop cannot take a step before the sensor starts
                 control.load_table(kind, rows)
-            for name in (SUMMARY, JOURNAL, *GROUND_PRODUCTS):
-                (out / name).unlink(missing_ok=True)
             if not start.held:
                 sensor.start()
                 stack.callback(sensor.join)
                 stack.callback(sensor.halt.set)
-            control.collect(
+            outcome = control.collect(
                 start.run, out, lambda data: arrivals.append((arrivals[-1][0] + len(data), time.monotonic()))
             )
         except KeyboardInterrupt:
             with contextlib.suppress(InputError), Client(address, key) as client:
                 client.command(telecommands.ABORT)
             raise
-    outcome = read_outcome(out)
     if outcome["error"]:
         raise (BudgetError if outcome["exit_status"] == EXIT_BUDGET else InputError)(f"on the unit: {outcome['error']}")
     alerts = _time_alerts(out / DOWNLINK, arrivals, began_s if start.held else sensor.began_s, period_s)
@@ -141,16 +137,6 @@ def fly(
         summary["exit_status"] = EXIT_BUDGET
     write_durably(out / SUMMARY, json.dumps(summary, indent=2).encode() + b"\n")
     return Flown(summary, alerts)
-
-
-def read_outcome(folder: Path) -> dict[str, Any]:
-    """How a collected run ended. The file has then served its purpose."""
-    path = folder / outbox.OUTCOME
-    require(path.exists(), "the unit could not record how the pass ended; is its disk full?")
-    outcome = json.loads(path.read_bytes())
-    check_version(outcome.get("format_version"), outbox.FORMAT_VERSION, "the unit's outcome")
-    path.unlink()
-    return outcome
 
 
 def _time_alerts(downlink: Path, arrivals: list[tuple[int, float]], began_s: float, period_s: float) -> np.ndarray:

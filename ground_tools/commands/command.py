@@ -106,12 +106,10 @@ def _start(client: Client, path: Path, args: argparse.Namespace) -> list[Kind]:
 
 def _fetch(client: Client, out: Path) -> None:
     from flightsw.run_folder import claim_folder
-    from ground_tools.bench.flights import read_outcome
 
     for run in client.greeting["runs"]:
         claim_folder(out / run)
-        client.collect(run, out / run)
-        outcome = read_outcome(out / run)
+        outcome = client.collect(run, out / run)
         print(f"{out / run}: {outcome['error'] or outcome['feed_failure'] or 'complete'}")
     if not client.greeting["runs"]:
         print("The unit has no run waiting.")

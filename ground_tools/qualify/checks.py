@@ -1,0 +1,144 @@
+"""Allowed against measured. Only the design load and the soak are judged."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from flightsw.mission import MIB, Mission
+from ground_tools.bench.flights import spread
+from ground_tools.qualify.early_stopping import percentile_verdict, samples_needed
+from ground_tools.qualify.samples import Flight, pooled
+
+#: From best to worst. Figures from the wrong conditions prove neither a pass nor a failure, so INVALID prevails.
+VERDICTS = ("PASS", "INCONCLUSIVE", "FAIL", "INVALID")
+INFERENCE_PERCENTILE, ALERT_PERCENTILE = 99, 90
+MEMORY_GROWTH_MIB = 2.0
+#: A feed may fall behind by this share of a pass, or by this long, whichever is more.
+FEED_SLACK, FEED_SLACK_S = 0.02, 0.25
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    verdict: str
+    detail: str = ""
+    allowed: float | None = None
+    measured: float | None = None
+    unit: str = ""
+
+
+def worst(verdicts: Iterable[str]) -> str:
+    return max(verdicts, key=VERDICTS.index, default="INCONCLUSIVE")
+
+
+def validity(flights: Sequence[Flight], problems: Sequence[dict[str, Any]]) -> Iterator[Check]:
+    """`problems` are the board's own, from before the design load and after the soak."""
+    found = dict.fromkeys(f"{each['what']}; {each['remedy']}" for each in problems if each["invalidates"])
+    yield Check("board", "INVALID" if found else "PASS", ". ".join(found) or "the profile's own, with nothing wrong")
+    throttled = pooled(flights, "throttled")
+    detail = "" if len(throttled) else "this board does not say whether it throttles"
+    yield _at_most("throttling", throttled.sum(), 0, "readings", detail, otherwise="INVALID")
+    yield _feed(flights)
+    commands = sum(flight.commands for flight in flights)
+    yield _at_most("interference", commands, 0, "commands", "telecommands and aborts in flight", otherwise="INVALID")
+
+
+def compute(flights: Sequence[Flight], mission: Mission) -> Iterator[Check]:
+    profile, budgets = mission.profile, mission.profile.budgets
+
+    def peak(budget: str) -> float:
+        return max(flight.summary["budgets"][budget]["peak"] or 0 for flight in flights)
+
+    def behind_s(flight: Flight) -> float:
+        return flight.summary["timing"]["processing_s"] - flight.sensor_s
+
+    yield _shedding(flights)
+    yield _at_most("memory", peak("memory"), budgets.memory_mib, "MiB", "the whole process's peak")
+    yield _memory_growth(flights)
+    latencies_ms = pooled(flights, "inference_ms.")
+    yield _percentile("inference_latency", latencies_ms, INFERENCE_PERCENTILE, budgets.inference_latency_ms, "ms")
+    yield _at_most("line_rate", peak("line_rate"), profile.source.buffer_lines, "lines", "the longest backlog")
+    yield _at_most("alert_latency", peak("alert_latency"), budgets.alert_latency_s, "s", "the longest, on the unit")
+    pass_s = profile.design_load.lines / profile.design_load.line_rate_hz + max(map(behind_s, flights))
+    yield _at_most("processing_window", pass_s, budgets.processing_window_s, "s", "for a whole design pass")
+    yield _at_most("model_size", flights[0].summary["model"]["bytes"] / MIB, budgets.model_mib, "MiB")
+    yield from _load(flights[0], mission)
+
+
+def link(flights: Sequence[Flight], mission: Mission) -> Iterator[Check]:
+    profile = mission.profile
+    latencies_s = pooled(flights, "pixel_to_packet_s")
+    yield _percentile("pixel_to_packet", latencies_s, ALERT_PERCENTILE, profile.budgets.alert_latency_s, "s")
+    missing = sum(flight.summary["packets"]["produced"] - flight.packets_received for flight in flights)
+    yield _at_most("packets_missing", missing, 0, "packets", "made on the unit, but dropped or never received")
+    per_line = sum(flight.downlink_bytes for flight in flights) / sum(f.summary["pass"]["lines"] for f in flights)
+    contacts_s = [end - start for start, end in mission.contacts or ()] or [profile.link.nominal_contacts.duration_s]
+    needed_s = per_line * profile.design_load.lines * 8 / profile.link.rate_bps
+    detail = f"to send a design pass at {profile.link.rate_bps:,} bit/s, against a mean contact"
+    yield _at_most("contact_time", needed_s, float(np.mean(contacts_s)), "s", detail)
+
+
+def _at_most(name: str, measured: float, allowed: float, unit: str, detail: str = "", otherwise: str = "FAIL") -> Check:
+    return Check(name, "PASS" if measured <= allowed else otherwise, detail, allowed, float(measured), unit)
+
+
+def _percentile(name: str, values: np.ndarray, percentile: int, allowed: float, unit: str) -> Check:
+    overruns = int((values > allowed).sum())
+    detail = (
+        f"p{percentile} of {len(values):,} samples, {overruns:,} over; that many over needs "
+        f"{samples_needed(percentile, overruns):,} samples to pass"
+    )
+    if not len(values):
+        return Check(name, "INCONCLUSIVE", detail, allowed, None, unit)
+    measured, detail = (
+        np.percentile(values, percentile, method="higher"),
+        f"{detail}; maximum {spread(values)['max']:.4g}",
+    )
+    return Check(name, percentile_verdict(percentile, overruns, len(values)), detail, allowed, float(measured), unit)
+
+
+def _feed(flights: Sequence[Flight]) -> Check:
+    if failure := next(filter(None, (flight.summary["bench"]["feed_failure"] for flight in flights)), None):
+        return Check("feed", "INVALID", f"it ended early: {failure}")
+    if not any(flight.summary["bench"]["feed"] == "live" for flight in flights):
+        return Check("feed", "PASS", "the unit held the pass, so no link set its pace")
+    slack_s = {id(flight): max(FEED_SLACK * flight.sensor_s, FEED_SLACK_S) for flight in flights}
+    flight = max(flights, key=lambda each: each.feed_delay_s / slack_s[id(each)])
+    detail = f"how far it fell behind while the unit waited, at {flight.summary['bench']['feed_mib_s'] or 0:.1f} MiB/s"
+    if flight.feed_delay_s > slack_s[id(flight)]:
+        detail = f"the feed was the limit, not the unit; use --feed held. This is {detail}"
+    return _at_most("feed", flight.feed_delay_s, slack_s[id(flight)], "s", detail, otherwise="INVALID")
+
+
+def _shedding(flights: Sequence[Flight]) -> Check:
+    failed = [flight for flight in flights if not flight.nominal]
+    broken = sorted({name for flight in failed for name in flight.summary["budgets_broken"]})
+    detail = f"{len(failed)} of {len(flights)} passes shed work or lost lines"
+    detail += f"; budgets broken: {', '.join(broken)}" * bool(broken)
+    unexamined = sum(flight.unexamined_pixels for flight in flights)
+    return Check("shedding", "FAIL" if failed else "PASS", detail, 0, unexamined, "pixels")
+
+
+def _memory_growth(flights: Sequence[Flight]) -> Check:
+    """The first third is left out, since buffers and libraries are still being touched for the first time."""
+    _, middle, last = np.array_split(pooled(flights, "memory_mib"), 3)
+    growth_mib = np.median(last) - np.median(middle) if len(last) else 0
+    detail = "the median of the soak's last third, less that of its middle third"
+    return _at_most("memory_growth", growth_mib, MEMORY_GROWTH_MIB, "MiB", detail)
+
+
+def _load(design: Flight, mission: Mission) -> Iterator[Check]:
+    """A lighter load than the design's can show a failure, but not a pass."""
+    load, flown = mission.profile.design_load, design.summary["pass"]
+    detail = f"at least this; a whole design pass needs --duration-s {np.ceil(load.lines / load.line_rate_hz):.0f}"
+    verdict = "PASS" if flown["lines"] >= load.lines else "INCONCLUSIVE"
+    yield Check("design_lines", verdict, detail, load.lines, flown["lines"], "lines")
+    candidates = sum(tally["candidates"] for tally in design.summary["gates"].values())
+    share = candidates / (flown["lines"] * flown["width"])
+    verdict = "PASS" if share >= load.candidate_share else "INCONCLUSIVE"
+    detail = "at least this share of pixels must pass a gate"
+    yield Check("design_candidates", verdict, detail, 100 * load.candidate_share, 100 * share, "%")

@@ -1,0 +1,87 @@
+"""What a qualification reports without judging: stage times, energy, the overload, and the cost table."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from flightsw.costs import STAGE_UNITS, Costs
+from flightsw.mission import Mission
+from ground_tools.bench.flights import spread
+from ground_tools.qualify.samples import COLD_SAMPLES, TIME, UNITS, VALUE, Flight, names, pooled
+
+
+def timings_ms(flights: Sequence[Flight]) -> dict[str, dict[str, Any]]:
+    """Of each stage for a block, and of each head for a batch. Blocks that gave a stage no work are left out."""
+    timings = {}
+    for name in (*(f"stage_ms.{stage}" for stage in STAGE_UNITS), *names(flights, "inference_ms.")):
+        worked = [rows[rows[:, UNITS] > 0, VALUE] for rows in (flight.samples(name) for flight in flights)]
+        timings[name.replace("stage_ms.", "").replace("_ms.", ".")] = {
+            "cold": spread(np.concatenate([[], *(values[:COLD_SAMPLES] for values in worked)])),
+            "warm": spread(np.concatenate([[], *(values[COLD_SAMPLES:] for values in worked)])),
+        }
+    return timings
+
+
+def energy_per_scene_j(flights: Sequence[Flight], mission: Mission) -> float | None:
+    """The board's mean power over the time of a design pass. None if it has no power sensor."""
+    power_w, load = pooled(flights, "power_w"), mission.profile.design_load
+    return float(power_w.mean()) * load.lines / load.line_rate_hz if len(power_w) else None
+
+
+def describe_flight(flight: Flight) -> dict[str, Any]:
+    summary, memory_mib = flight.summary, flight.values("memory_mib")
+    return {
+        "phase": flight.phase,
+        "began_s": flight.began_s,
+        "lines": summary["pass"]["lines"],
+        "line_rate_hz": flight.line_rate_hz,
+        "kept_up": flight.kept_up,
+        **{key: summary[key] for key in ("highest_level", "budgets_broken", "examined_fraction", "peak_memory_mib")},
+        "median_memory_mib": float(np.median(memory_mib)),
+        "lost_lines": summary["pixels"]["lost"] // summary["pass"]["width"],
+        "fire_pieces": summary["alerts"]["fire_pieces"],
+    }
+
+
+def highest_line_rate_hz(flights: Sequence[Flight]) -> float | None:
+    """The highest rate that the unit kept up with in every pass flown at it."""
+    missed = {flight.line_rate_hz for flight in flights if not flight.kept_up}
+    return max({flight.line_rate_hz for flight in flights} - missed, default=None)
+
+
+def measured_costs(flights: Sequence[Flight], mission: Mission, board: dict[str, Any]) -> Costs | None:
+    """Another machine's times are filed under `host`, never under the profile's board. An emulator's are not filed.
+
+    Only passes that shed nothing count, and of those only held ones, whose stages never wait for a feed. The overload
+    serves if there are no others. There is no table if a head never ran.
+    """
+    held = [flight for flight in flights if flight.nominal and flight.summary["bench"]["feed"] == "held"]
+    flights = [flight for flight in held if flight.phase != "overload"] or held
+    calls_ms = {head.name: _rows(flights, f"call_ms.{head.name}")[:, VALUE] for head in mission.bundle.heads}
+    if board["emulated"] or not all(map(len, calls_ms.values())):
+        return None
+    stages = {stage: _rows(flights, f"stage_ms.{stage}") for stage in STAGE_UNITS}
+    lines = sum(flight.summary["pass"]["lines"] for flight in flights)
+    return Costs(
+        model_sha256=mission.bundle.digest,
+        backend=mission.backend,
+        board=board["board"] if board["matches"] else "host",
+        source="measured",
+        method=f"flightsw-ground qualify on {board['model'] or board['machine']}: means over {lines:,} lines",
+        stage_ns={name: 1e6 * rows[:, VALUE].sum() / max(rows[:, UNITS].sum(), 1) for name, rows in stages.items()},
+        call_us={name: 1e3 * float(values.mean()) for name, values in calls_ms.items()},
+    )
+
+
+def over_time(flights: Sequence[Flight], name: str) -> np.ndarray:
+    """A series through all the flights, with TIME from the qualification's start."""
+    rows = _rows(flights, name)
+    rows[:, TIME] += np.repeat([flight.began_s for flight in flights], [len(f.samples(name)) for f in flights])
+    return rows
+
+
+def _rows(flights: Sequence[Flight], name: str) -> np.ndarray:
+    return np.concatenate([np.zeros((0, 3)), *(flight.samples(name) for flight in flights)])

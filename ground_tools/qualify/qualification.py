@@ -1,0 +1,190 @@
+"""Runs a qualification and writes its folder."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import json
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, Literal
+
+from flightsw import __version__
+from flightsw.bench.link import read_key
+from flightsw.bench.sources import MAX_HELD_BYTES
+from flightsw.costs import CostTable
+from flightsw.errors import EXIT_BUDGET, EXIT_NO_VERDICT, EXIT_OK
+from flightsw.files import write_durably
+from flightsw.mission import Mission
+from flightsw.options import RunOptions
+from flightsw.passfile import PassReader
+from flightsw.schema import require
+from ground_tools.bench import Client, local_unit
+from ground_tools.ingest import IngestOptions
+from ground_tools.qualify import checks, measures
+from ground_tools.qualify.checks import Check
+from ground_tools.qualify.load import write_load
+from ground_tools.qualify.report import junit, page
+from ground_tools.qualify.samples import write_samples
+from ground_tools.qualify.trials import Trials
+from ground_tools.replay import as_pass
+
+FORMAT_VERSION = 1
+RESULT, JUNIT, SAMPLES, COSTS, REPORT = "qualification.json", "junit.xml", "samples.csv", "costs.json", "report.html"
+FILES = (RESULT, JUNIT, SAMPLES, COSTS, REPORT)
+EXIT_STATUS = {"PASS": EXIT_OK, "FAIL": EXIT_BUDGET, "INCONCLUSIVE": EXIT_NO_VERDICT, "INVALID": EXIT_NO_VERDICT}
+#: MLPerf's minimum, since heat makes samples depend on one another.
+FULL_DURATION_S = 600.0
+MAX_DURATION_S = 86400.0
+_MARKER = ".flightsw-qualification"
+
+
+@dataclass(frozen=True)
+class QualifyOptions:
+    run: RunOptions = dataclasses.field(default_factory=RunOptions)  # its profile, backend, sets, threads and faults
+    unit: str | None = None  # HOST:PORT; by default one is started here
+    key_file: Path | None = None
+    duration_s: float = FULL_DURATION_S  # of the design load and the soak together
+    feed: Literal["held", "live"] = "held"
+
+    def __post_init__(self) -> None:
+        require(0 < self.duration_s <= MAX_DURATION_S, f"--duration-s must be above 0, and at most {MAX_DURATION_S:g}")
+        require(self.unit or not self.key_file, "--key-file goes with --unit")
+
+
+def qualify(
+    source: Path | str | None,
+    out: Path | str,
+    options: QualifyOptions | None = None,
+    ingest_options: IngestOptions | None = None,
+    say: Callable[[str], object] = len,
+) -> dict[str, Any]:
+    """Writes FILES to `out` and returns the content of qualification.json. With no `source` the load is simulated."""
+    out, options = Path(out), options or QualifyOptions()
+    _check_folder(out)
+    key = read_key(options.key_file)
+    with contextlib.ExitStack() as stack:
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="flightsw-")))
+        mission, held, live = _prepare(Path(source) if source else None, scratch, options, ingest_options, say)
+        run = dataclasses.replace(options.run, profile=options.run.profile or mission.profile.name)
+        address = options.unit or stack.enter_context(local_unit(run))
+        with Client(address, key) as client:
+            client.hold(held)
+        out.mkdir(parents=True, exist_ok=True)
+        (out / _MARKER).touch()
+        trials = Trials(address, key, mission, run, held, live, scratch / "run", say)
+        trials.soak(options.duration_s)
+        problems = client.greeting["problems"]
+        if not trials.failure:
+            with Client(address, key) as after:
+                problems = problems + after.greeting["problems"]
+        trials.overload(options.duration_s)
+    result = _result(trials, options, client.greeting, problems)
+    _write(out, result, trials)
+    return result
+
+
+def _check_folder(out: Path) -> None:
+    require(not out.is_file(), f"{out} is a file; --out needs a folder")
+    for name in () if (out / _MARKER).exists() else FILES:
+        foreign = f"{out / name} is not from an earlier qualification; move it or choose another --out"
+        require(not (out / name).exists(), foreign)
+
+
+def _prepare(
+    source: Path | None,
+    scratch: Path,
+    options: QualifyOptions,
+    ingest_options: IngestOptions | None,
+    say: Callable[[str], object],
+) -> tuple[Mission, Path, Path | None]:
+    """The mission, the pass for the unit to hold, and the one to feed live, if any."""
+    opened = as_pass(source, lambda: scratch / "input.pass", options.run, ingest_options or IngestOptions(), say)
+    with opened as (path, profile):
+        mission, width = Mission.load(profile, simulated=False), profile.design_load.width
+        with PassReader.open(path) as reader:
+            mission.roles(reader.header)
+        held = write_load(path, scratch / "held.pass", width, MAX_HELD_BYTES)
+        return mission, held, write_load(path, scratch / "live.pass", width) if options.feed == "live" else None
+
+
+def _result(trials: Trials, options: QualifyOptions, unit: dict[str, Any], problems: list[Any]) -> dict[str, Any]:
+    mission, flights = trials.mission, trials.flights
+    judged = [flight for flight in flights if flight.phase != "overload"]
+    sections = {
+        "validity": list(checks.validity(judged, problems)),
+        "compute": list(checks.compute(judged, mission)) if judged else [],
+        "link": list(checks.link(judged, mission)) if judged else [],
+    }
+    if isinstance(trials.failure, BudgetError):
+        sections["compute"].insert(0, Check("completion", "FAIL", str(trials.failure)))
+    elif trials.failure:
+        sections["validity"].append(Check("completion", "INVALID", str(trials.failure)))
+    verdicts = {name: checks.worst(check.verdict for check in found) for name, found in sections.items()}
+    verdict, first = checks.worst(verdicts.values()), judged[0].summary if judged else {}
+    soak_s = sum(flight.sensor_s for flight in judged)
+    notes = [note for note in first.get("notes", ()) if not note.startswith(("On the unit", "Pixel-in"))]
+    notes += [f"On the unit: {each['what']}; {each['remedy']}." for each in unit["problems"] if not each["invalidates"]]
+    notes += [f"Injected fault: {fault}." for fault in options.run.faults]
+    notes += [f"The overload ended early: {trials.overload_failure}."] * bool(trials.overload_failure)
+    if soak_s < FULL_DURATION_S:
+        notes.append(f"The soak lasted {soak_s:.0f} s. A board needs {FULL_DURATION_S:.0f} s or more to heat up.")
+    return {
+        "format_version": FORMAT_VERSION,
+        "verdict": verdict,
+        "exit_status": EXIT_STATUS[verdict],
+        "verdicts": verdicts,
+        "reasons": [
+            _reason(check) for found in sections.values() for check in found if check.verdict == verdict != "PASS"
+        ],
+        "finished_utc": datetime.now(UTC).isoformat(timespec="seconds"),
+        "measured_on": _origin(unit["board"]),
+        "board": unit["board"],
+        "profile": unit["profile"],
+        "model": unit["model"],
+        "backend": first.get("backend", {"name": unit["backend"]}),
+        "versions": {**unit["versions"], "ground tools": __version__},
+        "load": {
+            **dataclasses.asdict(mission.profile.design_load),
+            "input": first.get("pass", {}).get("name"),
+            "flown_width": first.get("pass", {}).get("width"),
+            "feed": options.feed,
+            "held_mib": trials.held_mib,
+            "soak_s": soak_s,
+        },
+        "checks": {name: list(map(dataclasses.asdict, found)) for name, found in sections.items()},
+        "timings_ms": measures.timings_ms(judged),
+        "energy_per_scene_j": measures.energy_per_scene_j(judged, mission),
+        "highest_line_rate_hz": measures.highest_line_rate_hz(flights),
+        "passes": list(map(measures.describe_flight, flights)),
+        "notes": notes,
+    }
+
+
+def _origin(board: dict[str, Any]) -> str:
+    return "emulator" if board["emulated"] else "board" if board["matches"] and board["board"] != "host" else "host"
+
+
+def _reason(check: Check) -> str:
+    figures = f"{check.measured:,.6g} {check.unit} against {check.allowed:,.6g}" if check.measured is not None else ""
+    return f"{check.name}: {'; '.join(filter(None, (figures, check.detail)))}"
+
+
+def _write(out: Path, result: dict[str, Any], trials: Trials) -> None:
+    """The result goes last, so a folder that has one is complete."""
+    for name in FILES:
+        (out / name).unlink(missing_ok=True)
+    costs = None if trials.options.faults else measures.measured_costs(trials.flights, trials.mission, result["board"])
+    if costs:
+        write_durably(out / COSTS, json.dumps(dataclasses.asdict(CostTable((costs,))), indent=2).encode() + b"\n")
+    else:
+        result["notes"].append(
+            "There is no cost table: it needs no emulator or fault, and a held pass that ran every head."
+        )
+    write_samples(out / SAMPLES, trials.flights)
+    write_durably(out / JUNIT, junit(result))
+    write_durably(out / REPORT, page(result, trials.flights).encode())
+    write_durably(out / RESULT, json.dumps(result, indent=2).encode() + b"\n")

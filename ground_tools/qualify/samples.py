@@ -1,0 +1,135 @@
+"""One flight's raw samples, read from its trace."""
+
+from __future__ import annotations
+
+import csv
+import itertools
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from flightsw.environment import Outcome, Reading
+from flightsw.run_folder import DOWNLINK, TRACE
+from ground_tools.bench.flights import Flown
+from ground_tools.decode import read_reception
+
+FORMAT_VERSION = 1
+#: Each pass loads its networks afresh, so this many of its first samples of each stage and each head are cold.
+COLD_SAMPLES = 4
+TIME, VALUE, UNITS = range(3)
+
+
+@dataclass(frozen=True)
+class Flight:
+    """A series has a row for each sample: TIME in seconds into the pass, VALUE, and the UNITS of work behind it.
+
+    The series are `stage_ms.STAGE`, `call_ms.HEAD` (with gathering and scoring), `inference_ms.HEAD`,
+    `pixel_to_packet_s`, `late_s`, `feed_late_s`, `memory_mib`, and the readings that the board gives.
+    """
+
+    phase: str  # design, soak or overload
+    began_s: float  # after the qualification's start
+    summary: dict[str, Any]
+    series: dict[str, np.ndarray]
+    commands: int
+    downlink_bytes: int
+    packets_received: int
+
+    @classmethod
+    def read(cls, phase: str, began_s: float, flown: Flown, folder: Path, block_lines: int) -> Flight:
+        summary, rows = flown.summary, defaultdict[str, list[tuple[float, float, int]]](list)
+        dues_s = (line / summary["bench"]["line_rate_hz"] for line in itertools.count(block_lines, block_lines))
+        time_s, commands = 0.0, 0
+        with (folder / TRACE).open("rb") as trace:
+            for kind, *values in map(json.loads, trace):
+                if kind == "woke":
+                    time_s = values[0] / 1e6
+                elif kind == "spent":
+                    rows[f"stage_ms.{values[0]}"].append((time_s, values[2] / 1e3, values[1]))
+                elif kind == "calls":
+                    for call in itertools.starmap(Outcome, values):
+                        rows[f"inference_ms.{call.head}"].append((time_s, call.latency_us / 1e3, 1))
+                        rows[f"call_ms.{call.head}"].append((time_s, call.work_us / 1e3, 1))
+                elif kind == "read":
+                    reading = Reading(*values)
+                    time_s, due_s, commands = reading.time_us / 1e6, next(dues_s), commands + len(reading.commands)
+                    late_s = time_s - due_s if due_s <= summary["timing"]["sensor_s"] else None
+                    readings = {**reading.board, "memory_mib": reading.memory_mib, "late_s": late_s}
+                    for name, value in {**readings, "feed_late_s": late_s if reading.starved else None}.items():
+                        if value is not None:
+                            rows[name].append((time_s, value, 1))
+        rows["pixel_to_packet_s"] = [(arrived_s, latency_s, 1) for arrived_s, latency_s in flown.alerts]
+        series = {name: np.array(values, float) for name, values in rows.items() if values}
+        received = sum(map(len, read_reception(folder / DOWNLINK).passes.values()))
+        return cls(phase, began_s, summary, series, commands, (folder / DOWNLINK).stat().st_size, received)
+
+    def samples(self, name: str) -> np.ndarray:
+        return self.series.get(name, np.zeros((0, 3)))
+
+    def values(self, name: str) -> np.ndarray:
+        return self.samples(name)[:, VALUE]
+
+    @property
+    def line_rate_hz(self) -> float:
+        return self.summary["bench"]["line_rate_hz"]
+
+    @property
+    def sensor_s(self) -> float:
+        return self.summary["timing"]["sensor_s"]
+
+    @property
+    def unexamined_pixels(self) -> int:
+        return sum(self.summary["pixels"][why] for why in ("lost", "shed", "failed", "unread"))
+
+    @property
+    def nominal(self) -> bool:
+        summary = self.summary
+        return not (summary["budgets_broken"] or summary["highest_level"] != "nominal" or self.unexamined_pixels)
+
+    @property
+    def kept_up(self) -> bool:
+        """Nominal, and not merely because the input buffer outlasted a short pass."""
+        late_s = self.values("late_s")
+        quarter = len(late_s) // 4 or 1
+        growth_s = late_s[-quarter:].min() - late_s[:quarter].min() if len(late_s) else 0
+        return self.nominal and bool(growth_s <= 0.02 * self.sensor_s)
+
+    @property
+    def feed_delay_s(self) -> float:
+        """How far a live feed fell behind the line rate while the unit waited for it."""
+        late_s = self.values("feed_late_s")
+        return float(late_s.max() - self.values("late_s").min()) if len(late_s) else 0.0
+
+
+def names(flights: Iterable[Flight], prefix: str) -> list[str]:
+    return list(dict.fromkeys(name for flight in flights for name in flight.series if name.startswith(prefix)))
+
+
+def pooled(flights: Sequence[Flight], prefix: str) -> np.ndarray:
+    """The values of every series whose name starts so."""
+    return np.concatenate([[], *(flight.values(name) for name in names(flights, prefix) for flight in flights)])
+
+
+def write_samples(path: Path, flights: Sequence[Flight]) -> None:
+    with path.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.writer(file)
+        writer.writerow(["format_version", "pass", "phase", "series", "time_s", "value", "units"])
+        for number, flight in enumerate(flights, 1):
+            for name, rows in flight.series.items():
+                writer.writerows(
+                    (
+                        FORMAT_VERSION,
+                        number,
+                        flight.phase,
+                        name,
+                        f"{flight.began_s + at_s:.4f}",
+                        f"{value:.6g}",
+                        int(units),
+                    )
+                    for at_s, value, units in rows.tolist()
+                )

@@ -18,7 +18,7 @@ HEAD = Head(
     "scar",
     "segment",
     tuple(Channel(role, transform="log", knee=0.05, mean=-1.6, std=0.4, clip=(-3, 3), missing=-3) for role in ROLES),
-    (Target("scar", threshold_percent=50),),
+    (Target("scar", threshold_percent=55),),
     tile=32,
     stride=32,
     halo=16,
@@ -26,15 +26,20 @@ HEAD = Head(
     batch=8,
     working_set_mib=0.5,
 )
-STEPS = 4000
+STEPS = 2500
 _BATCH = 64
 #: Brightness and four band ratios. The bands themselves are so alike that a network learns slowly from them.
 _CONTRASTS = ((0, 0, 0.3, 0.4, 0.3), (0, 0, 0, 2, -2), (0, 0, 2, -2, 0), (0, 5, -5, 0, 0), (5, -5, 0, 0, 0))
 
 _CARD = """\
-The scar head reads blue, green, red, NIR and SWIR2 at every second pixel, in tiles of 64 x 64 pixels.
-It learnt from {fires} CAL FIRE perimeters and {others} other real scenes, for {steps} steps of AdamW on cross-entropy.
-The Corumba scar is labelled by dNBR. Tiles were turned, scaled, mixed with each other, and given random gain and haze.
+Marks scars in the scar gate's cells, from every second pixel of blue, green, red, NIR and SWIR2, in 64-pixel tiles.
+
+- **Data.** {fires} CAL FIRE perimeters on Sentinel-2 (Copernicus), and {others} other real scenes of docs/data.md. The
+  Corumba and Kakadu scars (Landsat: USGS) are labelled by their burn ratio.
+- **Recipe.** `ember-scar`: {steps:,} batches of 64 tiles, turned, scaled, mixed, and given random gain and haze.
+- **Scores.** docs/results/optical.md, from networks of this recipe that each leave one fold out.
+- **Limits.** With one date it can take dark bare fields and old lava for scars, and miss light burns under a canopy.
+  Each answer depends on its whole tile, so a doubtful scar can have straight edges.
 """
 
 

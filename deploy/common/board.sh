@@ -26,7 +26,7 @@ gather() {
   mkdir -p "$folder/deploy" "$scratch/source"
   cp -r "$top/deploy/common" "$board_folder" "$folder/deploy"
   cp -r "$top"/{pyproject.toml,README.md,LICENSE,flightsw,backends,payload_profiles,ground_tools} "$scratch/source"
-  SOURCE_DATE_EPOCH=315532800 "${pip[@]}" wheel --no-deps --wheel-dir "$folder/wheels" "$scratch/source"
+  SOURCE_DATE_EPOCH=315532800 "${pip[@]}" wheel --quiet --no-deps --wheel-dir "$folder/wheels" "$scratch/source"
   for version in "${@:2}"; do
     aarch64_pip "$version" "$glibc_minor" download --no-deps --dest "$folder/wheels" -r "$board_folder/requirements.txt"
   done

@@ -2,7 +2,11 @@
 
 import email
 import json
+import os
+import re
 import shutil
+import socket
+import string
 import subprocess
 import sys
 import tarfile
@@ -115,6 +119,26 @@ def test_installing_again_keeps_what_it_should_and_a_failure_changes_nothing(pi,
     before = state()
     assert (again("--profile", "no-such-profile"), state()) == (2, before)
     assert (again(), state()) == (0, before)
+
+
+@slow
+def test_the_units_command_line_reports_ready_feeds_the_watchdog_and_stops(pi, tmp_path):
+    settings = dict(line.split("=", 1) for line in (pi / "etc/flightsw/settings").read_text().splitlines())
+    settings.update(FLIGHTSW_LISTEN="127.0.0.1:0", STATE_DIRECTORY=str(tmp_path / "state"))
+    line = re.search("^ExecStart=(.*)", (pi / "etc/systemd/system/flightsw.service").read_text(), re.M)[1]
+    command = [*string.Template(line).substitute(settings).split(), "--set=budgets.memory_mib=4096"]  # for QEMU
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
+        systemd.bind(str(tmp_path / "notify"))
+        systemd.settimeout(120)
+        environment = {**os.environ, "NOTIFY_SOCKET": systemd.getsockname(), "WATCHDOG_USEC": "2000000"}
+        with subprocess.Popen(command, env=environment, cwd=tmp_path) as service:
+            try:
+                heard = set()
+                while not {b"READY=1", b"WATCHDOG=1"} <= heard:
+                    heard.update(systemd.recv(256).split())
+            finally:
+                service.terminate()
+    assert service.returncode == 0
 
 
 @slow

@@ -63,7 +63,7 @@ def test_a_healthy_pi_reports_the_firmwares_clock_and_no_problem(tmp_path):
     assert board.problems() == []
 
 
-@pytest.mark.parametrize("bit, cause", enumerate(["under-voltage", "capped", "throttling", "soft temperature"]))
+@pytest.mark.parametrize("bit, cause", [*enumerate(["under-voltage", "capped", "throttling", "soft temperature"])])
 def test_each_throttling_bit_invalidates_only_while_it_is_live(tmp_path, bit, cause):
     for flags, live in ((0x10001 << bit, True), (0x10000 << bit, False)):
         board = probe("pi3", firmware(plant(tmp_path, PI), flags))

@@ -66,7 +66,7 @@ class Row:
 
 
 def read_table(path: Path, columns: Mapping[str, Sequence[str]], required: Sequence[str]) -> Iterator[Row]:
-    """`columns` maps each name to its other spellings. Titles above the header, blank rows and # comments are skipped."""
+    """`columns` maps each name to its other spellings. Titles, blank rows and # comments are skipped."""
     require(path.stat().st_size <= MAX_TABLE_BYTES, f"{path} is over the limit of 4 MiB")
     names = {spelling: name for name, others in columns.items() for spelling in (name, *others)}
     try:

@@ -68,7 +68,10 @@ def read_stations(path: Path, min_elevation_deg: float = DEFAULT_MIN_ELEVATION_D
             row.number("longitude", -180, 360),
             row.number("altitude_m", -500, 9000, 0),
         )
-        name = " ".join(row.cells.get("name", "").split()) or f"station {len(stations) + 1}"
+        name = (
+            "".join(filter(str.isprintable, " ".join(row.cells.get("name", "").split())))
+            or f"station {len(stations) + 1}"
+        )
         stations.append(Station(name, *position, row.number("min_elevation_deg", -5, 90, min_elevation_deg)))
         require(len(stations) <= MAX_STATIONS, f"{path} is over the limit of {MAX_STATIONS} stations")
     require(stations, f"{path} lists no station")

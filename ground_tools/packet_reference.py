@@ -9,7 +9,8 @@ import numpy as np
 
 from flightsw import ccsds, packets
 from flightsw.packets import Field, Kind
-from ground_tools.xtce import EVERY_KIND, HEADER, members
+from ground_tools.decode.records import members
+from ground_tools.xtce import EVERY_KIND, HEADER
 
 _INTRODUCTION = f"""# Packets
 
@@ -23,8 +24,8 @@ _INTRODUCTION = f"""# Packets
 - Everything is big-endian, with no padding. A body is its fields, then `count` items if it has any.
 - The service and subtype give the kind. The APID gives only the priority, and the profile chooses it.
 - Spacecraft, pass and product numbers identify a packet. The 14-bit sequence count does not, because it wraps.
-- Time is a CCSDS unsegmented code (CUC) with its P-field. Like POSIX time it counts no leap seconds, so set a
-  receiver to UTC without leap seconds, not to TAI. If the pass has no time, the code counts from its first line.
+- Time is a CCSDS unsegmented code (CUC) with its P-field. It counts as POSIX time does, leaving leap seconds
+  out, where the standard counts every second: tell a receiver so. If the pass has no time, it counts from line 0.
 - The header follows PUS-C, but the service is not complete: housekeeping has one fixed structure, and events carry
   their number and then fixed fields. Services from 128 are ours.
 """

@@ -144,7 +144,8 @@ class _Job:
         for source in sources:
             open_product(source, self.ingest_options).close()
         with _claimed(out):
-            summaries, charts = [], []
+            summaries: list[Summary] = []
+            charts: list[Chart] = []
             for source, folder in zip(sources, folders, strict=True):
                 self.say(f"Line {len(summaries) + 1} of {len(sources)}: {source.name}")
                 summary, chart = self.replay_pass(source, folder)

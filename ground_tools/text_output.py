@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from pathlib import Path
 
 from flightsw.files import replacing
@@ -11,7 +12,7 @@ from flightsw.schema import require
 def write_text(out: Path | None, text: str, signature: str, kind: str) -> None:
     """It replaces only an empty file, or one that begins with `signature` as the command's results do."""
     if out is None:
-        print(text, end="")
+        sys.stdout.buffer.write(text.encode())
         return
     if out.exists():
         with out.open("rb") as file:

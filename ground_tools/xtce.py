@@ -10,6 +10,7 @@ import numpy as np
 
 from flightsw import packets
 from flightsw.packets import Field, Kind
+from ground_tools.decode.records import members
 
 NAMESPACE = "http://www.omg.org/spec/XTCE/20180204"
 EVERY_KIND = (*packets.KINDS, *packets.REPORTS)
@@ -112,10 +113,6 @@ def _field_type(types: Element, name: str, field: Field) -> None:
             _add(labels, "Enumeration", value=value, label=label)
     else:
         _integer_type(types, name, bits, dtype.kind == "i", field.unit)
-
-
-def members(field: Field) -> dict[str, int]:
-    return {name.lower(): int(member) for name, member in getattr(field.names, "__members__", {}).items()}
 
 
 def _binary_type(types: Element, kind: Kind) -> None:

@@ -159,7 +159,7 @@ def _join(
         columns |= {name: reduced(np.fmax, name) for name in _PEAKS}
         columns |= {"power_mw": reduced(np.add, "power_mw"), "unit_delay_s": lead["unit_delay_ms"] / 1e3}
     by_group = np.argsort(run_group, kind="stable")
-    runs, bounds = runs[by_group], np.searchsorted(run_group[by_group], [group[firsts], group[firsts] + 1])
+    runs, bounds = runs[by_group], np.searchsorted(run_group[by_group], group[firsts, None] + np.arange(2))
     lists = {
         **dict.fromkeys(Alert._fields, [None] * len(firsts)),
         **{
@@ -168,6 +168,6 @@ def _join(
         },  # type: ignore[call-overload]
         "label": [label] * len(firsts),
         "flags": list(map(AlertFlag, flags.tolist())),
-        "runs": [runs[start:stop] for start, stop in bounds.T.tolist()],
+        "runs": [runs[start:stop] for start, stop in bounds.tolist()],
     }
     return list(map(Alert._make, zip(*lists.values(), strict=True)))

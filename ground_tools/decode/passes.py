@@ -18,7 +18,7 @@ from flightsw.packets import Cause, Ground, Kind, PassFlag, Subject
 from flightsw.schema import require
 from ground_tools.decode.alerts import Alert, fire_runs, join_fires, join_scars
 from ground_tools.decode.ground_map import GroundMap, infer_width, lines_reached
-from ground_tools.decode.records import Packet, Table, table
+from ground_tools.decode.records import Packet, Table, members, table
 
 MAX_MAP_PIXELS = 1 << 31
 
@@ -164,7 +164,7 @@ def _records(ordered: list[Packet], *kinds: Kind) -> list[Record]:
     found, records = table(ordered, *kinds), []
     names = [*(field.name for field in kinds[0].fields), "generated_s", "contact_s", "received_s"]
     enumerations = {
-        field.name: {member.value: member.name.lower() for member in field.names}
+        field.name: {value: name for name, value in members(field).items()}
         for field in kinds[0].fields
         if field.names and field.name != "flags"
     }

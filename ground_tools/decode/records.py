@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from flightsw import ccsds, packets
-from flightsw.packets import Kind
+from flightsw.packets import Field, Kind
 from flightsw.schema import check_version
 from ground_tools.decode.framing import find_packets
 
@@ -93,6 +93,11 @@ def table(ordered: list[Packet], *kinds: Kind) -> Table:
     fields = _native(b"".join(packet.body[:size] for packet in chosen), kind.dtype)
     items = _native(b"".join(packet.body[size:] for packet in chosen), kind.item_dtype) if kind.items else np.zeros(0)
     return Table(fields, items, np.array([packet.times for packet in chosen], TIMES))
+
+
+def members(field: Field) -> dict[str, int]:
+    """The values of an enumerated field, by lower-case name."""
+    return {name.lower(): int(member) for name, member in getattr(field.names, "__members__", {}).items()}
 
 
 def _native(data: bytes, dtype: np.dtype) -> np.ndarray:

@@ -28,9 +28,9 @@ DETECTED: dict[str, Colour] = {"scar": (190, 120, 255, 170), "fire": (255, 45, 3
 UNEXAMINED: dict[str, Colour] = {
     "fill": (70, 76, 88, 200),
     "cloud": (200, 215, 235, 130),
-    "not_received": (60, 120, 230, 170),
-    "lost": (0, 190, 190, 170),
-    "shed": (255, 190, 40, 170),
+    "not_received": (60, 120, 230, 130),
+    "lost": (0, 190, 190, 130),
+    "shed": (255, 190, 40, 110),
     "failed": (255, 90, 200, 190),
 }
 _COLUMNS = (

@@ -12,8 +12,9 @@ from spacepackets.ecss.tm import InvalidTmCrc16Error, PusTm
 from flightsw import ccsds, packets
 from ground_tools.cli import main
 from ground_tools.decode import receive
+from ground_tools.decode.records import members
 from ground_tools.packet_reference import reference
-from ground_tools.xtce import EVERY_KIND, members
+from ground_tools.xtce import EVERY_KIND
 from tests.ground.flown import burning_run, split
 
 TIME_BYTES = 7

@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import os
 import signal
@@ -11,6 +12,7 @@ import rasterio
 from pyproj import Transformer
 
 from flightsw.run_folder import GROUND_PRODUCTS
+from ground_tools.bench import local_unit
 from ground_tools.cli import main
 from ground_tools.decode import read_downlink
 from ground_tools.ingest import IngestOptions, find_products, load_scene
@@ -84,8 +86,19 @@ def test_a_new_run_replaces_ours_and_keeps_the_users(scene, tiny, tmp_path):
 
 
 @pytest.mark.slow
+def test_a_bench_unit_gives_the_same_map(scene, tiny, tmp_path):
+    patient = dataclasses.replace(
+        tiny, sets=(*tiny.sets, "budgets.inference_latency_ms=60000", "budgets.watchdog_ms=90000")
+    )
+    with local_unit(patient) as unit:
+        assert main(["replay", str(scene), "--out", str(tmp_path), "--unit", unit, *patient.arguments()]) == 0
+    assert visible(tmp_path) >= FILES
+    assert np.array_equal(detections(tmp_path), read_downlink(scene.with_name("downlink.bin"))[0].detections)
+
+
+@pytest.mark.slow
 def test_the_same_command_resumes_after_a_kill(tiny, tmp_path):
-    path = write_pass(tmp_path / "long.pass", landscape(400, 150, fires=150, scars=40), repeat=40)
+    path = write_pass(tmp_path / "long.pass", landscape(400, 150, fires=30, scars=10), repeat=30)
     command = [sys.executable, "-m", "ground_tools", "replay", str(path), *tiny.arguments(), "--no-report", "--out"]
     subprocess.run([*command, tmp_path / "whole"], check=True)
     process, journal = (

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import io
 import os
 import tempfile
@@ -41,6 +42,10 @@ class Feed(io.RawIOBase):
 
     def readinto(self, buffer: Any) -> int:
         self._step = self._step or (time.monotonic(), self._channel.waited_s)
+        if not self._announced:
+            self._announced = True
+            with contextlib.suppress(LinkError):  # reading will fail too
+                self._channel.send_json(Frame.REPLY, {})
         while not (self._rest or self._ended):
             self._next_frame()
         size = min(len(buffer), len(self._rest))
@@ -61,9 +66,6 @@ class Feed(io.RawIOBase):
 
     def _next_frame(self) -> None:
         try:
-            if not self._announced:
-                self._announced = True
-                self._channel.send_json(Frame.REPLY, {})
             kind, payload = self._channel.receive()
             if kind not in (Frame.DATA, Frame.END):
                 raise LinkError(f"a {kind.name} frame came in the middle of a pass")

@@ -94,9 +94,10 @@ class Client:
 
         An earlier run in `out` stays until the first bytes come. The unit forgets the run once they are all on disk.
         """
+        parts = ((name, data) for name in FILES if name != OUTCOME for data in self._fetch(run, name))
         with contextlib.ExitStack() as stack:
             files: dict[str, BinaryIO] = {}
-            for name, data in ((name, data) for name in FILES if name != OUTCOME for data in self._fetch(run, name)):
+            for name, data in parts:
                 if name == DOWNLINK:
                     on_packets(data)
                 for stale in () if files else (*FILES, JOURNAL, *GROUND_PRODUCTS):

@@ -35,13 +35,14 @@ def worst(verdicts: Iterable[str]) -> str:
     return max(verdicts, key=VERDICTS.index, default="INCONCLUSIVE")
 
 
-def validity(flights: Sequence[Flight], problems: Sequence[dict[str, Any]]) -> Iterator[Check]:
+def validity(flights: Sequence[Flight], problems: Sequence[dict[str, Any]], on_board: bool) -> Iterator[Check]:
     """`problems` are the board's own, from before the design load and after the soak."""
     found = dict.fromkeys(f"{each['what']}; {each['remedy']}" for each in problems if each["invalidates"])
     yield Check("board", "INVALID" if found else "PASS", ". ".join(found) or "the profile's own, with nothing wrong")
-    throttled = pooled(flights, "throttled")
-    detail = "" if len(throttled) else "this board does not say whether it throttles"
-    yield _at_most("throttling", throttled.sum(), 0, "readings", detail, otherwise="INVALID")
+    if len(throttled := pooled(flights, "throttled")):
+        yield _at_most("throttling", throttled.sum(), 0, "readings", otherwise="INVALID")
+    elif on_board:
+        yield Check("throttling", "INCONCLUSIVE", "the board did not say whether it throttled; see `flightsw check`")
     yield _feed(flights)
     commands = sum(flight.commands for flight in flights)
     yield _at_most("interference", commands, 0, "commands", "telecommands and aborts in flight", otherwise="INVALID")
@@ -128,7 +129,8 @@ def _memory_growth(flights: Sequence[Flight]) -> Check:
     _, middle, last = np.array_split(pooled(flights, "memory_mib"), 3)
     growth_mib = np.median(last) - np.median(middle) if len(last) else 0
     detail = "the median of the soak's last third, less that of its middle third"
-    return _at_most("memory_growth", growth_mib, MEMORY_GROWTH_MIB, "MiB", detail)
+    otherwise = "FAIL" if len(flights) >= 3 else "INCONCLUSIVE"  # memory rises early in every pass
+    return _at_most("memory_growth", growth_mib, MEMORY_GROWTH_MIB, "MiB", detail, otherwise)
 
 
 def _load(design: Flight, mission: Mission) -> Iterator[Check]:

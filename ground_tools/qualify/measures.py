@@ -35,7 +35,7 @@ def describe_flight(flight: Flight) -> dict[str, Any]:
     summary, memory_mib = flight.summary, flight.values("memory_mib")
     return {
         "phase": flight.phase,
-        "began_s": flight.began_s,
+        "began_s": round(flight.began_s, 2),
         "lines": summary["pass"]["lines"],
         "line_rate_hz": flight.line_rate_hz,
         "kept_up": flight.kept_up,

@@ -16,7 +16,7 @@ from flightsw import __version__
 from flightsw.bench.link import read_key
 from flightsw.bench.sources import MAX_HELD_BYTES
 from flightsw.costs import CostTable
-from flightsw.errors import EXIT_BUDGET, EXIT_NO_VERDICT, EXIT_OK
+from flightsw.errors import EXIT_BUDGET, EXIT_NO_VERDICT, EXIT_OK, BudgetError
 from flightsw.files import write_durably
 from flightsw.mission import Mission
 from flightsw.options import RunOptions
@@ -115,7 +115,7 @@ def _result(trials: Trials, options: QualifyOptions, unit: dict[str, Any], probl
     mission, flights = trials.mission, trials.flights
     judged = [flight for flight in flights if flight.phase != "overload"]
     sections = {
-        "validity": list(checks.validity(judged, problems)),
+        "validity": list(checks.validity(judged, problems, _origin(unit["board"]) == "board")),
         "compute": list(checks.compute(judged, mission)) if judged else [],
         "link": list(checks.link(judged, mission)) if judged else [],
     }

@@ -60,13 +60,15 @@ class Trials:
                 return
 
     def overload(self, duration_s: float) -> None:
+        """No further trial starts once it has taken as long as the soak."""
         if not (self.failure or self.flights[-1].summary["stopped_by"]):
             try:
-                self._search(min(max(duration_s * TRIAL_SHARE, TRIAL_LIMITS_S[0]), TRIAL_LIMITS_S[1]))
+                trial_s = min(max(duration_s * TRIAL_SHARE, TRIAL_LIMITS_S[0]), TRIAL_LIMITS_S[1])
+                self._search(trial_s, time.monotonic() + duration_s)
             except (InputError, BudgetError) as error:
                 self.overload_failure = error
 
-    def _search(self, trial_s: float) -> None:
+    def _search(self, trial_s: float, deadline_s: float) -> None:
         """Bisects for the highest rate held, from the rate at which the design pass would have had no rest."""
         design = self.flights[0]
         busy_s = sum(pooled([design], prefix).sum() for prefix in ("stage_ms.", "call_ms.")) / 1e3
@@ -79,6 +81,8 @@ class Trials:
             )
             low_hz, high_hz = (rate_hz, high_hz) if flight.kept_up else (low_hz, rate_hz)
             rate_hz = min((low_hz + high_hz) / 2, 2 * rate_hz)
+            if time.monotonic() > deadline_s:
+                return
             if high_hz <= low_hz * SEARCH_RATIO or least_lines / rate_hz > 4 * trial_s:
                 break
         if high_hz < math.inf and low_hz:  # far enough past the limit, for long enough, to show how the unit sheds

@@ -17,6 +17,7 @@ from flightsw.schema import require
 from ground_tools.datasets import optical
 from ground_tools.evaluate import Request, rules
 from ground_tools.evaluate.flying import Sent, fly
+from ground_tools.evaluate.metrics import CLASSES
 from ground_tools.export.bundling import held_out_folds
 from ground_tools.scene import Scene
 
@@ -32,7 +33,7 @@ class Detector:
     judge: Callable[[Scene, int], Sent]
     labels: tuple[str, ...] = ("fire",)
     folds: tuple[int, ...] = EVERY_FOLD
-    standing: str = "all"
+    standing: str = "any"
     flown: bool = False
 
     @property
@@ -86,15 +87,15 @@ def _never_saw(folder: Path, fold: int) -> bool:
     return all(held_out.get(head.name) == fold for head in Bundle.load(folder).heads)
 
 
-def gate_alone(profile: str, request: Request, beside: Detector) -> Detector:
+def gate_alone(profile: str, request: Request, beside: Detector, label: str = "fire") -> Detector:
     """Every candidate as a detection, on the same scenes as the flown profile."""
     loaded = load_profile(profile, request.sets, request.backend)
 
     def judge(scene: Scene, _: int) -> Sent:
-        return Sent.of_masks(candidates(loaded, "fire", scene), candidates(loaded, "scar", scene))
+        return Sent(candidates(loaded, label, scene) * np.uint8(CLASSES[label]))
 
-    standing = "all" if beside.folds == EVERY_FOLD else beside.standing.removeprefix("held out, ")
-    return Detector(f"{loaded.name}, gate alone", judge, beside.labels, beside.folds, standing)
+    standing = "any" if beside.folds == EVERY_FOLD else beside.standing.removeprefix("held out, ")
+    return Detector(f"{loaded.name}, gate alone", judge, (label,), beside.folds, standing)
 
 
 def candidates(profile: Profile, label: str, scene: Scene) -> np.ndarray:

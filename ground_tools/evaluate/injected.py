@@ -12,7 +12,7 @@ from ground_tools.datasets.optical import Sample
 from ground_tools.evaluate import Request, rules
 from ground_tools.evaluate.detectors import RULES, chosen_samples, flown, gate_alone, seen_warnings
 from ground_tools.evaluate.metrics import FIRE, half_detection_area
-from ground_tools.evaluate.optical import false_fire, judge_all
+from ground_tools.evaluate.optical import Row, false_fire, judge_all
 from ground_tools.evaluate.results import Plot, Results, Table
 from ground_tools.progress import track
 from ground_tools.scene import Scene
@@ -35,7 +35,7 @@ def evaluate(request: Request) -> Results:
         detector = flown(profile, request)
         detectors += [detector, gate_alone(profile, request, detector)]
     detectors += RULES
-    rows = {detector.name: dict(detector.heading) for detector in detectors}
+    rows: dict[str, Row] = {detector.name: dict(detector.heading) for detector in detectors}
     plots, fires = [], 0
     for kelvin, areas_m2 in AREAS_M2.items():
         tallies: dict[str, np.ndarray] = defaultdict(lambda: np.zeros((2, len(AREAS_M2[800]))))

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 from scipy import ndimage
 
-from ground_tools.evaluate.results import Table
+from ground_tools.evaluate.results import Series, Table
 from ground_tools.evaluate.rules import grow
 
 CLEAR, FIRE, SCAR, NOT_EXAMINED = 0, 1, 2, 255
@@ -96,7 +95,7 @@ def precision_recall(scores: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray,
     scored = ~np.isnan(scores)
     _, level = np.unique(-scores[scored].astype(np.float64), return_inverse=True)
     found = np.cumsum(np.bincount(level, truth[scored]))
-    return found / np.cumsum(np.bincount(level)), found / max(np.count_nonzero(truth), 1)
+    return found / np.cumsum(np.bincount(level)), found / max(int(np.count_nonzero(truth)), 1)
 
 
 def average_precision(scores: np.ndarray, truth: np.ndarray) -> float:
@@ -116,7 +115,7 @@ def confusion_table(title: str, note: str, matrix: np.ndarray) -> Table:
     return Table(title, note, [{"truth": name, **dict(zip(CLASSES, row, strict=True))} for name, row in pairs])
 
 
-def half_detection_area(areas: Sequence[float], probabilities: Sequence[float]) -> float:
+def half_detection_area(areas: Series, probabilities: Series) -> float:
     """Where the curve first reaches one half, interpolated in log area. NaN if that lies outside `areas`."""
     above = np.flatnonzero(np.asarray(probabilities) >= 0.5)
     if not len(above) or not above[0]:

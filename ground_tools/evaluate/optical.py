@@ -42,13 +42,14 @@ def evaluate(request: Request) -> Results:
     detectors = []
     for profile in request.profiles or PROFILES:
         detector = flown(profile, request)
-        detectors += [detector, gate_alone(profile, request, detector)]
+        detectors += [detector, *(gate_alone(profile, request, detector, label) for label in detector.labels)]
     samples = chosen_samples(request)
     entries = [_Entry(detector, judge_all(detector, samples)) for detector in (*detectors, *RULES, NBR_ALONE)]
 
     def table(title: str, note: str, label: str, *scorers: Callable[[Judged], Row]) -> Table:
-        scored = [(e, {k: v for scorer in scorers for k, v in scorer(e.judged).items()}) for e in entries]
-        return Table(title, note, [e.detector.heading | row for e, row in scored if row and label in e.detector.labels])
+        deciding = [entry for entry in entries if label in entry.detector.labels]
+        rows = [{name: cell for score in scorers for name, cell in score(e.judged).items()} for e in deciding]
+        return Table(title, note, [e.detector.heading | row for e, row in zip(deciding, rows, strict=True) if row])
 
     false_note = "Real scenes with no known fire. An event is an 8-connected group; rates are per million valid pixels."
     scar_note = "Real scenes. Scores are pooled over the CAL FIRE perimeters; false scar is on scenes with no burn."

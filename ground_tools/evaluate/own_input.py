@@ -60,9 +60,7 @@ def evaluate_input(
         }
         sent |= _peers(path, header)
     origin = f"{header.name} ({'SIMULATED' if header.simulated else 'real'})"
-    tables, plots = [], []
-    if labels is not None:
-        tables, plots = _against_truth(sent, labels, origin)
+    tables, plots = ([], []) if labels is None else _against_truth(sent, labels, origin)
     if reference:
         matches = {name: firms.match(each.detections, header, ties, reference) for name, each in sent.items()}
         tables.append(_against_firms({n: m for n, m in matches.items() if not n.startswith("NBR")}, origin))

@@ -10,6 +10,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from flightsw.files import write_durably
 from flightsw.schema import require
 
@@ -17,6 +19,7 @@ FORMAT_VERSION = 1
 RECORD = "scores.json"
 PAGE = "scores.md"
 Cell = str | int | float
+Series = Sequence[float] | np.ndarray
 
 
 @dataclass(frozen=True)
@@ -43,7 +46,7 @@ class Plot:
     title: str
     x_label: str
     y_label: str
-    curves: Mapping[str, tuple[Sequence[float], Sequence[float]]]
+    curves: Mapping[str, tuple[Series, Series]]
     log_x: bool = False
 
 

@@ -60,7 +60,7 @@ FIRE_RULES: dict[str, Rule] = {"Murphy": murphy, "Schroeder": schroeder, "Kumar-
 
 def agreement(values: Values) -> np.ndarray:
     """How many of the three rules call each pixel fire."""
-    return np.sum([rule(values) for rule in FIRE_RULES.values()], 0, np.uint8)
+    return np.stack([rule(values) for rule in FIRE_RULES.values()]).sum(0, dtype=np.uint8)
 
 
 def vote(values: Values) -> np.ndarray:

@@ -79,7 +79,8 @@ class ScarTiles:
         # A chip's own edge is far from its scar, which a network would learn. So chips are mirrored, and cut anywhere.
         for tile in (tiles[index] for index in np.flatnonzero(rng.random(count) < _EDGE_SHARE)):
             for _ in range(rng.integers(1, 3)):
-                np.rot90(tile, rng.integers(4))[: rng.choice((side // 4, rng.integers(1, side * 5 // 8)))] = np.nan
+                turned = np.rot90(tile, int(rng.integers(4)))
+                turned[: rng.choice([side // 4, int(rng.integers(1, side * 5 // 8))])] = np.nan
         return _relight(rng, tiles[..., :-1], darkest_blue), tiles[..., -1]
 
 

@@ -11,9 +11,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from flightsw.bands import FILL, Band
 
-#: The fewest readings that show an element to be stuck, and to be offset or noisy.
-MIN_STUCK_READINGS = 16
-MIN_STRIPE_READINGS = 32
+#: The fewest readings that show an element to be stuck, and to be offset or noisy. A point fire spans at most 4.
+MIN_STUCK_READINGS = 6
+MIN_STRIPE_READINGS = 8
 
 _SEGMENTS = 4
 _SEGMENT_READINGS = 24
@@ -55,7 +55,7 @@ def _destripe(counts: np.ndarray, saturation: int) -> None:
     readings = _SEGMENTS * min(_SEGMENT_READINGS, lines // _SEGMENTS)
     sample = _readings(counts[np.arange(readings) * lines // readings], saturation)
     steps = np.ascontiguousarray(np.diff(sample).T).reshape(width - 1, _SEGMENTS, -1)
-    enough = np.count_nonzero(~np.isnan(steps), (1, 2)) >= MIN_STRIPE_READINGS
+    enough = np.count_nonzero(~np.isnan(steps), (1, 2)) >= min(readings, _SEGMENTS * MIN_STRIPE_READINGS)
     steps[~enough] = np.nan
     step = _midmean(steps)
     offsets = _offsets(step)

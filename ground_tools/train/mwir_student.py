@@ -47,6 +47,7 @@ class Student(nn.Module):
         self.stem = nn.Conv2d(2, 16, 5)
         self.detail = nn.Sequential(_Crop(7), *_layer(16, 16, 3), *_layer(16, 32, 3, dilation=2))
         self.centre, self.average = _Crop(10), _Average()
+        self.bright_point = _BrightPoint()
         self.context = nn.Sequential(*_layer(32, 16, 1), *_layer(16, 32, 4), *_layer(32, 16, 3))
         self.decide = nn.Sequential(*_layer(64, 32, 1), *_layer(32, 16, 1), nn.Conv2d(16, 1, 1))
         with torch.no_grad():
@@ -59,21 +60,45 @@ class Student(nn.Module):
             features = functional.relu6(self.stem(tiles))
         pooled = torch.cat([self.average(features), functional.max_pool2d(features, 4)], 1)
         context = functional.interpolate(self.context(pooled), scale_factor=4, mode="bilinear")
-        return self.decide(torch.cat([self.centre(features), self.detail(features), context], 1))
+        logits = self.decide(torch.cat([self.centre(features), self.detail(features), context], 1))
+        return logits if self.training else logits + self.bright_point(tiles)
+
+
+class _BrightPoint(nn.Module):
+    """A fixed bonus for a pixel some 55 deviations above all eight of those two pixels from it.
+
+    Training meets too few very bright points beside fill to be sure of them, and none may be missed.
+    """
+
+    RISE, STEEPNESS, BONUS = 1.3, 20.0, 6.0
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.crop = _Crop(HALO - 2, channels=2)
+        filters = torch.zeros(8, 2, 9)
+        filters[:, 0] = torch.eye(9)[[0, 1, 2, 3, 5, 6, 7, 8]] - torch.eye(9)[4]
+        self.register_buffer("falls", self.STEEPNESS * filters.view(8, 2, 3, 3), persistent=False)
+        self.register_buffer("rise", torch.full((8,), self.STEEPNESS * self.RISE), persistent=False)
+        self.register_buffer("minus", -torch.ones(1, 8, 1, 1), persistent=False)
+        self.register_buffer("bonus", torch.tensor([self.BONUS]), persistent=False)
+
+    def forward(self, tiles: torch.Tensor) -> torch.Tensor:
+        shortfalls = functional.relu6(functional.conv2d(self.crop(tiles), self.falls, self.rise, dilation=2))
+        return functional.relu6(functional.conv2d(shortfalls, self.minus, self.bonus))
 
 
 class _Crop(nn.Module):
     """Outside training it is a dilated convolution, because a slice would fix a TFLite model's batch at 1."""
 
-    def __init__(self, margin: int) -> None:
+    def __init__(self, margin: int, channels: int = 16) -> None:
         super().__init__()
         self.margin = margin
-        self.register_buffer("middle", functional.pad(torch.ones(16, 1, 1, 1), (1, 1, 1, 1)), persistent=False)
+        self.register_buffer("middle", functional.pad(torch.ones(channels, 1, 1, 1), (1, 1, 1, 1)), persistent=False)
 
     def forward(self, features: torch.Tensor) -> torch.Tensor:
         if self.training:
             return features[..., self.margin : -self.margin, self.margin : -self.margin]
-        return functional.conv2d(features, self.middle, dilation=self.margin, groups=16)
+        return functional.conv2d(features, self.middle, dilation=self.margin, groups=len(self.middle))
 
 
 class _Average(nn.Module):

@@ -1,0 +1,79 @@
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+from pyhdf.SD import SD, SDC
+
+from flightsw.errors import InputError
+from ground_tools.export.convert import write_onnx
+from ground_tools.simulate.master import demo_scene
+from ground_tools.train import densemae, mlp
+from ground_tools.train.densemae_network import Autoencoder, Encoder
+from ground_tools.train.loop import predict
+from ground_tools.train.recipe import Job, load_tensors, train
+from tests.ground.master_files import write_master_line
+
+
+@pytest.fixture(autouse=True)
+def one_thread():
+    torch.set_num_threads(1)
+
+
+@pytest.mark.parametrize("variant", ["32-trt", "64-trt-frozen", "32-dwres-scratch", "64-dwres"])
+def test_each_densemae_variant_trains_and_exports(tmp_path, variant):
+    trained = train(Job(f"densemae-{variant}", tmp_path / "run", steps=2))
+    write_onnx(trained.network, trained.head, tmp_path / "fire.onnx")
+    exported = onnxruntime.InferenceSession(tmp_path / "fire.onnx").run(None, {"tiles": trained.checks[:1]})[0]
+    assert exported == pytest.approx(predict(trained.network, trained.checks[:1]), abs=1e-3)
+    pretraining = tmp_path / "run/checkpoint-pretrain.pt"
+    assert pretraining.exists() != variant.endswith("scratch")
+    if pretraining.exists():
+        before = load_tensors(pretraining)["weights"]["encoder.project.weight"]
+        assert torch.equal(before, trained.network.encoder.project.weight) == variant.endswith("frozen")
+
+
+def test_the_losses_ignore_what_is_invalid():
+    inputs, valid = torch.randn(2, 1, 16, 16), torch.zeros(2, 1, 16, 16)
+    assert densemae.reconstruction_loss(Autoencoder(Encoder(32)), inputs, valid, np.random.default_rng(0)) == 0
+    assert densemae.masked_bce(torch.tensor([0.0, 50.0]), torch.tensor([1.0, -1.0])) == pytest.approx(np.log(2))
+
+
+def test_the_student_is_the_same_network_in_its_exported_form(tmp_path):
+    trained = train(Job("embernet-mwir", tmp_path, steps=4))
+    exported = predict(trained.network, trained.checks[:8])
+    for module in list(trained.network.modules())[1:]:
+        module.training = not isinstance(module, torch.nn.BatchNorm2d)
+    assert predict(trained.network, trained.checks[:8]) == pytest.approx(exported, abs=1e-4)
+    assert exported.shape == (8, 8, 8, 1)
+
+
+def test_the_mlp_has_2433_parameters_and_dice_ignores_true_negatives():
+    assert sum(parameter.numel() for parameter in mlp.network().parameters()) == 2433
+    logits, labels = torch.full((100_000,), -30.0), torch.zeros(100_000)
+    labels[:99] = 1
+    assert mlp.dice_bce_loss(logits, labels) == pytest.approx(0.99 + 30 * 99 / 100_000, abs=1e-4)
+
+
+def write_flights(folder, count):
+    for flight in range(count):
+        night = flight == 1
+        path = write_master_line(folder / str(flight), **demo_scene(flight, 64, 716, night)[0].values, night=night)
+        file = SD(str(path), SDC.WRITE)
+        file.FlightNumber = f"24-801-0{flight}"
+        file.end()
+    return folder
+
+
+def test_a_users_flights_train_the_mlp_and_draw_its_plots(tmp_path):
+    train(Job("master-flights", tmp_path / "run", write_flights(tmp_path / "flights", 3), steps=400))
+    rows = [line.split("|") for line in (tmp_path / "run/scores.md").read_text().splitlines() if line.startswith("|")]
+    scores = {row[1].strip(): float(row[5]) for row in rows[2:]}
+    assert scores["threshold rule"] == 1
+    assert scores["MLP"] > 0.8
+    assert "logistic regression" in scores
+    assert len(list((tmp_path / "run").glob("*.png"))) == 4
+
+
+def test_one_flight_cannot_be_split(tmp_path):
+    with pytest.raises(InputError, match="a split by flight needs two"):
+        train(Job("master-flights", tmp_path / "run", write_flights(tmp_path / "flights", 1)))

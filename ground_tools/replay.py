@@ -7,7 +7,9 @@ import dataclasses
 import fcntl
 import json
 import tempfile
+import threading
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +36,7 @@ from ground_tools.decode.products import (
 )
 from ground_tools.ingest import IngestOptions, is_pass, open_product, split_products, write_pass
 from ground_tools.mosaic import mosaic
-from ground_tools.report import take_pictures
+from ground_tools.report import Survey
 
 Summary = dict[str, Any]
 Say = Callable[[str], object]
@@ -117,13 +119,30 @@ class _Job:
 
             with as_pass(source, scratch, self.options, self.ingest_options, self.say) as (path, profile):
                 options = dataclasses.replace(self.options, profile=self.options.profile or profile.name)
-                summary = self.fly(path, out, options)
-                return summary, self._decode(path, profile, out, summary)
+                with self._surveying(path, profile) as survey:
+                    summary = self.fly(path, out, options)
+                    return summary, self._decode(path, profile, out, summary, survey)
 
-    def _decode(self, pass_path: Path, profile: Profile, out: Path, summary: Summary) -> Chart:
+    @contextlib.contextmanager
+    def _surveying(self, path: Path, profile: Profile) -> Iterator[Callable[[], Survey]]:
+        """Draws the report's pictures during the flight, unless that could disturb a flight whose time is real."""
+        if not (self.report and self.options.clock == "simulated" and self.fly is api.run):
+            yield lambda: Survey(path, profile)
+            return
+        ended = threading.Event()
+        with ThreadPoolExecutor(1) as pool:
+            try:
+                yield pool.submit(Survey, path, profile, ended.is_set).result
+            finally:
+                ended.set()
+
+    def _decode(
+        self, pass_path: Path, profile: Profile, out: Path, summary: Summary, survey: Callable[[], Survey]
+    ) -> Chart:
         """A shared spool may bring down earlier passes too: their alerts are listed, and their maps go in passes/."""
         reception, source = read_reception(out / DOWNLINK), str(out / DOWNLINK)
-        key = profile.link.spacecraft_id, summary["pass"]["number"]
+        number = summary["pass"]["number"]  # a bench unit may have a spacecraft number of its own
+        key = next((key for key in reception.passes if key[1] == number), (profile.link.spacecraft_id, number))
         with PassReader.open(pass_path) as reader:
             header = reader.header
         own = decode_pass(key, reception.passes.pop(key, {}), source, (header.lines, header.width))
@@ -133,7 +152,7 @@ class _Job:
         others = [Chart.of_pass(decoded) for decoded in decode_passes(reception, source)]
         links, context = write_each(out, others, self.report), None
         if self.report:
-            context = Context(reception, summary, take_pictures(pass_path, profile, chart.places), links)
+            context = Context(reception, summary, survey().pictures(chart.places), links)
         write_products(out, chart, [alert for each in (chart, *others) for alert in each.alerts], context)
         return chart
 

@@ -29,6 +29,8 @@ def screened_blocks(
         if block:
             if block.lines:
                 block.gates, block.thresholds = gates, profile.threshold_values()
-                screen(block, conditioning.validate(block, above), ring, labels, header.night)
+                valid = conditioning.validate(block, above)
+                if labels:
+                    screen(block, valid, ring, labels, header.night)
             yield block
         above, block, first_line = block, arrived, first_line + step

@@ -14,6 +14,7 @@ from ground_tools.decode.records import Table
 NOT_RECEIVED = 8
 NOT_EXAMINED = 255
 GROUND_NAMES = (*(ground.name.lower() for ground in Ground), "not_received")
+_DETECTION_CODES = np.array([n if n < Ground.CLOUD else NOT_EXAMINED for n in range(len(GROUND_NAMES))], np.uint8)
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,10 +63,10 @@ class GroundMap:
         return self.values[np.searchsorted(self.edges, pixels, "right") - 1]
 
     def ground(self, lines: slice = slice(None)) -> np.ndarray:
-        return self._expand(lines, self.values)
+        return self.coded(lines, np.arange(len(GROUND_NAMES), dtype=np.uint8))
 
     def detections(self, lines: slice = slice(None)) -> np.ndarray:
-        return self._expand(lines, np.where(self.values < Ground.CLOUD, self.values, np.uint8(NOT_EXAMINED)))
+        return self.coded(lines, _DETECTION_CODES)
 
     def bands(self, height: int) -> Iterator[slice]:
         return (slice(top, min(top + height, self.lines)) for top in range(0, self.lines, height))
@@ -74,11 +75,12 @@ class GroundMap:
         counts = np.bincount(self.values, np.diff(self.edges), len(GROUND_NAMES))
         return dict(zip(GROUND_NAMES, map(int, counts), strict=True))
 
-    def _expand(self, lines: slice, values: np.ndarray) -> np.ndarray:
+    def coded(self, lines: slice, codes: np.ndarray) -> np.ndarray:
+        """Some lines as a plane, with each value replaced by its element of `codes`."""
         start, stop = (line * self.width for line in lines.indices(self.lines)[:2])
         first, last = np.searchsorted(self.edges, start, "right") - 1, np.searchsorted(self.edges, stop)
         lengths = np.diff(np.clip(self.edges[first : last + 1], start, stop))
-        return np.repeat(values[first:last], lengths).reshape(-1, self.width)
+        return np.repeat(codes[self.values[first:last]], lengths).reshape(-1, self.width)
 
 
 def disjoint(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:

@@ -187,8 +187,7 @@ def _marks(alert: dict[str, Any]) -> str:
 
 def _mask(chart: Chart, colours: dict[str, Colour]) -> Layer:
     ranks = np.array([[*colours].index(name) + 1 if name in colours else 0 for name in GROUND_NAMES], np.uint8)
-    ranked = dataclasses.replace(chart.map, values=ranks[chart.map.values])
-    layer = MaskLayer(ranked.lines, ranked.width, dict(enumerate(colours.values(), 1)))
-    for lines in ranked.bands(TILE):
-        layer.add(ranked.ground(lines))
+    layer = MaskLayer(chart.map.lines, chart.map.width, dict(enumerate(colours.values(), 1)))
+    for lines in chart.map.bands(TILE):
+        layer.add(chart.map.coded(lines, ranks))
     return layer.finish()

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from flightsw.bands import FILL, KELVIN, MAX_COUNT, REFLECTANCE, Band
-from flightsw.passfile import PassHeader, PassReader
+from flightsw.passfile import PassReader
 from flightsw.profile import Profile
 from flightsw.ring import Block, Geometry, Ring
 from ground_tools.progress import track
@@ -46,87 +45,83 @@ class Pictures:
     chip_sheets: list[str]  # none where the first view already has every pixel
 
 
-def take_pictures(pass_path: Path, profile: Profile, places: np.ndarray) -> Pictures:
-    """Reads the pass once, through the flight's conditioning and gates. `places` starts with line and column."""
-    with PassReader.open(pass_path) as reader:
-        header = reader.header
+class Survey:
+    """Reads a pass through the flight's conditioning and gates. It needs no alerts, so it can run during the flight."""
+
+    def __init__(self, pass_path: Path, profile: Profile, cancelled: Callable[[], bool] = bool) -> None:
+        self._path, self._profile = pass_path, profile
+        with PassReader.open(pass_path) as reader:
+            self._header = header = reader.header
+        relative = profile.sensor.self_calibrate
+        self._bands = {b.role: Band(b.role, 0.01, -100) if b.role in relative else b for b in header.bands}
         roles = [role for role in header.roles if role in profile.sensor.roles]
+        self._ring = Ring(Geometry.of(header.width, profile.sensor.block_lines, ()), roles)
         views = {name: next((c for c in choices if set(c) <= set(roles)), None) for name, choices in _VIEWS.items()}
         shown = {name: colours for name, colours in views.items() if colours} or {roles[0]: (roles[0],) * 3}
-        ring = Ring(Geometry.of(header.width, profile.sensor.block_lines, ()), roles)
-        camera = _Camera(header, ring, list(shown.values()), places[:MAX_CHIPS], profile.sensor.self_calibrate)
+        self._chip_roles, self._step = next(iter(shown.values())), overview_step(header.lines, header.width)
+
+        overview, self._gate = self._scan({role for colours in shown.values() for role in colours}, cancelled)
+        self._tables = {role: stretch(self._bands[role], counts[::3, ::3]) for role, counts in overview.items()}
+        self._views = {name: Layer(jpeg(self._colour(overview, roles)), self._step) for name, roles in shown.items()}
+
+    def pictures(self, places: np.ndarray) -> Pictures:
+        """With a chip for each row of `places`, which starts with a line and a column."""
+        wanted = self._step > 1 and len(places)
+        return Pictures(self._views, self._gate, self._sheets(places[:MAX_CHIPS, :2] - CHIP // 2) if wanted else [])
+
+    def _scan(self, roles: set[str], cancelled: Callable[[], bool]) -> tuple[dict[str, np.ndarray], Layer]:
+        header, step = self._header, self._step
+        overview = {role: np.zeros((-(-header.lines // step), -(-header.width // step)), np.uint16) for role in roles}
         gate = MaskLayer(header.lines, header.width, dict(GATE_COLOURS.values()))
-        labels = [
-            label for label in GATE_COLOURS if label == "fire" or (profile.gates.get("scar") and not header.night)
-        ]
-        count = -(-header.lines // ring.geometry.block_lines)
-        for block in track(itertools.islice(screened_blocks(reader, profile, ring, labels), count), "Drawing", count):
-            camera.add(block)
+        labels = ["fire", "scar"] if self._profile.gates.get("scar") and not header.night else ["fire"]
+        for block in self._blocks(labels, 0, header.lines):
+            if cancelled():
+                break
+            for role, plane in overview.items():
+                sampled = self._counts(role, block)[-block.first_line % step :: step, : header.width : step]
+                plane[-(-block.first_line // step) :][: len(sampled)] = sampled
             mask = np.zeros((block.lines, header.width), np.uint8)
             for label, candidates in block.candidates.items():
                 part = candidates[: block.lines, : header.width].view(np.uint8)
                 np.maximum(mask, part * np.uint8(GATE_COLOURS[label][0]), out=mask)
             gate.add(mask)
-    images = {name: Layer(jpeg(camera.overview(colours)), camera.step) for name, colours in shown.items()}
-    return Pictures(images, gate.finish(), camera.chip_sheets())
+        return overview, gate.finish()
 
-
-class _Camera:
-    """Keeps the counts of an overview and of the chips, so that one stretch suits both."""
-
-    def __init__(
-        self,
-        header: PassHeader,
-        ring: Ring,
-        views: Sequence[Sequence[str]],
-        places: np.ndarray,
-        relative: Sequence[str],
-    ) -> None:
-        self.step = step = overview_step(header.lines, header.width)
-        self._ring, self._width, self._chip_roles, self._relative = ring, header.width, views[0], relative
-        self._bands = {b.role: Band(b.role, 0.01, -100) if b.role in relative else b for b in header.bands}
-        shape = -(-header.lines // step), -(-header.width // step)
-        self._overview = {role: np.zeros(shape, np.uint16) for view in views for role in view}
-        self._corners = places[: None if step > 1 else 0, :2] - CHIP // 2
-        self._chips = {role: np.zeros((len(self._corners), CHIP, CHIP), np.uint16) for role in views[0]}
-
-    def add(self, block: Block) -> None:
-        first, step, tops = block.first_line, self.step, self._corners[:, 0]
-        near = np.flatnonzero((tops < first + block.lines) & (tops + CHIP > first))
-        lines = tops[near, None] + np.arange(CHIP) - first
-        chip, row = np.nonzero((lines >= 0) & (lines < block.lines))
-        columns = self._corners[near[chip], 1, None] + np.arange(CHIP)
-        columns[(columns < 0) | (columns > self._width)] = self._width  # the ring has fill there
-        for role, overview in self._overview.items():
-            counts = self._ring.plane(role, block)[: block.lines]
-            if role in self._relative:  # each block has a scale of its own
-                counts = self._bands[role].counts(block.bands[role].values(counts))
-            sampled = counts[-first % step :: step, : self._width : step]
-            overview[-(-first // step) :][: len(sampled)] = sampled
-            if role in self._chips:
-                self._chips[role][near[chip], row] = counts[lines[chip, row, None], columns]
-
-    def overview(self, roles: Sequence[str]) -> np.ndarray:
-        return self._colour(self._overview, roles)
-
-    def chip_sheets(self) -> list[str]:
+    def _sheets(self, corners: np.ndarray) -> list[str]:
+        chips = {role: np.zeros((len(corners), CHIP, CHIP), np.uint16) for role in self._chip_roles}
+        tops, width = corners[:, 0], self._header.width
+        for block in self._blocks([], int(tops.min()), int(tops.max()) + CHIP):
+            near = np.flatnonzero((tops < block.first_line + block.lines) & (tops + CHIP > block.first_line))
+            lines = tops[near, None] + np.arange(CHIP) - block.first_line
+            chip, row = np.nonzero((lines >= 0) & (lines < block.lines))
+            columns = corners[near[chip], 1, None] + np.arange(CHIP)
+            columns[(columns < 0) | (columns > width)] = width  # the ring has fill there
+            for role in chips if len(near) else ():
+                chips[role][near[chip], row] = self._counts(role, block)[lines[chip, row, None], columns]
         sheets = []
-        for start in range(0, len(self._corners), CHIPS_ACROSS**2):
-            chips = self._colour(
-                {r: c[start : start + CHIPS_ACROSS**2] for r, c in self._chips.items()}, self._chip_roles
-            )
-            rows = np.pad(chips, [(0, -len(chips) % CHIPS_ACROSS), *[(0, 0)] * 3]).reshape(
+        for start in range(0, len(corners), CHIPS_ACROSS**2):
+            some = self._colour({r: c[start : start + CHIPS_ACROSS**2] for r, c in chips.items()}, self._chip_roles)
+            rows = np.pad(some, [(0, -len(some) % CHIPS_ACROSS), *[(0, 0)] * 3]).reshape(
                 -1, CHIPS_ACROSS, CHIP, CHIP, 3
             )
             sheets.append(jpeg(rows.swapaxes(1, 2).reshape(-1, CHIPS_ACROSS * CHIP, 3)))
         return sheets
 
+    def _blocks(self, labels: Sequence[str], start: int, stop: int) -> Iterable[Block]:
+        step = self._ring.geometry.block_lines
+        firsts = range(max(start // step - 1, 0) * step, min(stop, self._header.lines), step)
+        with PassReader.open(self._path) as reader:
+            blocks = screened_blocks(reader, self._profile, self._ring, labels, firsts.start)
+            yield from track(itertools.islice(blocks, len(firsts)), "Drawing", len(firsts))
+
+    def _counts(self, role: str, block: Block) -> np.ndarray:
+        counts = self._ring.plane(role, block)[: block.lines]
+        if role in self._profile.sensor.self_calibrate:  # each block has a scale of its own
+            return self._bands[role].counts(block.bands[role].values(counts))
+        return counts
+
     def _colour(self, counts: Mapping[str, np.ndarray], roles: Sequence[str]) -> np.ndarray:
         return np.stack([self._tables[role][counts[role]] for role in roles], -1)
-
-    @functools.cached_property
-    def _tables(self) -> dict[str, np.ndarray]:
-        return {role: stretch(self._bands[role], counts[::3, ::3]) for role, counts in self._overview.items()}
 
 
 def stretch(band: Band, sample: np.ndarray) -> np.ndarray:

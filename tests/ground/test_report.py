@@ -14,7 +14,7 @@ from PIL import Image
 
 from flightsw.profile import load_profile
 from ground_tools.replay import replay
-from ground_tools.report import layers, take_pictures
+from ground_tools.report import Survey, layers
 from tests.flight.synthetic import PROFILE, SWIR2, landscape, options, write_pass
 from tests.ground.flown import tiny_bundle
 
@@ -86,8 +86,8 @@ def test_the_gate_mask_and_the_chips_show_the_input(tmp_path, monkeypatch):
     monkeypatch.setattr(layers, "OVERVIEW_PIXELS", 3000)
     counts = landscape(100, 100)
     counts[SWIR2, 47:50, 1:4] = 9000
-    pictures = take_pictures(
-        write_pass(tmp_path / "a.pass", counts), load_profile(PROFILE), np.array([[9, 99], [48, 2]])
+    pictures = Survey(write_pass(tmp_path / "a.pass", counts), load_profile(PROFILE)).pictures(
+        np.array([[9, 99], [48, 2]])
     )
     assert np.array_equal(picture(pictures.gate.tiles["0,0"]) == 2, counts[SWIR2] == 9000)
     red = picture(pictures.chip_sheets[0])[:32, 32:64, 0]

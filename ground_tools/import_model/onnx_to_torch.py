@@ -165,10 +165,18 @@ OPS: dict[str, Callable[..., Any]] = {
 }
 #: Their inputs after the first are settings, which torch takes as plain numbers.
 _SETTINGS = ("Clip", "Gather", "Pad", "Reduce", "Reshape", "Resize", "Slice", "Split", "Squeeze", "Unsqueeze")
+_VARIANCES = ("InstanceNormalization", "LayerNormalization")
 
 
 def unsupported_ops(model: onnx.ModelProto) -> list[str]:
     return sorted({node.op_type for node in model.graph.node if node.op_type not in OPS or node.domain})
+
+
+class _KeepFloat(torch.nn.Module):
+    """The quantiser leaves what runs inside this in float: INT8 would ruin a variance."""
+
+    def forward(self, op: Callable[..., Any], *inputs: Any, **attributes: Any) -> Any:
+        return op(*inputs, **attributes)
 
 
 class OnnxModule(torch.nn.Module):
@@ -182,6 +190,7 @@ class OnnxModule(torch.nn.Module):
         self._weights = {name: f"weight{index}" for index, name in enumerate(arrays)}
         for name, array in arrays.items():
             self.register_buffer(self._weights[name], torch.tensor(array))
+        self.keep_float = _KeepFloat()
         self._steps = []
         for node in graph.node:
             values = ((attribute.name, onnx.helper.get_attribute_value(attribute)) for attribute in node.attribute)
@@ -200,7 +209,8 @@ class OnnxModule(torch.nn.Module):
         values = {name: getattr(self, buffer) for name, buffer in self._weights.items()}
         values[self._input] = tiles.permute(0, 2, 3, 1) if tiles.dim() == 4 else tiles
         for op, inputs, settings, attributes, outputs in self._steps:
-            result = OPS[op](*(values[name] if name else None for name in inputs), *settings, **attributes)
+            call = functools.partial(self.keep_float, OPS[op]) if op in _VARIANCES else OPS[op]
+            result = call(*(values[name] if name else None for name in inputs), *settings, **attributes)
             values.update(zip(outputs, result if isinstance(result, tuple) else (result,), strict=False))
         result = values[self._output]
         return result.permute(0, 3, 1, 2) if result.dim() == 4 else result

@@ -16,7 +16,6 @@ from typing import TYPE_CHECKING, Any, Callable, Dict, NamedTuple, Protocol, Seq
 from flightsw import process
 from flightsw.faults import Faults
 from flightsw.mission import Mission
-from flightsw.network import NO_VERDICT
 from flightsw.planner import Plan
 from flightsw.ring import CALL_DEPTH
 from flightsw.schema import require
@@ -29,6 +28,7 @@ if TYPE_CHECKING:
 #: {"name": "load_contacts", "contacts": [[start, end], ...]} in POSIX seconds, and
 #: {"name": "load_hot_spots", "hot_spots": [[latitude, longitude, radius_m], ...]}. The sender validates it.
 Command = Dict[str, Any]
+Submit = Callable[[Sequence[Call]], None]
 _BOARD_PERIOD_US = 1_000_000
 
 
@@ -60,7 +60,7 @@ class Environment(Protocol):
     def wait_until(self, time_us: int) -> int:
         """Returns the time on waking, which is the time now if that is later."""
 
-    def launch(self, calls: Sequence[Call], submit: Callable[[Call], None]) -> None: ...
+    def launch(self, calls: Sequence[Call], submit: Submit) -> None: ...
 
     def collect(self, calls: Sequence[Call]) -> list[Outcome]:
         """Waits for the calls launched CALL_DEPTH steps ago. It stops after one that has hung."""
@@ -99,8 +99,7 @@ class Surroundings:
 def await_call(call: Call, watchdog_us: int) -> Outcome:
     if not call.done.wait(min(watchdog_us / 1e6, threading.TIMEOUT_MAX)) or call.latency_us > watchdog_us:
         return Outcome(call.head.name, watchdog_us, watchdog_us, hung=True)
-    nan = any(scores.max() == NO_VERDICT for scores in call.scores or ())
-    return Outcome(call.head.name, call.latency_us, call.work_us, failed=call.scores is None, nan=nan)
+    return Outcome(call.head.name, call.latency_us, call.work_us, failed=call.scores is None, nan=call.nan)
 
 
 class SimulatedEnvironment:
@@ -128,9 +127,8 @@ class SimulatedEnvironment:
         self._now_us = max(self._now_us, time_us)
         return self._now_us
 
-    def launch(self, calls: Sequence[Call], submit: Callable[[Call], None]) -> None:
-        for call in calls:
-            submit(call)
+    def launch(self, calls: Sequence[Call], submit: Submit) -> None:
+        submit(calls)
         costs_us = [min(self._cost_us(call), self._surroundings.watchdog_us) for call in calls]
         if not self._spare_cores:
             self._now_us += sum(costs_us)
@@ -154,9 +152,9 @@ class SimulatedEnvironment:
     def read(self, line: int) -> Reading:
         surroundings = self._surroundings
         memory = peak = self._plan.total_mib + surroundings.faults.leaked_mib(line)
-        real_now, real_peak = process.memory_mib()
-        if real_peak > surroundings.mission.profile.budgets.memory_mib:
-            memory, peak = real_now, real_peak
+        limit_mib = surroundings.mission.profile.budgets.memory_mib
+        if process.may_have_peaked_over(limit_mib) and (real := process.memory_mib())[1] > limit_mib:
+            memory, peak = real
         free = 0 if surroundings.faults.disk_full(line) else 1 << 60
         return Reading(self._now_us, memory, peak, free, False, surroundings.pending_commands(), {})
 
@@ -195,9 +193,8 @@ class RealEnvironment:
         self._surroundings.stop.wait(max(time_us - self._lap(), 0) / 1e6)
         return self._lap()
 
-    def launch(self, calls: Sequence[Call], submit: Callable[[Call], None]) -> None:
-        for call in calls:
-            submit(call)
+    def launch(self, calls: Sequence[Call], submit: Submit) -> None:
+        submit(calls)
         self._lap()
 
     def collect(self, calls: Sequence[Call]) -> list[Outcome]:

@@ -72,12 +72,14 @@ class Gate:
 
     def __init__(self, spec: GateSpec, thresholds: Mapping[str, float]) -> None:
         self.spec = spec
-        self._steps = [
-            (step, [[parse_test(text, thresholds) for text in clause] for clause in step.any]) for step in spec.steps
-        ]
-        tests = [test for _, clauses in self._steps for clause in clauses for test in clause]
-        self.roles = {role for test in tests for role, _ in test.weights}
-        self.margin = spec.reach if any(test.contextual for test in tests) else 0
+        self._steps = []
+        self.roles: set[str] = set()
+        for step in spec.steps:
+            clauses = [[parse_test(text, thresholds) for text in clause] for clause in step.any]
+            tests = [test for clause in clauses for test in clause]
+            self._steps.append((step, clauses, any(test.contextual for test in tests)))
+            self.roles.update(role for test in tests for role, _ in test.weights)
+        self.margin = spec.reach if any(contextual for _, _, contextual in self._steps) else 0
 
     def apply(self, planes: Planes, usable: np.ndarray, tally: Tally | None = None) -> np.ndarray:
         """The candidates among `usable`. `tally` gains the pixels that each step removed (-) or brought back (+)."""
@@ -94,7 +96,7 @@ class Gate:
 
     def explain(self, planes: Planes, line: int, column: int) -> list[Finding]:
         findings = []
-        for step, clauses in self._steps:
+        for step, clauses, _ in self._steps:
             for number, clause in enumerate(clauses):
                 for position, test in enumerate(clause):
                     margin = math.nan
@@ -108,18 +110,23 @@ class Gate:
 
     def _run_steps(self, planes: Planes, usable: np.ndarray, tally: Tally | None) -> np.ndarray:
         mask, count = usable, int(np.count_nonzero(usable))
-        for step, clauses in self._steps:
+        pixels, few = None, planes  # once few are left, `mask` is about those pixels only
+        for step, clauses, contextual in self._steps:
             before = count
+            if pixels is not None and (contextual or step.action == "admit"):
+                mask, pixels, few = _scatter(mask, pixels, usable.shape), None, planes
             if step.action == "admit":
                 mask = mask | self._any(clauses, planes, usable, waive=True)
-            elif count and step.action == "require":
-                mask = self._any(clauses, planes, mask, waive=True)
             elif count:
-                mask = mask ^ self._any(clauses, planes, mask, waive=False)
+                if pixels is None and not contextual and count * _SPARSE < mask.size:
+                    pixels = np.flatnonzero(mask)
+                    mask, few = np.ones(count, bool), planes.gathered(pixels)
+                holds = self._any(clauses, few, mask, waive=step.action == "require")
+                mask = holds if step.action == "require" else mask ^ holds
             count = int(np.count_nonzero(mask))
             if tally is not None:
                 tally[step.name] = tally.get(step.name, 0) + (count - before) * self.spec.sample**2
-        return mask
+        return mask if pixels is None else _scatter(mask, pixels, usable.shape)
 
     def _any(self, clauses: list[list[Test]], planes: Planes, among: np.ndarray, waive: bool) -> np.ndarray:
         found = None
@@ -127,7 +134,7 @@ class Gate:
             mask = self._all(clause, planes, among, waive, leading=True)
             if mask is not None:
                 found = mask if found is None else found | mask
-        return np.zeros_like(among) if found is None else found
+        return np.zeros(among.shape, bool) if found is None else found
 
     def _all(
         self, tests: list[Test], planes: Planes, mask: np.ndarray, waive: bool, leading: bool
@@ -141,11 +148,7 @@ class Gate:
             if left * _SPARSE < mask.size and mask.ndim > 1 and not any(test.contextual for test in rest):
                 pixels = np.flatnonzero(mask)
                 held = self._all(rest, planes.gathered(pixels), np.ones(left, bool), waive, first)
-                if held is None:
-                    return None
-                mask = np.zeros(mask.shape, bool)
-                mask.reshape(-1)[pixels] = held
-                break
+                return None if held is None else _scatter(held, pixels, mask.shape)
             holds = self._holds(test, planes, waive and not first)
             if holds is False:
                 return None
@@ -186,6 +189,12 @@ class Gate:
             larger = (test.kind == "peak") == (unit > 0)
             form, unit = _twice_excess(form, planes.margin, self.spec.reach, larger), unit / 2
         return form, np.float32(min(max(limit / unit, -1e30), 1e30)), unit
+
+
+def _scatter(held: np.ndarray, pixels: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    mask = np.zeros(shape, bool)
+    mask.reshape(-1)[pixels] = held
+    return mask
 
 
 def _readable(test: Test, planes: Planes) -> bool:

@@ -9,6 +9,7 @@ from flightsw.errors import BudgetError
 from flightsw.events import PEAK_ROLES
 from flightsw.mission import MIB, Mission
 from flightsw.ring import Geometry
+from flightsw.workers import GROUP_ELEMENTS
 
 #: Within this of its budget the process is near the limit, so a plan leaves it free.
 HEADROOM_MIB = 1.0
@@ -44,7 +45,7 @@ def plan_memory(
         "map and queues": 3 * mission.event_lines * width / MIB + _QUEUES_MIB,
     }
     fixed["start-up peak, beyond those"] = max(RUNTIMES[profile.backend].start_up_mib - sum(fixed.values()), 0)
-    worker_mib = sum(head.working_set_mib for head in heads)
+    worker_mib = sum(head.working_set_mib for head in heads) + 4 * GROUP_ELEMENTS / MIB
     for workers in range(threads, 0, -1):
         items = {name: round(size, 2) for name, size in {**fixed, "workers": workers * worker_mib}.items()}
         plan = Plan(geometry, workers, items)

@@ -33,6 +33,11 @@ def memory_mib() -> tuple[float, float]:
     return psutil.Process().memory_info().rss / 2**20, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
 
 
+def may_have_peaked_over(limit_mib: float) -> bool:
+    """A cheap first test: ru_maxrss is at least the peak, give or take the kernel's batching."""
+    return not LINUX or resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024 > limit_mib - 1
+
+
 def tune_allocator() -> None:
     """Has glibc's malloc keep what a block frees, in one arena. Otherwise page faults cost more than the gate does."""
     libc = ctypes.CDLL(None)

@@ -13,7 +13,7 @@ from flightsw.packets import Cause, Event, Level
 from flightsw.passfile import PassHeader
 from flightsw.planner import HEADROOM_MIB
 from flightsw.profile import Response
-from flightsw.ring import Block, Geometry
+from flightsw.ring import CALL_DEPTH, Block, Geometry
 from flightsw.telemetry import Telemetry
 
 #: Shedding starts when the input buffer is this full, and is undone once it is under a quarter of that.
@@ -70,11 +70,11 @@ class Supervisor:
         """Before a paced block is read. What the input buffer could not hold is lost."""
         ledger, capacity = self._ledger, self._profile.source.buffer_lines
         late_us = now_us - self.due_us(self.line + self._geometry.block_lines)
-        ledger.backlog_lines = backlog = (
-            max(int(late_us / self._period_us), 0) if self.line < self.orders.end_line else 0
-        )
-        self._hold(Cause.LINE_RATE, backlog, capacity * BACKLOG_SHARE, Level.SKIP)
-        self._pressed |= backlog > capacity * BACKLOG_SHARE / 4
+        backlog = min(max(int(late_us / self._period_us), 0), self.orders.end_line - self.line)
+        draining = backlog < ledger.backlog_lines
+        ledger.backlog_lines = backlog
+        self._hold(Cause.LINE_RATE, backlog, capacity * BACKLOG_SHARE, Level.NOMINAL if draining else Level.SKIP)
+        self._pressed |= self.orders.level < Level.SKIP and backlog > capacity * BACKLOG_SHARE / 4
         self.order(discard=backlog > capacity)
         if backlog > capacity:
             self._breach(Cause.LINE_RATE, backlog, capacity)
@@ -165,13 +165,12 @@ class Supervisor:
             return
         del ledger.counts["streaks"][name]
         self._breach(cause, measured, allowed)
-        settled = all(earlier.level == self.orders.level for earlier in ledger.orders[-self._geometry.lag - 1 :])
+        # A step up the ladder shows in the readings only once the calls in flight have ended.
+        settled = all(earlier.level == self.orders.level for earlier in ledger.orders[-CALL_DEPTH - 3 :])
         if response.action == "stop":
             self.stop(cause)
-        elif response.action == "degrade" and self.orders.level < ceiling and (settled or cause == Cause.LINE_RATE):
-            self._move(
-                self.orders.level + 1, cause
-            )  # a step shows in the readings only once the pipeline has turned over
+        elif response.action == "degrade" and self.orders.level < ceiling and settled:
+            self._move(self.orders.level + 1, cause)
 
     def _breach(self, cause: Cause, measured: float = float("nan"), allowed: float = float("nan")) -> None:
         self._ledger.count("broken", cause.name.lower())

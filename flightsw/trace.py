@@ -6,9 +6,9 @@ import json
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO, Callable, Sequence, Tuple
+from typing import Any, BinaryIO, Sequence, Tuple
 
-from flightsw.environment import Environment, Outcome, Reading, SimulatedEnvironment, await_call
+from flightsw.environment import Environment, Outcome, Reading, SimulatedEnvironment, Submit, await_call
 from flightsw.errors import InputError
 from flightsw.schema import build, check_version, parse_json, require
 from flightsw.telecommands import check_command
@@ -45,7 +45,7 @@ class RecordingEnvironment:
         self._write("woke", woke_us)
         return woke_us
 
-    def launch(self, calls: Sequence[Call], submit: Callable[[Call], None]) -> None:
+    def launch(self, calls: Sequence[Call], submit: Submit) -> None:
         self._real.launch(calls, submit)
 
     def collect(self, calls: Sequence[Call]) -> list[Outcome]:
@@ -95,9 +95,8 @@ class TraceEnvironment:
     def wait_until(self, time_us: int) -> int:
         return self._next("woke")[0]
 
-    def launch(self, calls: Sequence[Call], submit: Callable[[Call], None]) -> None:
-        for call in calls:
-            submit(call)
+    def launch(self, calls: Sequence[Call], submit: Submit) -> None:
+        submit(calls)
 
     def collect(self, calls: Sequence[Call]) -> list[Outcome]:
         outcomes = [Outcome(*outcome) for outcome in self._next("calls")]

@@ -27,7 +27,7 @@ gates:
       - name: fire evidence
         action: require
         any:
-          - [swir2 > evidence_swir2, swir2 > evidence_swir2_per_nir * nir, swir2 > evidence_swir2_per_swir1 * swir1]
+          - [swir2 > evidence_swir2, swir2 > evidence_swir2_per_swir1 * swir1, swir2 > evidence_swir2_per_nir * nir]
           - [swir1 > evidence_swir1, swir1 > evidence_swir1_per_nir * nir]
           - [swir2 > evidence_bright_swir2, swir2 > swir1, swir2 > nir]
           - [saturated(swir2)]

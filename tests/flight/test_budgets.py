@@ -221,3 +221,10 @@ def test_a_contact_table_places_the_downlink(tmp_path, burning, bundle):
     )
     flown = fly(burning, tmp_path / "out", bundle, contacts=tmp_path / "c.csv")
     assert flown.packets[0][3].time_us == (START_S + 200) * 10**6 and flown.summary["packets"]["queued"] == 0
+
+
+def test_a_backlog_that_is_draining_sheds_no_more(tmp_path, burning, bundle, nominal):
+    slow = "source.buffer_lines=200", "budgets.inference_latency_ms=1000", PACED
+    flown = fly(burning, tmp_path, bundle, *slow, faults=["backend-slow:line=200,lines=60,ms=900"])
+    assert "line_rate" in flown.summary["budgets_broken"] and Level.SKIP not in levels(flown, Event.DEGRADED)
+    assert np.array_equal(flown.ground[-300:], nominal.ground[-300:])

@@ -39,11 +39,13 @@ class Flight:
     commands: int
     downlink_bytes: int
     packets_received: int
+    block_s: float
 
     @classmethod
     def read(cls, phase: str, began_s: float, flown: Flown, folder: Path, block_lines: int) -> Flight:
         summary, rows = flown.summary, defaultdict[str, list[tuple[float, float, int]]](list)
-        dues_s = (line / summary["bench"]["line_rate_hz"] for line in itertools.count(block_lines, block_lines))
+        rate_hz, lines = summary["bench"]["line_rate_hz"], summary["pass"]["lines"]
+        dues_s = (min(line + block_lines, lines) / rate_hz for line in range(0, lines, block_lines))
         time_s, commands = 0.0, 0
         with (folder / TRACE).open("rb") as trace:
             for kind, *values in map(json.loads, trace):
@@ -57,8 +59,12 @@ class Flight:
                         rows[f"call_ms.{call.head}"].append((time_s, call.work_us / 1e3, 1))
                 elif kind == "read":
                     reading = Reading(*values)
-                    time_s, due_s, commands = reading.time_us / 1e6, next(dues_s), commands + len(reading.commands)
-                    late_s = time_s - due_s if due_s <= summary["timing"]["sensor_s"] else None
+                    time_s, due_s, commands = (
+                        reading.time_us / 1e6,
+                        next(dues_s, None),
+                        commands + len(reading.commands),
+                    )
+                    late_s = None if due_s is None else time_s - due_s
                     readings = {**reading.board, "memory_mib": reading.memory_mib, "late_s": late_s}
                     for name, value in {**readings, "feed_late_s": late_s if reading.starved else None}.items():
                         if value is not None:
@@ -66,7 +72,16 @@ class Flight:
         rows["pixel_to_packet_s"] = [(arrived_s, latency_s, 1) for arrived_s, latency_s in flown.alerts]
         series = {name: np.array(values, float) for name, values in rows.items() if values}
         received = sum(map(len, read_reception(folder / DOWNLINK).passes.values()))
-        return cls(phase, began_s, summary, series, commands, (folder / DOWNLINK).stat().st_size, received)
+        return cls(
+            phase,
+            began_s,
+            summary,
+            series,
+            commands,
+            (folder / DOWNLINK).stat().st_size,
+            received,
+            block_lines / rate_hz,
+        )
 
     def samples(self, name: str) -> np.ndarray:
         return self.series.get(name, np.zeros((0, 3)))
@@ -101,9 +116,12 @@ class Flight:
 
     @property
     def feed_delay_s(self) -> float:
-        """How far a live feed fell behind the line rate while the unit waited for it."""
+        """How far a live feed fell behind the line rate while the unit waited for it.
+
+        Even with a perfect feed a step ends up to two blocks late: one as the bench starts, and one for its own work.
+        """
         late_s = self.values("feed_late_s")
-        return float(late_s.max() - self.values("late_s").min()) if len(late_s) else 0.0
+        return float(late_s.max() - min(self.values("late_s").min(), 2 * self.block_s)) if len(late_s) else 0.0
 
 
 def names(flights: Iterable[Flight], prefix: str) -> list[str]:

@@ -7,14 +7,22 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
+from backends import host
+from backends.boards import BoardState
+from flightsw.mission import Mission
 from flightsw.passfile import PassReader
+from flightsw.profile import load_profile
+from ground_tools.bench.flights import Flown
 from ground_tools.cli import main as ground
 from ground_tools.qualify import compare
+from ground_tools.qualify.checks import validity
 from ground_tools.qualify.early_stopping import percentile_verdict, samples_needed
 from ground_tools.qualify.load import write_load
+from ground_tools.qualify.measures import energy_per_scene_j
+from ground_tools.qualify.samples import Flight
 from tests.flight import tiny_models
-from tests.flight.synthetic import fly, landscape, write_pass
-from tests.ground.bench_rig import Cable, flags, serving
+from tests.flight.synthetic import PROFILE, fly, landscape, write_pass
+from tests.ground.bench_rig import PATIENT, Cable, flags, serving
 
 LOAD = "design_load={width: 256, lines: 1600, line_rate_hz: 2000}"
 HOST = "board.name=host"
@@ -119,6 +127,19 @@ def test_a_slow_feed_is_told_from_a_slow_unit(tmp_path, bundle):
         more.append("--fault=backend-slow:ms=900,lines=16")
         _, amiss, result = qualified(tmp_path / "unit", scene, bundle, *sets, more=more)
         assert "line_rate" in amiss and result["verdicts"]["compute"] == "FAIL"
+
+
+def test_a_boards_readings_give_energy_and_throttling_invalidates(tmp_path, scene, bundle, monkeypatch):
+    readings = BoardState(temperature_c=81.0, power_w=5.0, throttled=True)
+    monkeypatch.setattr(host.Probe, "_state", lambda _: readings)
+    summary = fly(scene, tmp_path, bundle, HOST, *PATIENT, clock="real", until_s=1e5).summary
+    flown = Flown({**summary, "bench": {"line_rate_hz": 100, "feed": "held", "feed_failure": None}}, np.zeros((0, 2)))
+    flights = [Flight.read("design", 0, flown, tmp_path, block_lines=16)]
+    assert [check.name for check in validity(flights, [], on_board=True) if check.verdict == "INVALID"] == [
+        "throttling"
+    ]
+    mission = Mission.load(load_profile(PROFILE, (f"model={bundle}", LOAD)), simulated=False)
+    assert energy_per_scene_j(flights, mission) == pytest.approx(5.0 * 1600 / 2000)
 
 
 def test_a_users_file_is_never_replaced(tmp_path, capsys):

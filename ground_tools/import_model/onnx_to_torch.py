@@ -190,7 +190,7 @@ class OnnxModule(torch.nn.Module):
         self._weights = {name: f"weight{index}" for index, name in enumerate(arrays)}
         for name, array in arrays.items():
             self.register_buffer(self._weights[name], torch.tensor(array))
-        self.keep_float = _KeepFloat()
+        self.keep_float: Any = _KeepFloat()
         self._steps = []
         for node in graph.node:
             values = ((attribute.name, onnx.helper.get_attribute_value(attribute)) for attribute in node.attribute)

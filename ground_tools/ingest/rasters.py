@@ -18,6 +18,7 @@ from flightsw.errors import InputError
 from flightsw.geolocation import latitude_longitude_deg, unit_vectors
 from flightsw.passfile import MAX_LINES, MAX_WIDTH
 from flightsw.schema import require
+from ground_tools.ingest.archives import gdal_path
 from ground_tools.ingest.encoding import Image
 from ground_tools.ingest.product import BLOCK_LINES
 from ground_tools.ingest.ties import Angles, Placement, place_grid, place_swath
@@ -43,7 +44,7 @@ def _reading(path: Path) -> Iterator[None]:
 
 def open_raster(path: Path, resources: contextlib.ExitStack) -> DatasetReader:
     with _reading(path):
-        dataset = rasterio.open(path.absolute(), driver="GTiff", num_threads="ALL_CPUS")
+        dataset = rasterio.open(gdal_path(path), driver="GTiff", num_threads="ALL_CPUS")
     resources.callback(dataset.close)
     fits = dataset.width <= MAX_WIDTH and dataset.height <= MAX_LINES
     require(fits, f"{path} is over the limit of {MAX_WIDTH:,} columns and {MAX_LINES:,} lines")

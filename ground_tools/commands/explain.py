@@ -2,7 +2,7 @@
 
   flightsw-ground explain scene.tar --at -19.9192,-57.4373
   flightsw-ground explain scene.tar --pixel 486,441 --profile pi3-tinyfirenet-published
-  flightsw-ground explain --pixel 122,725                    the simulated pass of `replay`
+  flightsw-ground explain --pixel 187,720                    the simulated pass of `replay`
 
 Give the options that the run had. A margin is in the units of its test, and is positive where the test holds.
 """

@@ -168,6 +168,6 @@ def _join(
         },  # type: ignore[call-overload]
         "label": [label] * len(firsts),
         "flags": list(map(AlertFlag, flags.tolist())),
-        "runs": [runs[start:stop] for start, stop in bounds.tolist()],
+        "runs": [runs[start:stop] for start, stop in np.asarray(bounds).tolist()],
     }
     return list(map(Alert._make, zip(*lists.values(), strict=True)))

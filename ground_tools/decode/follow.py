@@ -50,7 +50,7 @@ def follow_file(
                 if keys and told.isdisjoint(keys):
                     place = f"line {alert.line}, column {alert.column}"
                     place = place if alert.latitude is None else f"{alert.latitude}, {alert.longitude}"
-                    say(f"{'Fire' if alert.confirmed else 'Unconfirmed fire'} at {place}: {alert.pixels:,} pixels")
+                    say(f"{'Fire' if alert.confirmed else 'Unconfirmed fire'} at {place}: {alert.pixels:,} px")
                 told.update(keys)
         if passes:
             write_passes(out, passes, reception, report=True)

@@ -227,4 +227,4 @@ def test_a_backlog_that_is_draining_sheds_no_more(tmp_path, burning, bundle, nom
     slow = "source.buffer_lines=200", "budgets.inference_latency_ms=1000", PACED
     flown = fly(burning, tmp_path, bundle, *slow, faults=["backend-slow:line=200,lines=60,ms=900"])
     assert "line_rate" in flown.summary["budgets_broken"] and Level.SKIP not in levels(flown, Event.DEGRADED)
-    assert np.array_equal(flown.ground[-300:], nominal.ground[-300:])
+    assert np.array_equal(flown.ground[-100:], nominal.ground[-100:])

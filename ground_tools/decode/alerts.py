@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -163,11 +164,11 @@ def _join(
     lists = {
         **dict.fromkeys(Alert._fields, [None] * len(firsts)),
         **{
-            name: np.where(np.isfinite(values), values.astype(object), None).tolist()
+            name: [value if math.isfinite(value) else None for value in values.tolist()]
             for name, values in columns.items()
-        },  # type: ignore[call-overload]
+        },
         "label": [label] * len(firsts),
         "flags": list(map(AlertFlag, flags.tolist())),
-        "runs": [runs[start:stop] for start, stop in np.asarray(bounds).tolist()],
+        "runs": [runs[start:stop] for start, stop in bounds.tolist()],
     }
     return list(map(Alert._make, zip(*lists.values(), strict=True)))

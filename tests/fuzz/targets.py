@@ -12,7 +12,8 @@ import struct
 import zlib
 
 from backends import BackendError
-from flightsw import ccsds, run_folder
+from flightsw import ccsds, run_folder, telecommands
+from flightsw.bench import link, session
 from flightsw.errors import BudgetError, InputError
 from flightsw.mission import Mission
 from flightsw.passfile import MAGIC, PassReader
@@ -44,7 +45,7 @@ MTL = {
 
 
 class Targets:
-    NAMES = ("pass_file", "packets", "mtl", "profile", "bundle", "journal", "trace")
+    NAMES = ("pass_file", "packets", "telecommand", "bench_link", "mtl", "profile", "bundle", "journal", "trace")
 
     def __init__(self, folder):
         self.folder, self.out = folder, folder / "out"
@@ -82,6 +83,35 @@ class Targets:
                 data[end - 2 : end] = ccsds.crc16(data[match.start() : end - 2]).to_bytes(2, "big")
         for decoded in decode_passes(receive(bytes(data), "fuzz"), "fuzz"):
             json.dumps(alert_properties(decoded), allow_nan=False)
+
+    def telecommand_seeds(self):
+        commands = {
+            telecommands.START: telecommands.Start("0" * 16, "a", "b", True, 9, 2.5, 1, ("disk-full",), (1, 2)),
+            telecommands.PING: None,
+            telecommands.SET_PARAMETER: telecommands.SetParameter(7, 0.5),
+            telecommands.LOAD_CONTACTS: telecommands.TablePart(0, 1, [(1.0, 2.0)]),
+            telecommands.LOAD_HOT_SPOTS: telecommands.TablePart(0, 1, [(1.0, 2.0, 3.0)]),
+        }
+        return [
+            telecommands.encode_telecommand(telecommands.Telecommand(1, *item), 0)[:-2] for item in commands.items()
+        ]
+
+    def telecommand(self, data):
+        data = data[:4] + max(len(data) - 5, 0).to_bytes(2, "big") + data[6:]
+        command = telecommands.parse_telecommand(data + ccsds.crc16(data).to_bytes(2, "big"))
+        if command.kind in telecommands.TABLES:
+            key = telecommands.TABLES[command.kind][0]
+            telecommands.check_command({"name": f"load_{key}", key: command.arguments.rows}, "fuzz")
+
+    def bench_link_seeds(self):
+        request = json.dumps({"name": "fetch", "run": "0" * 16, "file": "downlink.bin", "offset": 3}).encode()
+        return [request, link.encode_frame(link.Frame.REQUEST, request, b"key", 0), link.MAGIC + b"\0\1" + bytes(17)]
+
+    def bench_link(self, data):
+        for parse in (link.parse_greeting, lambda data: link.parse_frame(data, b"key", 0)):
+            with contextlib.suppress(InputError):
+                parse(data)
+        session.parse_request(link.parse_frame(link.encode_frame(link.Frame.REQUEST, data, b"key", 0), b"key", 0)[1])
 
     def mtl_seeds(self):
         odl = "GROUP = L\n" + "".join(f'  {key} = "{value}"\n' for key, value in MTL.items()) + "END_GROUP = L\nEND\n"

@@ -145,7 +145,7 @@ class Unit:
 
     def _claim(self) -> None:
         require(not self.stopping, "the unit is stopping")
-        require(self._busy.acquire(blocking=False), "the unit is busy with another pass; wait for it, or abort it")
+        require(self._busy.acquire(timeout=1), "the unit is busy with another pass; wait for it, or abort it")
 
     def _complete(self, job: Job) -> None:
         outcome: dict[str, Any] = {"error": None, "held_mib": 0.0 if job.feed else self._held_mib}
@@ -158,8 +158,8 @@ class Unit:
         _start_afresh()
         with contextlib.suppress(OSError):  # with a full disk the packets can still be fetched
             self.outbox.seal(job.start.run, outcome)
+        self.job = None
         self._busy.release()
-        self.job = None if self.job is job else self.job
         job.done.set()
 
     def _fly(self, job: Job) -> None:

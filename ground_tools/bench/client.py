@@ -89,7 +89,7 @@ class Client:
         self.channel.send(Frame.END)
         self.expect(Frame.REPLY)
 
-    def collect(self, run: str, out: Path, on_packets: Callable[[bytes], object] = len) -> dict[str, Any]:
+    def collect(self, run: str, out: Path, on_packets: Callable[[bytes], object] = lambda _: None) -> dict[str, Any]:
         """Follows a run to its end, saves its files and returns its outcome.
 
         An earlier run in `out` stays until the first bytes come. The unit forgets the run once they are all on disk.

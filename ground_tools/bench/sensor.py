@@ -12,6 +12,7 @@ import numpy as np
 from flightsw.bench.link import MAX_PAYLOAD_BYTES, Frame
 from flightsw.errors import InputError
 from flightsw.passfile import PassReader, PassWriter
+from flightsw.schema import require
 from ground_tools.bench.client import Client
 
 
@@ -24,6 +25,7 @@ class Sensor(threading.Thread):
         self.sent_bytes, self.sending_s = 0, 0.0
         self.halt = threading.Event()
         self._client, self._reader, self._period_s = client, reader, period_s
+        client.channel.on_wait = lambda: require(not self.halt.is_set(), "the sensor was halted")
 
     def run(self) -> None:
         with contextlib.suppress(InputError), self._client as client:

@@ -139,8 +139,8 @@ def _load(design: Flight, mission: Mission) -> Iterator[Check]:
     detail = f"at least this; a whole design pass needs --duration-s {np.ceil(load.lines / load.line_rate_hz):.0f}"
     verdict = "PASS" if flown["lines"] >= load.lines else "INCONCLUSIVE"
     yield Check("design_lines", verdict, detail, load.lines, flown["lines"], "lines")
-    candidates = sum(tally["candidates"] for tally in design.summary["gates"].values())
+    candidates = design.summary["gates"].get("fire", {}).get("candidates", 0)
     share = candidates / (flown["lines"] * flown["width"])
     verdict = "PASS" if share >= load.candidate_share else "INCONCLUSIVE"
-    detail = "at least this share of pixels must pass a gate"
+    detail = "at least this share of pixels must pass the fire gate"
     yield Check("design_candidates", verdict, detail, 100 * load.candidate_share, 100 * share, "%")

@@ -26,7 +26,7 @@ from ground_tools.bench import Client, local_unit
 from ground_tools.ingest import IngestOptions
 from ground_tools.qualify import checks, measures
 from ground_tools.qualify.checks import Check
-from ground_tools.qualify.load import write_load
+from ground_tools.qualify.load import design_columns, write_load
 from ground_tools.qualify.report import junit, page
 from ground_tools.qualify.samples import write_samples
 from ground_tools.qualify.trials import Trials
@@ -60,7 +60,7 @@ def qualify(
     out: Path | str,
     options: QualifyOptions | None = None,
     ingest_options: IngestOptions | None = None,
-    say: Callable[[str], object] = len,
+    say: Callable[[str], object] = lambda _: None,
 ) -> dict[str, Any]:
     """Writes FILES to `out` and returns the content of qualification.json. With no `source` the load is simulated."""
     out, options = Path(out), options or QualifyOptions()
@@ -107,8 +107,13 @@ def _prepare(
         mission, width = Mission.load(profile, simulated=False), profile.design_load.width
         with PassReader.open(path) as reader:
             mission.roles(reader.header)
-        held = write_load(path, scratch / "held.pass", width, MAX_HELD_BYTES)
-        return mission, held, write_load(path, scratch / "live.pass", width) if options.feed == "live" else None
+        span = None if source else design_columns(path, mission)
+        held = write_load(path, scratch / "held.pass", width, MAX_HELD_BYTES, span)
+        return (
+            mission,
+            held,
+            write_load(path, scratch / "live.pass", width, span=span) if options.feed == "live" else None,
+        )
 
 
 def _result(trials: Trials, options: QualifyOptions, unit: dict[str, Any], problems: list[Any]) -> dict[str, Any]:

@@ -179,8 +179,8 @@ def test_garbage_and_silent_peers_do_not_lock_the_bench_out(tmp_path, unit, bund
 
 
 def test_a_stalled_feed_ends_its_pass_and_the_alerts_wait(tmp_path, bundle, scene):
-    with serving(tmp_path / "state", *flags(bundle), "--timeout-s=3") as unit, Client(unit.address) as client:
-        start = start_for(bundle, held=False)
+    start = start_for(bundle, held=False)
+    with serving(tmp_path / "state", *flags(bundle), "--timeout-s=4") as unit, Client(unit.address) as client:
         client.command(telecommands.START, start)
         client.channel.send(Frame.DATA, scene.read_bytes()[:120_000])
         with Client(unit.address) as other:

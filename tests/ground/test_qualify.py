@@ -10,16 +10,19 @@ import pytest
 from backends import host
 from backends.boards import BoardState
 from flightsw.mission import Mission
+from flightsw.options import RunOptions
 from flightsw.passfile import PassReader
 from flightsw.profile import load_profile
+from flightsw.runner import run_file
 from ground_tools.bench.flights import Flown
 from ground_tools.cli import main as ground
 from ground_tools.qualify import compare
 from ground_tools.qualify.checks import validity
 from ground_tools.qualify.early_stopping import percentile_verdict, samples_needed
-from ground_tools.qualify.load import write_load
+from ground_tools.qualify.load import design_columns, write_load
 from ground_tools.qualify.measures import energy_per_scene_j
 from ground_tools.qualify.samples import Flight
+from ground_tools.simulate import simulate
 from tests.flight import tiny_models
 from tests.flight.synthetic import PROFILE, fly, landscape, write_pass
 from tests.ground.bench_rig import PATIENT, Cable, flags, serving
@@ -154,6 +157,17 @@ def test_the_load_is_the_middle_of_a_pass_repeated_across(tmp_path):
     with PassReader.open(path) as reader:
         assert np.array_equal(reader.read_counts(), np.tile(counts, 3)[:, 64:96, :250])
     assert path.stat().st_size <= 110_000
+
+
+@pytest.mark.parametrize("profile", ["pi3-landsat", "xavier-mwir"])
+def test_the_simulated_load_has_the_designs_share_of_candidates(tmp_path, profile):
+    mission = Mission.load(load_profile(profile), simulated=True)
+    source = simulate(tmp_path / "p.pass", profile)
+    load = write_load(source, tmp_path / "load", 1024, span=design_columns(source, mission))
+    summary = run_file(load, tmp_path / "run", RunOptions(profile, sets=["budgets.memory_mib=100000"]))
+    share = summary["gates"]["fire"]["candidates"] / (1024 * summary["pass"]["lines"])
+    assert 1 <= share / mission.profile.design_load.candidate_share < 2
+    assert len(summary["timing"]["calls"]) == len(mission.bundle.heads)
 
 
 def test_two_runs_are_compared_alert_by_alert(tmp_path, bundle):

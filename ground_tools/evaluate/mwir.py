@@ -178,7 +178,7 @@ def _invariance(trials: Sequence[Trial], name: str, options: RunOptions) -> Tabl
 
 
 def _real(grounds: Mapping[ThermalSource, Background], name: str, options: RunOptions) -> Table:
-    rows = []
+    rows: list[dict[str, Cell]] = []
     for source, ground in track(grounds.items(), "Real scenes"):
         scene = load_scene(source_path(data_folder(), source), IngestOptions(roles=("mwir",)))
         if ground.t11 is None:

@@ -31,9 +31,9 @@ class Microbolometer:
     def counts(self, radiance: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """NaN becomes fill. The same generator state gives the same faults at any gain and offset."""
         lines, width = radiance.shape
-        signal = radiance * rng.normal(1, self.non_uniformity, width).astype(np.float32)
+        signal = radiance * np.asarray(rng.normal(1, self.non_uniformity, width), np.float32)
         signal += self.noise_radiance * rng.standard_normal(radiance.shape, np.float32)
-        signal += rng.normal(0, self.column_stripe_radiance, width).astype(np.float32)
+        signal += np.asarray(rng.normal(0, self.column_stripe_radiance, width), np.float32)
         signal += rng.normal(0, self.line_stripe_radiance, (lines, 1)).astype(np.float32)
         for column in np.flatnonzero(rng.random(width) < self.failed_share):
             seen = signal[:, column]

@@ -13,7 +13,7 @@ from flightsw.bundle import Channel, Head, Target
 from flightsw.files import write_durably
 from ground_tools.evaluate.metrics import pixel_counts
 from ground_tools.evaluate.mwir_rules import threshold_rule
-from ground_tools.evaluate.results import Table
+from ground_tools.evaluate.results import Cell, Table
 from ground_tools.train import mlp_pixels, mlp_plots
 from ground_tools.train.logistic import logistic_logits
 from ground_tools.train.loop import fit, predict
@@ -100,7 +100,7 @@ def _scores(split: Split, verdicts: dict[str, np.ndarray]) -> Table:
     pixels: Pixels = split.held_out
     t4, t11 = pixels.values["t4"], pixels.values["t11"]
     rule = np.where(pixels.night, threshold_rule(t4, t11, True), threshold_rule(t4, t11, False))
-    rows = []
+    rows: list[dict[str, Cell]] = []
     for name, found in {**verdicts, "threshold rule": rule}.items():
         counts = pixel_counts(found, pixels.fire)
         missed = counts.true - counts.found

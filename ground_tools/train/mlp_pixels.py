@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
@@ -65,7 +66,8 @@ def candidates(gate: Gate, image: Pixels) -> np.ndarray:
 def injected(job: Job, crops: int) -> Split:
     """Without `job.data` all of the ground is procedural."""
     gate, parts = _gate(), []
-    for number, (split, count) in enumerate((("train", crops), ("test", max(crops // 8, 4)))):
+    for number, count in enumerate((crops, max(crops // 8, 4))):
+        split: Literal["train", "test"] = "test" if number else "train"
         scenes = [scene for scene in backgrounds(job.data, split) if scene.t11 is not None] if job.data else []
         rngs = [np.random.default_rng([job.seed, number, index]) for index in range(count)]
         images = [_burning_crop(scenes, rng) for rng in track(rngs, "Simulating fire")]
@@ -83,7 +85,7 @@ def _burning_crop(scenes: Sequence[Background], rng: np.random.Generator) -> tup
     """An image, and the pixels of it whose truth is known."""
     seed = int(rng.integers(1 << 31))
     if scenes and rng.random() < 0.75:
-        scene = scenes[rng.integers(len(scenes))]
+        scene = scenes[int(rng.integers(len(scenes)))]
         assert scene.t11 is not None
         crop = tuple(slice(start, start + CROP) for start in rng.integers(np.subtract(scene.t4.shape, CROP)))
         t4, t11, night, suspect = scene.t4[crop], scene.t11[crop], scene.night, scene.suspect[crop]
@@ -117,7 +119,7 @@ def pseudo_labelled(job: Job) -> Split:
             held_out.append(image[passed])
             picture = image if picture is None or image.fire.sum() > picture.fire.sum() else picture
         else:
-            draw = rng.random(passed.shape) * max(np.count_nonzero(passed), 1)
+            draw = rng.random(passed.shape) * int(passed.sum())
             stopped_too = (rng.random(passed.shape) < 0.01) & ~np.isnan(image.values["t4"] + image.values["t11"])
             training.append(image[image.fire | (passed & (draw < MAX_CLEAR_PIXELS_A_LINE)) | stopped_too])
     assert picture is not None

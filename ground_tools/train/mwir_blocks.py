@@ -60,7 +60,7 @@ def describe_blocks(job: Job, count: int) -> str:
 def random_block(scenes: Sequence[Background], rng: np.random.Generator) -> Block:
     radiance, suspect, night = _ground(scenes, rng)
     if not night and rng.random() < 0.4:
-        radiance += glint(SHAPE, rng.integers(1, 5), rng)
+        radiance += glint(SHAPE, int(rng.integers(1, 5)), rng)
     excess, blur = np.zeros(SHAPE, np.float32), rng.uniform(0.1, 0.7)
     mixes = (
         FireMix(blur_pixels=blur, large_share=0.03),
@@ -97,7 +97,7 @@ def _ground(scenes: Sequence[Background], rng: np.random.Generator) -> tuple[np.
     weights = np.array([np.sqrt(scene.t4.size) * (1 if scene.night else 2) for scene in scenes])
     scene = scenes[rng.choice(len(scenes), p=weights / weights.sum())]
     kelvin = scene.t11 if scene.t11 is not None and rng.random() < 0.1 else scene.t4
-    turns, every = rng.integers(4), rng.choice([1, 1, 2])
+    turns, every = int(rng.integers(4)), rng.choice([1, 1, 2])
     kelvin, suspect = (np.rot90(plane, turns)[::every, ::every] for plane in (kelvin, scene.suspect))
     for _ in range(10):
         corner = rng.integers(np.subtract(kelvin.shape, SHAPE) + 1)

@@ -160,7 +160,7 @@ def train(job: Job) -> Trained:
     parametrize.register_parametrization(network.stem, "weight", _ContrastGains())
 
     def loss_of_batch(pool: np.ndarray, rng: np.random.Generator) -> torch.Tensor:
-        picks, turns, mirror = rng.choice(pool, BATCH), rng.integers(4), rng.choice([1, -1])
+        picks, turns, mirror = rng.choice(pool, BATCH), int(rng.integers(4)), rng.choice([1, -1])
         inputs, truth = (np.rot90(part[picks], turns, (1, 2))[:, ::mirror].copy() for part in (tiles, labels))
         return tile_losses(network(channels_first(inputs))[:, 0], truth).mean()
 

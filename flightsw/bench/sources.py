@@ -16,6 +16,7 @@ from flightsw.passfile import PassReader
 from flightsw.schema import require
 
 MAX_HELD_BYTES = 128 * MIB
+_ABORT_GRACE_S = 3.0
 
 
 class Feed(io.RawIOBase):
@@ -30,6 +31,7 @@ class Feed(io.RawIOBase):
         self._channel, self._rest, self._ended = channel, memoryview(b""), False
         self._block_s = self._owed_s = 0.0
         self._announced = True
+        self._last_call_s: float | None = None
         self._step: tuple[float, float] | None = None  # the time, and the time waited, at this step's first read
 
     def readable(self) -> bool:
@@ -51,6 +53,12 @@ class Feed(io.RawIOBase):
         size = min(len(buffer), len(self._rest))
         buffer[:size], self._rest = self._rest[:size], self._rest[size:]
         return size
+
+    def hurry(self) -> None:
+        """While an aborted pass waits. The block in hand gets time to come, or the trace would not fit the pass."""
+        self._last_call_s = self._last_call_s or time.monotonic() + self._block_s + _ABORT_GRACE_S
+        if time.monotonic() > self._last_call_s:
+            raise LinkError("it had stalled when the pass was aborted")
 
     def starved(self) -> bool:
         """Once a step: whether it waited for the feed, and would have been on time with a perfect one.

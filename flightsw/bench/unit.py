@@ -18,7 +18,7 @@ import numpy as np
 from backends import BackendError
 from backends.boards import probe
 from flightsw import __version__, process
-from flightsw.bench.link import TICK_S, Channel, Frame, LinkError
+from flightsw.bench.link import TICK_S, Channel, Frame
 from flightsw.bench.outbox import Outbox
 from flightsw.bench.pacing import on_bench, shared_digest
 from flightsw.bench.sources import Feed, LoopedPass, receive_held
@@ -191,8 +191,8 @@ class Unit:
 
     def _await_feed(self, job: Job) -> None:
         self._watchdog.feed()
-        if job.abort.is_set() or self.stopping:
-            raise LinkError("the pass was aborted")
+        if job.feed and (job.abort.is_set() or self.stopping):
+            job.feed.hurry()
 
 
 def _start_afresh() -> None:

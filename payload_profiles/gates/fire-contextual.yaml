@@ -2,7 +2,7 @@
 # Sunlit land moves swir1 and swir2 together; a flame raises swir2 four to thirty times more.
 thresholds:
   point_swir1_weight: {value: 0.9, source: measured, range: [0.0, 1.5]}
-  point_rise: {value: 0.03, source: measured, range: [0.01, 0.5]}
+  point_rise: {value: 0.045, source: measured, range: [0.01, 0.5]}
   point_red_weight: {value: 0.8, source: measured, range: [0.0, 1.5]}
   point_rise_without_swir1: {value: 0.06, source: measured, range: [0.01, 0.5]}
   water_ndwi: {value: 0.10, source: published, range: [0.0, 1.0]}

@@ -82,6 +82,7 @@ class Workers:
             self._calls.put(None)
         for thread in self._threads if wait else ():
             thread.join(self._watchdog_s)
+        del self._ring  # a hung thread keeps this object alive, and a bench unit flies on
 
     def _work(self) -> None:
         networks: dict[str, Network] = {}

@@ -12,6 +12,8 @@ from flightsw.mission import Mission
 from ground_tools.bench.flights import spread
 from ground_tools.qualify.samples import COLD_SAMPLES, TIME, UNITS, VALUE, Flight, names, pooled
 
+_NEAR_FASTEST = 0.7
+
 
 def timings_ms(flights: Sequence[Flight]) -> dict[str, dict[str, Any]]:
     """Of each stage for a block, and of each head for a batch. Blocks that gave a stage no work are left out."""
@@ -55,11 +57,12 @@ def highest_line_rate_hz(flights: Sequence[Flight]) -> float | None:
 def measured_costs(flights: Sequence[Flight], mission: Mission, board: dict[str, Any]) -> Costs | None:
     """Another machine's times are filed under `host`, never under the profile's board. An emulator's are not filed.
 
-    Only passes that shed nothing count, and of those only held ones, whose stages never wait for a feed. The overload
-    serves if there are no others. There is no table if a head never ran.
+    The table is of the fastest held passes that shed nothing: a processor that rests between blocks runs each of them
+    slower, from cold caches, and costs matter where there is no rest. There is no table if a head never ran.
     """
     held = [flight for flight in flights if flight.nominal and flight.summary["bench"]["feed"] == "held"]
-    flights = [flight for flight in held if flight.phase != "overload"] or held
+    fastest_hz = max((flight.line_rate_hz for flight in held), default=0.0)
+    flights = [flight for flight in held if flight.line_rate_hz >= _NEAR_FASTEST * fastest_hz]
     calls_ms = {head.name: _rows(flights, f"call_ms.{head.name}")[:, VALUE] for head in mission.bundle.heads}
     if board["emulated"] or not all(map(len, calls_ms.values())):
         return None

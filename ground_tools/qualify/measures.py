@@ -67,6 +67,12 @@ def measured_costs(flights: Sequence[Flight], mission: Mission, board: dict[str,
     if board["emulated"] or not all(map(len, calls_ms.values())):
         return None
     stages = {stage: _rows(flights, f"stage_ms.{stage}") for stage in STAGE_UNITS}
+    stage_ms = {name: rows[:, VALUE].sum() / max(rows[:, UNITS].sum(), 1) for name, rows in stages.items()}
+    for name in ("tile_loop", "packetiser"):  # each has a cost for every block, which is filed with the supervisor's
+        times_ms, units = stages[name][:, VALUE], stages[name][:, UNITS]
+        if len(units) and np.ptp(units):
+            stage_ms[name] = float(np.clip(np.polyfit(units, times_ms, 1)[0], 0, stage_ms[name]))
+        stage_ms["supervisor"] += (times_ms.sum() - stage_ms[name] * units.sum()) / len(stages["supervisor"])
     lines = sum(flight.summary["pass"]["lines"] for flight in flights)
     return Costs(
         model_sha256=mission.bundle.digest,
@@ -74,7 +80,7 @@ def measured_costs(flights: Sequence[Flight], mission: Mission, board: dict[str,
         board=board["board"] if board["matches"] else "host",
         source="measured",
         method=f"flightsw-ground qualify on {board['model'] or board['machine']}: means over {lines:,} lines",
-        stage_ns={name: 1e6 * rows[:, VALUE].sum() / max(rows[:, UNITS].sum(), 1) for name, rows in stages.items()},
+        stage_ns={name: 1e6 * cost_ms for name, cost_ms in stage_ms.items()},
         call_us={name: 1e3 * float(values.mean()) for name, values in calls_ms.items()},
     )
 

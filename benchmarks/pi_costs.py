@@ -2,8 +2,8 @@
 
 python benchmarks/pi_costs.py DIR
 
-Calls are counted alone. The rest of a run's instructions, less start-up, is shared among the loop's stages in
-proportion to their times on this host. Run it whenever a bundle changes.
+Each head's calls are counted alone. The loop's stages are timed on this host, and scaled by the instructions that they
+take together on part of the mosaic. Run it whenever a bundle changes.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ import sys
 from pathlib import Path
 
 from scenes import scene_path
-from speed import count_instructions, flight
+from speed import UNDER_EMULATION, count_instructions, flight
 
 from flightsw.api import RunOptions, run
 from flightsw.costs import STAGE_UNITS, Costs, CostTable
@@ -40,42 +40,53 @@ for _ in range(int(sys.argv[4])):
 """
 
 
-def estimate(profile: str, short: Path, long: Path) -> Costs:
-    """From the difference between a short pass and a longer one."""
-    bundle = Mission.load(load_profile(profile), simulated=True).bundle
-    per_call = {}
-    for index, head in enumerate(bundle.heads):
-        few, more = (count_instructions(["-c", CALLS, profile, str(index), str(short), n]) for n in ("1", "21"))
-        per_call[head.name] = (more - few) / 20
-    counts, timings = [], []
-    for scene in (short, long):
-        counts.append(count_instructions(flight(scene, "--profile", profile, "--threads", "1")))
-        options = RunOptions(profile, threads=1, clock="real")
-        timings.append(run(scene, scene.parent / "run", options)["timing"])
+def call_instructions(profile: str, scene: Path) -> dict[str, float]:
+    counts = {}
+    for index, head in enumerate(Mission.load(load_profile(profile), simulated=True).bundle.heads):
+        few, more = (count_instructions(["-c", CALLS, profile, str(index), str(scene), n]) for n in ("1", "6"))
+        counts[head.name] = (more - few) / 5
+    return counts
 
-    def added(group: str, name: str, key: str) -> int:
-        before, after = (timing[group].get(name, {}).get(key, 0) for timing in timings)
-        return after - before
 
-    loop = counts[1] - counts[0] - sum(cost * added("calls", name, "calls") for name, cost in per_call.items())
-    stages = timings[1]["stages"]
-    loop_ns = 1e9 * loop / INSTRUCTIONS_PER_S
-    host_us = {name: stages[name]["total_us"] / max(stages[name]["units"], 1) for name in STAGE_UNITS}
-    scale = loop_ns / sum(cost_us * added("stages", name, "units") for name, cost_us in host_us.items())
-    stage_ns = {name: float(f"{cost_us * scale:.3g}") for name, cost_us in host_us.items()}
-    call_us = {name: float(f"{1e6 * cost / INSTRUCTIONS_PER_S:.3g}") for name, cost in per_call.items()}
-    return Costs(bundle.digest, "tflite", "pi3", "estimated", METHOD, stage_ns, call_us)
+def host_timing(profile: str, scene: Path) -> dict:
+    return run(scene, scene.parent / "run", RunOptions(profile, threads=1, clock="real"))["timing"]
 
 
 def main() -> None:
     folder = Path(sys.argv[1])
-    flights = [simulate(folder / f"master-{n}.pass", "pi3-master", lines=n, width=716) for n in (64, 2736)]
-    entries = (
-        estimate("pi3-landsat", scene_path("mosaic", folder, 16), scene_path("mosaic", folder, 1024)),
-        estimate("pi3-tinyfirenet", scene_path("quiet", folder, 16), scene_path("quiet", folder, 128)),
-        estimate("pi3-master", *flights),
+    short, mosaic = scene_path("mosaic", folder, 16), scene_path("mosaic", folder, 1024)
+    master = simulate(folder / "master.pass", "pi3-master", lines=2736, width=716)
+    scenes = {"pi3-landsat": mosaic, "pi3-tinyfirenet": mosaic, "pi3-master": master}
+    timings = {profile: host_timing(profile, scene) for profile, scene in scenes.items()}
+    calls = {profile: call_instructions(profile, scene) for profile, scene in scenes.items()}
+
+    start_up, whole = (
+        count_instructions(flight(scene, "--threads", "1", *UNDER_EMULATION)) for scene in (short, mosaic)
     )
-    (BUILT_IN / "costs.json").write_text(json.dumps(dataclasses.asdict(CostTable(entries)), indent=2) + "\n")
+    timing = timings["pi3-landsat"]
+    loop = whole - start_up - sum(calls["pi3-landsat"][name] * head["calls"] for name, head in timing["calls"].items())
+    instructions_per_host_us = loop / sum(stage["total_us"] for stage in timing["stages"].values())
+
+    def seconds(instructions: float, per: float) -> float:
+        return float(f"{per * instructions / INSTRUCTIONS_PER_S:.3g}")
+
+    entries = []
+    for profile, timing in timings.items():
+        host_us = {name: stage["total_us"] / max(stage["units"], 1) for name, stage in timing["stages"].items()}
+        stage_ns = {name: seconds(host_us[name] * instructions_per_host_us, 1e9) for name in STAGE_UNITS}
+        call_us = {name: seconds(count, 1e6) for name, count in calls[profile].items()}
+        entries.append(
+            Costs(
+                Mission.load(load_profile(profile), True).bundle.digest,
+                "tflite",
+                "pi3",
+                "estimated",
+                METHOD,
+                stage_ns,
+                call_us,
+            )
+        )
+    (BUILT_IN / "costs.json").write_text(json.dumps(dataclasses.asdict(CostTable(tuple(entries))), indent=2) + "\n")
 
 
 if __name__ == "__main__":

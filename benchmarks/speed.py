@@ -27,6 +27,7 @@ from flightsw.profile import load_profile
 from ground_tools.evaluate import rules
 
 EMULATOR = Path(__file__).parents[1] / "deploy/emulator/a53"
+UNDER_EMULATION = ("--set", "budgets.memory_mib=4096")  # QEMU's own memory counts as the process's
 BASELINE_WINDOWS = 2000
 #: Starting Python with NumPy and the runtime, then reading and checksumming the pass.
 FLOOR = """
@@ -120,7 +121,8 @@ def main() -> None:
     fly("mosaic", "--set", "source.paced=true", repeats=1)
     fly("mosaic", "--profile", "pi3-tinyfirenet", "--threads", "4", repeats=1)
     if args.emulate:
-        print(f"mosaic, emulated Cortex-A53: {count_instructions(flight(scenes['mosaic'])) / 1e9:.1f} G instructions")
+        instructions = count_instructions(flight(scenes["mosaic"], *UNDER_EMULATION))
+        print(f"mosaic, emulated Cortex-A53: {instructions / 1e9:.1f} G instructions")
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass
 
 from backends import RUNTIMES
@@ -13,6 +14,7 @@ from flightsw.workers import GROUP_ELEMENTS
 
 #: Within this of its budget the process is near the limit, so a plan leaves it free.
 HEADROOM_MIB = 1.0
+_SHORT_CALL_US = 20_000  # on the board
 _QUEUES_MIB = 1.0
 _SCRATCH_BYTES_PER_PIXEL = 40  # of one block, for float planes and masks; the worst measured on a host
 
@@ -26,6 +28,13 @@ class Plan:
     @property
     def total_mib(self) -> float:
         return round(sum(self.items_mib.values()), 2)
+
+
+def default_threads(mission: Mission) -> int:
+    """Short calls contend for the interpreter's lock, so they leave the loop a core of its own."""
+    cores = min(mission.profile.board.cores, os.cpu_count() or 1)
+    short = mission.costs is not None and max(mission.costs.call_us.values()) < _SHORT_CALL_US
+    return max(cores - short, 1)
 
 
 def plan_memory(

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import os
 import threading
 from pathlib import Path
 from typing import Any, Callable
@@ -18,7 +17,7 @@ from flightsw.ledger import Ledger, Orders
 from flightsw.mission import Mission, digest
 from flightsw.options import RunOptions
 from flightsw.passfile import PassReader
-from flightsw.planner import Plan, plan_memory
+from flightsw.planner import Plan, default_threads, plan_memory
 from flightsw.profile import default_profile, load_profile
 from flightsw.ring import Ring
 from flightsw.run_folder import JOURNAL, TRACE, RunFolder
@@ -54,7 +53,7 @@ def run_pass(
     known_start = mission.contacts is None or header.start_time_s is not None
     require(known_start, "the pass has no start time, so a contact table cannot be placed against it")
     faults.check_model(mission)
-    plan = _plan(reader, mission, options.threads or min(profile.board.cores, os.cpu_count() or 1))
+    plan = _plan(reader, mission, options.threads or default_threads(mission))
     clock = "trace" if options.trace and options.clock != "real" else options.clock
 
     content = digest(reader.header_checksum, reader.content_checksum, mission.profile_digest, mission.bundle.digest)

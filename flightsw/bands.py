@@ -68,10 +68,14 @@ class Band:
 
     def values(self, counts: np.ndarray) -> np.ndarray:
         """Physical values as float32, NaN at fill."""
-        values = counts * self.scale + self.offset
+        values = np.array(counts, np.float64)  # the only such copy: on the unit this may be a whole block
+        values *= self.scale
+        values += self.offset
         if self.k1 and self.k2:
-            values = self.k2 / np.log1p(self.k1 / np.maximum(values, 1e-9))
-        return np.where(counts == FILL, np.nan, values).astype(np.float32)
+            np.divide(self.k1, np.maximum(values, 1e-9, out=values), out=values)
+            np.divide(self.k2, np.log1p(values, out=values), out=values)
+        np.copyto(values, np.nan, where=counts == FILL)
+        return values.astype(np.float32)
 
     def count_at(self, value: float) -> float:
         """The count, unrounded and unclipped, that reads as `value`."""

@@ -26,7 +26,7 @@ class Ledger:
     time_us: int = 0  # the clock's reading, but never before the newest line was acquired
     next_housekeeping_us: int = 0
     slip_us: int = 0  # how late a live feed has run
-    step_us: int = 0  # a running mean
+    step_us: int = 0  # a running mean, at the level in force
     calm_blocks: int = 0
     floor: int = Level.NOMINAL  # the ladder does not recover past this
     highest_level: int = Level.NOMINAL

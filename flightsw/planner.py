@@ -16,7 +16,7 @@ from flightsw.workers import GROUP_ELEMENTS
 HEADROOM_MIB = 1.0
 _SHORT_CALL_US = 20_000  # on the board
 _QUEUES_MIB = 1.0
-_SCRATCH_BYTES_PER_PIXEL = 40  # of one block, for float planes and masks; the worst measured on a host
+_SCRATCH_BYTES_PER_PIXEL = 34  # of one block, for float planes and masks; measured on a host
 
 
 @dataclass(frozen=True)

@@ -202,7 +202,9 @@ class Profile:
     source: Source = Source()
     alerts: Alerts = Alerts()
     thresholds: Dict[str, Threshold] = field(default_factory=dict)
-    gates: Dict[Literal["fire", "scar", "evidence", "cloud"], Optional[GateSpec]] = field(default_factory=dict)
+    gates: Dict[Literal["fire", "scar", "evidence", "certain", "cloud"], Optional[GateSpec]] = field(
+        default_factory=dict
+    )
     journal_lines: int = 1024
     costs: Optional[str] = None  # a cost table that is consulted before the built-in one
     per_backend: Dict[str, Dict[str, Any]] = field(default_factory=dict)  # settings for when that backend flies
@@ -218,7 +220,8 @@ class Profile:
             require(not cell or block_lines % cell == 0, f"gates.{name}.cell must divide sensor.block_lines")
             require(gate.margin <= block_lines, f"gates.{name}.reach must be at most sensor.block_lines")
             require(not (gate.margin and cell), f"gates.{name} cannot have both cells and contextual tests")
-            require(name != "evidence" or not (gate.margin or cell), "gates.evidence must judge each pixel alone")
+            alone = name not in ("evidence", "certain") or not (gate.margin or cell)
+            require(alone, f"gates.{name} must judge each pixel alone")
 
     def threshold_values(self) -> dict[str, float]:
         return {name: threshold.value for name, threshold in self.thresholds.items()}

@@ -6,6 +6,7 @@ from typing import Sequence
 
 import numpy as np
 
+from flightsw.gate import Tally
 from flightsw.packets import Ground, Level
 from flightsw.ring import Block, Ring
 
@@ -14,17 +15,21 @@ def screen(block: Block, valid: np.ndarray, ring: Ring, labels: Sequence[str], n
     if block.level >= Level.SKIP:
         block.ground |= valid.view(np.uint8) * np.uint8(Ground.SHED)
         return
-    planes = ring.planes(block, max((gate.margin for gate in block.gates.values()), default=0))
+
+    def apply(name: str, usable: np.ndarray, tally: Tally | None = None) -> np.ndarray:
+        gate = block.gates[name]  # each has planes of its own, so that their float copies never add up
+        return gate.apply(ring.planes(block, gate.margin), usable, tally)
+
     cloud_free = valid
     if "cloud" in block.gates and not night:
-        cloud = block.gates["cloud"].apply(planes, valid)
+        cloud = apply("cloud", valid)
         if cloud.any():
             block.ground |= cloud.view(np.uint8) * np.uint8(Ground.CLOUD)
             cloud_free = valid ^ cloud
     for label in labels:
         usable = valid if label == "fire" else cloud_free  # cloud never vetoes fire
         tally = block.tallies[label] = {"usable": int(np.count_nonzero(usable))}
-        candidates = block.gates[label].apply(planes, usable, tally) if label in block.gates else usable
+        candidates = apply(label, usable, tally) if label in block.gates else usable
         if label == "fire" and block.folded is not None:
             candidates = candidates | block.folded
         tally["candidates"] = int(np.count_nonzero(candidates))

@@ -130,7 +130,8 @@ class Supervisor:
             self.order(shrunk=True)
             self._telemetry.event(Event.MEMORY_LOW, Cause.MEMORY, self.line, reading.memory_mib, limit_mib)
         self._hold(Cause.MEMORY, reading.peak_memory_mib, limit_mib, Level.SKIP)
-        ledger.step_us += (step_us - ledger.step_us) // min(ledger.step, 8)
+        samples = self._steps_at_level() - self._geometry.lag  # earlier steps still carried another level's work
+        ledger.step_us = ledger.step_us + (step_us - ledger.step_us) // min(samples, 8) if samples > 0 else 0
         self._check_window(reading.time_us)
         ledger.calm_blocks = 0 if self._pressed else ledger.calm_blocks + 1
         if ledger.calm_blocks >= self._profile.responses.recovery_blocks and self.orders.level > ledger.floor:
@@ -166,11 +167,16 @@ class Supervisor:
         del ledger.counts["streaks"][name]
         self._breach(cause, measured, allowed)
         # A step up the ladder shows in the readings only once the calls in flight have ended.
-        settled = all(earlier.level == self.orders.level for earlier in ledger.orders[-CALL_DEPTH - 3 :])
+        settled = self._steps_at_level() >= min(CALL_DEPTH + 2, ledger.step)
         if response.action == "stop":
             self.stop(cause)
         elif response.action == "degrade" and self.orders.level < ceiling and settled:
             self._move(self.orders.level + 1, cause)
+
+    def _steps_at_level(self) -> int:
+        """How many of the latest steps ran at the level now in force."""
+        same = [earlier.level == self.orders.level for earlier in reversed(self._ledger.orders[:-1])]
+        return [*same, False].index(False)
 
     def _breach(self, cause: Cause, measured: float = float("nan"), allowed: float = float("nan")) -> None:
         self._ledger.count("broken", cause.name.lower())

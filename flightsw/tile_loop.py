@@ -77,8 +77,13 @@ class TileLoop:
         if block.level < SHED_AT[label]:
             scores = lattice.combine(block, index)
             unjudged, why = candidates & (scores == NO_VERDICT), Ground.FAILED
-            threshold = block.thresholds.get(f"{label}_confidence_percent", target.threshold_percent)
-            found = (candidates & (scores >= np.uint8(min(max(threshold, 1), 100)))) > unjudged
+            wanted = block.thresholds.get(f"{label}_confidence_percent", target.threshold_percent)
+            threshold = np.uint8(min(max(wanted, 1), 100))
+            if label == "fire" and "certain" in block.gates:
+                certain = block.gates["certain"].apply(self._ring.planes(block), candidates & (scores < threshold))
+                if certain.any():
+                    scores[certain] = threshold
+            found = (candidates & (scores >= threshold)) > unjudged
             if found.any():
                 block.scores[label] = scores
                 _paint(block.ground, found, _FOUND[label])

@@ -10,7 +10,15 @@ thresholds:
   built_up_ndbi: {value: 0.05, source: published, range: [0.0, 1.0]}
   built_up_blue: {value: 0.25, source: assumed, range: [0.1, 1.0]}  # NDBI alone also takes dry grass
   cold_tir_k: {value: 250, source: assumed, range: [100, 300]}  # the published 290 K also takes most nights
+  certain_swir2: {value: 0.5, source: published, range: [0.3, 10.0]}  # Schroeder 2016
+  certain_swir2_per_nir: {value: 1.8, source: published, range: [1.0, 10.0]}  # Schroeder 2016
+  certain_swir2_per_swir1: {value: 1.4, source: published, range: [1.0, 10.0]}  # Murphy 2016
 gates:
+  certain:  # the network takes a fire with unusually sharp edges for a roof; it may not reject one this hot
+    steps:
+      - name: unmistakable fire
+        action: require
+        any: [[swir2 > certain_swir2, swir2 > certain_swir2_per_nir * nir, swir2 > certain_swir2_per_swir1 * swir1]]
   fire:
     reach: 1
     steps:

@@ -8,7 +8,7 @@ import pytest
 from flightsw import packets
 from flightsw.errors import BudgetError
 from flightsw.packets import AlertFlag, Cause, Event, Ground, Level, Status
-from tests.flight.synthetic import NOT_RECEIVED, START_S, Flown, command, fly, landscape, write_costs, write_pass
+from tests.flight.synthetic import NIR, NOT_RECEIVED, START_S, Flown, command, fly, landscape, write_costs, write_pass
 
 PACED = "source.paced=true"
 
@@ -228,3 +228,13 @@ def test_a_backlog_that_is_draining_sheds_no_more(tmp_path, burning, bundle, nom
     flown = fly(burning, tmp_path, bundle, *slow, faults=["backend-slow:line=200,lines=60,ms=900"])
     assert "line_rate" in flown.summary["budgets_broken"] and Level.SKIP not in levels(flown, Event.DEGRADED)
     assert np.array_equal(flown.ground[-100:], nominal.ground[-100:])
+
+
+def test_fire_is_not_shed_when_dropping_scars_is_enough(tmp_path, bundles):
+    counts = landscape(2400, 60, fires=6)
+    counts[NIR] //= 3
+    path, costs = write_pass(tmp_path / "p", counts), write_costs(tmp_path / "c.json", bundles["window"], 100_000)
+    whole = fly(path, tmp_path / "whole", bundles["window"], costs)
+    window = f"budgets.processing_window_s={whole.summary['timing']['processing_s'] / 2}"
+    flown = fly(path, tmp_path / "out", bundles["window"], costs, window)
+    assert flown.summary["highest_level"] == "no_scars" and np.array_equal(flown.alerted, whole.alerted)

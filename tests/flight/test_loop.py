@@ -182,3 +182,15 @@ def test_a_stuck_detector_is_neither_fire_nor_clear(tmp_path, bundle, count):
     )
     assert (flown.ground[:, 7] == Ground.FILL).all() and not np.delete(flown.ground, 7, 1).any()
     assert flown.events(Event.STUCK_DETECTOR) and not flown.alerted.any()
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (1, 4), (2, 2), (3, 3)])
+@pytest.mark.parametrize(("swir1", "swir2"), [(3000, 6000), (5000, 8000), (6000, 11000), (9000, 15000)])
+def test_the_default_profile_finds_a_hot_fire_however_sharp_its_edges(tmp_path, shape, swir1, swir2):
+    counts, fire = landscape(32, 32), np.zeros((32, 32), bool)
+    fire[13 : 13 + shape[0], 9 : 9 + shape[1]] = True
+    counts[SWIR1][fire], counts[SWIR2][fire] = swir1, swir2
+    flown = fly(
+        write_pass(tmp_path / "p", counts), tmp_path / "out", "embernet", "budgets.memory_mib=1e5", profile=None
+    )
+    assert np.array_equal(flown.alerted, fire)

@@ -178,6 +178,7 @@ class Targets:
             run_pass(reader, self.mission, self.out, options(self.model, threads=1, trace=self.folder / "trace"))
 
 
+_SCALAR = rb'"[^"\n]*":?|-?\d[\d.e+-]*|null|true|false'
 _ODD_VALUES = (
     b"0",
     b"-1",
@@ -195,8 +196,9 @@ _ODD_VALUES = (
 
 
 def mutate(data, rng):
-    """One number or string takes an awkward value, or one byte changes."""
-    values = list(re.finditer(rb'-?\d[\d.e+-]*|"[^"\n]*"(?!:)|null|true|false|\[[^][]*\]', data))
+    """One value takes an awkward value, or one byte changes."""
+    pattern = rng.choice((_SCALAR, _SCALAR, rb"\[[^][{}]*\]|\{[^{}]*\}"))
+    values = [match for match in re.finditer(pattern, data) if not match[0].endswith(b":")]
     if values and rng.random() < 0.7:
         match = rng.choice(values)
         return data[: match.start()] + rng.choice(_ODD_VALUES) + data[match.end() :]

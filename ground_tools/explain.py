@@ -172,7 +172,8 @@ def _read_pixel(block: Block, ring: Ring, ties: TiePoints | None, row: int, colu
         band, count = block.bands[role], ring.plane(role, block)[row, column]
         readings.append(Reading(role, int(count), float(band.values(count)), band.unit, bool(count >= band.saturation)))
     planes = ring.planes(block, max((gate.margin for gate in block.gates.values()), default=0))
-    names = [name for name in ("cloud", "fire", "scar") if name in block.gates and (name == "fire" or not night)]
+    applied = ("fire", "certain") if night else ("cloud", "fire", "certain", "scar")
+    names = [name for name in applied if name in block.gates]
     gates = {name: block.gates[name].explain(planes, row, column) for name in names}
     line = block.first_line + row
     place = [float(angle) for angle in ties.locate(np.array(line), np.array(column))] if ties else [math.nan] * 2

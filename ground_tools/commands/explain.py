@@ -62,7 +62,8 @@ def _lines(found: Explanation) -> Iterator[str]:
     for name, findings in found.gates.items():
         yield f"\n{name.capitalize()} gate"
         for (step, action), holds in steps(findings).items():
-            yield f"  {action} {step}: {('no', 'yes')[holds] if name == 'cloud' else _OUTCOMES[action][holds]}"
+            outcomes = ("no", "yes") if name in ("cloud", "certain") else _OUTCOMES[action]
+            yield f"  {action} {step}: {outcomes[holds]}"
             clause = None
             for finding in (finding for finding in findings if (finding.step, finding.action) == (step, action)):
                 word, clause = "" if clause is None else "and" if finding.clause == clause else "or", finding.clause

@@ -49,7 +49,7 @@ def _boundary(chances: Chances, pixels: Pixels) -> Figure:
         for fire, colour, label in ((False, "grey", "clear"), (True, _FIRE, "fire")):
             shown = pixels[(pixels.fire == fire) & (pixels.night == night)].values
             x, y = (shown[role][:: len(shown[role]) // _SCATTER_POINTS + 1] for role in ("t4", "t11"))
-            axes.scatter(x, x - y, 2, colour, label=label)
+            axes.scatter(x, x - y, s=2, c=colour, label=label)
         corner = [threshold_k, threshold_k, 380], [80, DIFFERENCE_THRESHOLD_K, DIFFERENCE_THRESHOLD_K]
         axes.plot(*corner, "--", color=_FALSE, label="threshold rule")
         title = f"{name}: boundary at SWIR {swir} W/m2/sr/um"
@@ -87,6 +87,6 @@ def _map(axes: Any, title: str, image: Pixels, marks: dict[str, tuple[np.ndarray
     axes.imshow(image.values["t4"], "gray", vmin=270, vmax=340, aspect="auto")
     for label, (mask, colour) in marks.items():
         rows, columns = np.nonzero(mask)
-        axes.scatter(columns, rows, 5, colour, "s", linewidths=0, label=f"{label}: {len(rows):,}")
+        axes.scatter(columns, rows, s=5, c=colour, marker="s", linewidths=0, label=f"{label}: {len(rows):,}")
     axes.set(title=title, xlabel="column", ylabel="line")
     axes.legend(loc="upper right", markerscale=3)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import json
-import os
 import pickle
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -18,7 +17,7 @@ from flightsw.bundle import Head
 from flightsw.errors import InputError
 from flightsw.files import replacing, write_durably
 from flightsw.schema import load_json, require
-from ground_tools.datasets import DATA_VARIABLE
+from ground_tools.datasets import using_data
 from ground_tools.train import load_recipe
 
 FORMAT_VERSION = 1
@@ -94,10 +93,9 @@ def train(job: Job) -> Trained:
         job.out.mkdir(parents=True, exist_ok=True)
         require(not any(job.out.iterdir()), f"{job.out} is neither empty nor a training folder; use a new one")
         record.write(job.out)
-    if job.data:
-        os.environ[DATA_VARIABLE] = str(job.data)  # where the data sets look
     torch.manual_seed(job.seed)
-    trained = recipe.train(job)
+    with using_data(job.data):
+        trained = recipe.train(job)
     tiles = [torch.tensor(tiles, dtype=torch.float32) for tiles in (trained.calibration, trained.checks)]
     save_tensors({"weights": trained.network.state_dict(), "tiles": tiles}, job.out / RESULT)
     size_m = trained.pixel_size_m or ()

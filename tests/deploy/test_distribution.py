@@ -16,7 +16,7 @@ def test_replay_works_once_installed(tmp_path, source):
     def call(*arguments):
         return subprocess.run(arguments, cwd=tmp_path, check=True, stdout=subprocess.PIPE, text=True).stdout
 
-    requirement = f"flightsw[ground] @ git+{CHECKOUT.as_uri()}"
+    requirement = f"git+{CHECKOUT.as_uri()}#egg=flightsw[ground]"
     if source == "wheel":
         call("git", "clone", "--quiet", CHECKOUT, "clone")
         call(sys.executable, "-m", "build", "--outdir", "dist", "clone")

@@ -56,7 +56,7 @@ def deviations(kind, side):
     noise, middle = np.random.default_rng(0).normal(size=(side, side)), side // 2
     tile = {"flat": 0 * noise, "saturated": 0 * noise + 6e4, "fire": noise, "large fire": noise - 40}[kind]
     if kind == "fire":
-        tile[middle, middle] = 300
+        tile[middle - 1 : middle + 2, middle - 1 : middle + 2] += 300 * np.outer(*[(0.14, 1, 0.14)] * 2)  # as blurred
     if kind == "large fire":
         tile[:middle], tile[:, :3] = 6e4, np.nan
     return tile[None]

@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from flightsw.bands import FILL
-from flightsw.gate import Planes
 from flightsw.packets import Ground
+from flightsw.planes import Planes
 from flightsw.profile import Sensor
 from flightsw.ring import Block, Ring
 from flightsw.self_calibration import condition_block

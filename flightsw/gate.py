@@ -2,53 +2,19 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
-from typing import Callable, Dict, Mapping
+from typing import Dict, List, Mapping
 
 import numpy as np
 
-from flightsw.bands import FILL, MAX_COUNT, Band
-from flightsw.gate_language import GateSpec, Test, parse_test
+from flightsw.bands import Band
+from flightsw.gate_check import Check
+from flightsw.gate_language import GateSpec, parse_test
+from flightsw.planes import Planes, image_planes
 
 Tally = Dict[str, int]
+_Clauses = List[List[Check]]
 _SPARSE = 8  # gathering beats a whole plane when under one pixel in this many is left
-
-
-class Planes:
-    """The counts of a run of lines, with `margin` further lines above and below for the contextual tests.
-
-    The last `margin` columns must be fill. Float copies are made once, and only on demand.
-    """
-
-    def __init__(self, bands: Mapping[str, Band], read: Callable[[str], np.ndarray], margin: int = 0) -> None:
-        self.bands = bands
-        self.margin = margin
-        self._read = read
-        self._counts: dict[str, np.ndarray] = {}
-        self._floats: dict[str, np.ndarray] = {}
-
-    def counts(self, role: str) -> np.ndarray:
-        if role not in self._counts:
-            self._counts[role] = self._read(role)
-        return self._counts[role]
-
-    def floats(self, role: str) -> np.ndarray:
-        """Counts for a linear band and values for any other, NaN at fill."""
-        if role not in self._floats:
-            counts, band = self.counts(role), self.bands[role]
-            floats = self._floats[role] = counts.astype(np.float32) if band.linear else band.values(counts)
-            np.copyto(floats, np.nan, where=counts == FILL)
-        return self._floats[role]
-
-    def core(self, plane: np.ndarray) -> np.ndarray:
-        return plane[self.margin : len(plane) - self.margin]
-
-    def gathered(self, pixels: np.ndarray) -> Planes:
-        return Planes(self.bands, lambda role: self.core(self.counts(role)).take(pixels))
-
-    def sampled(self, step: int) -> Planes:
-        return Planes(self.bands, lambda role: np.ascontiguousarray(self.core(self.counts(role))[::step, ::step]))
 
 
 @dataclass(frozen=True)
@@ -72,14 +38,12 @@ class Gate:
 
     def __init__(self, spec: GateSpec, thresholds: Mapping[str, float]) -> None:
         self.spec = spec
-        self._steps = []
-        self.roles: set[str] = set()
-        for step in spec.steps:
-            clauses = [[parse_test(text, thresholds) for text in clause] for clause in step.any]
-            tests = [test for clause in clauses for test in clause]
-            self._steps.append((step, clauses, any(test.contextual for test in tests)))
-            self.roles.update(role for test in tests for role, _ in test.weights)
-        self.margin = spec.reach if any(contextual for _, _, contextual in self._steps) else 0
+        self._tests = [
+            [[parse_test(text, thresholds) for text in clause] for clause in step.any] for step in spec.steps
+        ]
+        self._contextual = [any(test.contextual for clause in step for test in clause) for step in self._tests]
+        self.margin = spec.reach if any(self._contextual) else 0
+        self._compiled: tuple[Mapping[str, Band], list[_Clauses]] | None = None
 
     def apply(self, planes: Planes, usable: np.ndarray, tally: Tally | None = None) -> np.ndarray:
         """The candidates among `usable`. `tally` gains the pixels that each step removed (-) or brought back (+)."""
@@ -95,130 +59,82 @@ class Gate:
         return cells.repeat(spec.cell, 1)[:, :width].repeat(spec.cell, 0)[:lines] & usable
 
     def explain(self, planes: Planes, line: int, column: int) -> list[Finding]:
+        everywhere = np.ones(planes.core(planes.counts(next(iter(planes.bands)))).shape, bool)
         findings = []
-        for step, clauses, _ in self._steps:
+        for step, clauses in zip(self.spec.steps, self._checks(planes.bands)):
             for number, clause in enumerate(clauses):
-                for position, test in enumerate(clause):
-                    margin = math.nan
-                    if test.kind not in ("missing", "saturated") and _readable(test, planes):
-                        form, limit, unit = self._form(test, planes)
-                        margin = float(form[line, column] - limit) * unit
-                    holds = self._holds(test, planes, waive=position > 0 and step.action != "veto")
-                    held = holds if isinstance(holds, bool) else bool(holds[line, column])
-                    findings.append(Finding(step.name, step.action, number, test.text, margin, held))
+                for check in clause:
+                    margin, holds = check.margin(planes, line, column), check.narrow(planes, everywhere)[line, column]
+                    findings.append(Finding(step.name, step.action, number, check.test.text, margin, bool(holds)))
         return findings
+
+    def _checks(self, bands: Mapping[str, Band]) -> list[_Clauses]:
+        """Each step's clauses, compiled again only when the calibration changes."""
+        if self._compiled is None or self._compiled[0] != bands:
+            steps: list[_Clauses] = []
+            for step, clauses in zip(self.spec.steps, self._tests):
+                waive, reach = step.action != "veto", self.spec.reach
+                steps.append([[Check(t, bands, reach, waive and n > 0) for n, t in enumerate(c)] for c in clauses])
+            self._compiled = dict(bands), steps
+        return self._compiled[1]
 
     def _run_steps(self, planes: Planes, usable: np.ndarray, tally: Tally | None) -> np.ndarray:
         mask, count = usable, int(np.count_nonzero(usable))
+        usable_count = count
         pixels, few = None, planes  # once few are left, `mask` is about those pixels only
-        for step, clauses, contextual in self._steps:
+        for step, clauses, contextual in zip(self.spec.steps, self._checks(planes.bands), self._contextual):
             before = count
             if pixels is not None and (contextual or step.action == "admit"):
                 mask, pixels, few = _scatter(mask, pixels, usable.shape), None, planes
             if step.action == "admit":
-                mask = mask | self._any(clauses, planes, usable, waive=True)
-            elif count:
-                if pixels is None and not contextual and count * _SPARSE < mask.size:
-                    pixels = np.flatnonzero(mask)
-                    mask, few = np.ones(count, bool), planes.gathered(pixels)
-                holds = self._any(clauses, few, mask, waive=step.action == "require")
-                mask = holds if step.action == "require" else mask ^ holds
-            count = int(np.count_nonzero(mask))
+                holds = _any(clauses, planes, usable, usable_count)
+            else:
+                if pixels is None and not contextual and 0 < count * _SPARSE < mask.size:
+                    pixels = mask.ravel().nonzero()[0]
+                    mask, few = mask.take(pixels), planes.gathered(pixels)
+                holds = _any(clauses, few, mask, count)
+            if holds is not None:
+                mask = holds if step.action == "require" else mask | holds if step.action == "admit" else mask ^ holds
+                count = int(np.count_nonzero(mask))
+            elif step.action == "require":
+                mask, count = np.zeros(mask.shape, bool), 0
             if tally is not None:
                 tally[step.name] = tally.get(step.name, 0) + (count - before) * self.spec.sample**2
         return mask if pixels is None else _scatter(mask, pixels, usable.shape)
 
-    def _any(self, clauses: list[list[Test]], planes: Planes, among: np.ndarray, waive: bool) -> np.ndarray:
-        found = None
-        for clause in clauses:
-            mask = self._all(clause, planes, among, waive, leading=True)
-            if mask is not None:
-                found = mask if found is None else found | mask
-        return np.zeros(among.shape, bool) if found is None else found
 
-    def _all(
-        self, tests: list[Test], planes: Planes, mask: np.ndarray, waive: bool, leading: bool
-    ) -> np.ndarray | None:
-        """Where in `mask` every test holds, or None if nowhere. Once few pixels are left, they are gathered."""
-        for position, test in enumerate(tests):
-            left = np.count_nonzero(mask)
-            if not left:
-                return None
-            first, rest = leading and not position, tests[position:]
-            if left * _SPARSE < mask.size and mask.ndim > 1 and not any(test.contextual for test in rest):
-                pixels = np.flatnonzero(mask)
-                held = self._all(rest, planes.gathered(pixels), np.ones(left, bool), waive, first)
-                return None if held is None else _scatter(held, pixels, mask.shape)
-            holds = self._holds(test, planes, waive and not first)
-            if holds is False:
-                return None
-            if holds is not True:
-                mask = mask & holds
-        return mask
+def _any(clauses: _Clauses, planes: Planes, among: np.ndarray, count: int) -> np.ndarray | None:
+    """Where among those `count` pixels any clause holds, or None if nowhere."""
+    found = None
+    for clause in clauses if count else ():
+        mask = _all(clause, planes, among, count)
+        if mask is not None:
+            found = mask if found is None else found | mask
+    return found
 
-    def _holds(self, test: Test, planes: Planes, waive: bool) -> np.ndarray | bool:
-        if not _readable(test, planes):
-            return test.kind == "missing" or (waive and test.kind != "saturated")
-        role, weight = test.weights[0]
-        if test.kind == "missing":
-            return planes.core(planes.counts(role)) == FILL
-        if test.kind == "saturated":
-            return planes.core(planes.counts(role)) >= planes.bands[role].saturation
-        if len(test.weights) == 1 and not test.contextual:
-            count = planes.bands[role].count_at(test.limit / weight)
-            return _compare_counts(planes.core(planes.counts(role)), count, weight > 0, waive)
-        form, limit, unit = self._form(test, planes)
-        if waive:
-            return ~(form <= limit if unit > 0 else form >= limit)
-        return form > limit if unit > 0 else form < limit
 
-    def _form(self, test: Test, planes: Planes) -> tuple[np.ndarray, np.float32, float]:
-        """A plane, a limit and a unit such that the test's margin is (plane - limit) * unit."""
-        limit, terms = test.limit, []
-        for role, weight in test.weights:
-            band, floats = planes.bands[role], planes.floats(role)
-            if band.linear:
-                limit -= 0 if test.contextual else weight * band.offset
-                weight *= band.scale
-            terms.append((floats if test.contextual else planes.core(floats), weight))
-        form, unit = terms[0]
-        for floats, weight in terms[1:]:
-            term = floats * np.float32(weight / unit)
-            form = np.add(term, form, out=term)
-        if test.contextual:
-            larger = (test.kind == "peak") == (unit > 0)
-            form, unit = _twice_excess(form, planes.margin, self.spec.reach, larger), unit / 2
-        return form, np.float32(min(max(limit / unit, -1e30), 1e30)), unit
+def _all(checks: list[Check], planes: Planes, mask: np.ndarray, left: int) -> np.ndarray | None:
+    """Once few pixels are left, they are gathered."""
+    for position, check in enumerate(checks):
+        if check.fixed is not None:
+            if check.fixed:
+                continue
+            return None
+        if left * _SPARSE < mask.size and mask.ndim > 1 and not any(rest.contextual for rest in checks[position:]):
+            pixels = mask.ravel().nonzero()[0]
+            held = _all(checks[position:], planes.gathered(pixels), mask.take(pixels), left)
+            return None if held is None else _scatter(held, pixels, mask.shape)
+        mask = check.narrow(planes, mask)
+        left = int(np.count_nonzero(mask))
+        if not left:
+            return None
+    return mask
 
 
 def _scatter(held: np.ndarray, pixels: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     mask = np.zeros(shape, bool)
     mask.reshape(-1)[pixels] = held
     return mask
-
-
-def _readable(test: Test, planes: Planes) -> bool:
-    return all(role in planes.bands for role, _ in test.weights)
-
-
-def _compare_counts(counts: np.ndarray, limit: float, above: bool, waive: bool) -> np.ndarray:
-    if above:
-        holds = counts > np.uint16(min(max(limit, FILL), MAX_COUNT))
-        return holds | (counts == FILL) if waive else holds
-    holds = counts <= np.uint16(math.ceil(min(max(limit - 1, FILL), MAX_COUNT)))
-    return holds if waive else holds & (counts != FILL)
-
-
-def _twice_excess(plane: np.ndarray, margin: int, reach: int, larger: bool) -> np.ndarray:
-    """Twice each core pixel, less the larger or smaller of its two pairs of opposite neighbours."""
-    width = plane.shape[1]
-    flat = plane.reshape(-1)
-    start, stop = margin * width, flat.size - margin * width
-    across = flat[start - reach : stop - reach] + flat[start + reach : stop + reach]
-    along = flat[start - reach * width : stop - reach * width] + flat[start + reach * width : stop + reach * width]
-    (np.fmax if larger else np.fmin)(across, along, out=across)
-    np.add(flat[start:stop], flat[start:stop], out=along)
-    return np.subtract(along, across, out=along).reshape(-1, width)
 
 
 def cell_sums(mask: np.ndarray, cell: int) -> np.ndarray:
@@ -228,11 +144,6 @@ def cell_sums(mask: np.ndarray, cell: int) -> np.ndarray:
         mask = np.pad(mask, ((0, -lines % cell), (0, -width % cell)))
     columns = mask.view(np.uint8).reshape(-1, cell, mask.shape[1]).sum(1, dtype=np.uint8)
     return columns.reshape(len(columns), -1, cell).sum(2, dtype=np.uint16)
-
-
-def image_planes(bands: Mapping[str, Band], counts: Mapping[str, np.ndarray], margin: int) -> Planes:
-    """Planes for a whole image, as the ground holds one. Results have `margin` further columns on the right."""
-    return Planes(bands, lambda role: np.pad(counts[role], ((margin, margin), (0, margin))), margin)
 
 
 def gate_image(

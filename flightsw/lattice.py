@@ -40,7 +40,7 @@ class Lattice:
         """Notes the tiles that touch a block's candidates."""
         stride, overlap = self.head.stride, self._overlap
         for row, lines, _ in self._cell_rows(block):
-            cells = np.flatnonzero(candidates[lines].any(0)) // stride
+            cells = candidates[lines].any(0).nonzero()[0] // stride
             if not len(cells):
                 continue
             flags = np.zeros(self._cells + overlap, bool)
@@ -58,7 +58,7 @@ class Lattice:
             if row * head.stride + head.span - head.halo > end_line:
                 break
             flags, bands = self._wanted.pop(row)
-            columns = np.flatnonzero(flags).astype(np.int32) - self._overlap
+            columns = flags.nonzero()[0].astype(np.int32) - self._overlap
             if thin and self._overlap:
                 columns = columns[(columns | row) % 2 == 0]
             group = groups.setdefault(id(bands), ([], [], bands))
@@ -69,7 +69,7 @@ class Lattice:
 
     def store(self, rows: np.ndarray, columns: np.ndarray, scores: list[np.ndarray]) -> None:
         side = scores[0].shape[1]
-        edges = [0, *(np.flatnonzero(rows[1:] != rows[:-1]) + 1).tolist(), len(rows)]
+        edges = [0, *((rows[1:] != rows[:-1]).nonzero()[0] + 1).tolist(), len(rows)]
         for start, stop in zip(edges, edges[1:]):
             row = int(rows[start])
             if row not in self._scores:

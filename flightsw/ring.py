@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from typing import Mapping, Sequence
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 
 from flightsw.bands import Band
 from flightsw.bundle import Head
-from flightsw.gate import Gate, Planes, Tally
+from flightsw.gate import Gate, Tally
 from flightsw.gate_language import MAX_REACH
 from flightsw.packets import Level
+from flightsw.planes import Planes
 
 #: Steps between launching a call and committing its result. Workers run meanwhile.
 CALL_DEPTH = 2
@@ -107,12 +107,12 @@ class Ring:
             rows[:, None] * head.stride + np.arange(-head.halo, head.span - head.halo, head.scale)
         ) % self.geometry.lines
         lefts = columns[:, None] * head.stride - head.halo + self.geometry.pitch
-        counts = windows[bands + lines * self.geometry.pitch + lefts]
+        counts = windows[bands + lines * self.geometry.pitch + lefts].view(np.uint16)[..., :: head.scale]
         return dict(zip(roles, counts.reshape(len(roles), len(rows), *head.input_shape[:-1])))
 
     def _tile_view(self, head: Head) -> tuple[list[str], np.ndarray, np.ndarray]:
-        """Row i of the view is the line of a tile that starts at element i of the ring's memory."""
+        """Item i of the view is the line of a tile that starts at count i. Opaque items gather fastest."""
         roles = [role for role in self.roles if any(role in channel.roles for channel in head.channels)]
         bands = np.array([self.roles.index(role) for role in roles], np.intp) * self._counts[0].size
-        shape = (self._memory.size - head.span + 1, head.tile)
-        return roles, bands[:, None, None], as_strided(self._memory, shape, (2, 2 * head.scale), writeable=False)
+        windows = np.ndarray(self._memory.size - head.span + 1, f"V{2 * head.span}", self._memory, strides=(2,))
+        return roles, bands[:, None, None], windows

@@ -56,11 +56,15 @@ class TileLoop:
         """Takes the results of the calls launched CALL_DEPTH steps ago, in their order, whichever ended first."""
         due = self._in_flight.popleft()
         outcomes = environment.collect([] if self.abandoned else [call for _, call in due])
+        answered: dict[Lattice, list[tuple[np.ndarray, ...]]] = {}
         for (lattice, call), outcome in zip(due, outcomes):
             self.abandoned |= outcome.hung
             self.last_error = call.error or self.last_error
             if call.scores is not None and not (outcome.hung or outcome.failed):
-                lattice.store(call.rows, call.columns, call.scores)
+                answered.setdefault(lattice, []).append((call.rows, call.columns, *call.scores))
+        for lattice, parts in answered.items():
+            rows, columns, *scores = map(np.concatenate, zip(*parts))
+            lattice.store(rows, columns, scores)
         return outcomes
 
     def judge(self, block: Block) -> None:

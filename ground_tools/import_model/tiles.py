@@ -11,7 +11,8 @@ import numpy as np
 
 from flightsw.bands import FILL, Band
 from flightsw.bundle import Head
-from flightsw.gate import Gate, Planes
+from flightsw.gate import Gate
+from flightsw.planes import Planes
 from flightsw.profile import Profile, default_profile, load_profile
 from flightsw.schema import require
 from flightsw.self_calibration import condition_block

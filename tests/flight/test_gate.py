@@ -5,8 +5,9 @@ from hypothesis import strategies as st
 
 from flightsw.bands import Band
 from flightsw.errors import InputError
-from flightsw.gate import Gate, gate_image, image_planes
+from flightsw.gate import Gate, gate_image
 from flightsw.gate_language import GateSpec, Step, parse_test
+from flightsw.planes import image_planes
 from flightsw.profile import load_profile
 
 BANDS = {

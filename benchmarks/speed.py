@@ -119,7 +119,7 @@ def main() -> None:
     print(f"two threads against one: {one.wall_s / two.wall_s:.2f}")
     fly("burnt", "--threads", "4", repeats=1)
     fly("mosaic", "--set", "source.paced=true", repeats=1)
-    fly("mosaic", "--profile", "pi3-tinyfirenet", "--threads", "4", repeats=1)
+    fly("mosaic", "--profile", "pi3-tinyfirenet", "--set", "budgets.processing_window_s=1000000", repeats=1)
     if args.emulate:
         instructions = count_instructions(flight(scenes["mosaic"], *UNDER_EMULATION))
         print(f"mosaic, emulated Cortex-A53: {instructions / 1e9:.1f} G instructions")

@@ -7,7 +7,7 @@ import numpy as np
 from flightsw.bands import FILL
 from flightsw.packets import Ground
 from flightsw.planes import Planes
-from flightsw.profile import Sensor
+from flightsw.profile_sections import Sensor
 from flightsw.ring import Block, Ring
 from flightsw.self_calibration import condition_block
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Iterator, Sequence
 
-from flightsw.profile import NominalContacts
+from flightsw.profile_sections import NominalContacts
 from flightsw.schema import require
 from flightsw.tables import read_table
 

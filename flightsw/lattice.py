@@ -40,7 +40,7 @@ class Lattice:
         """Notes the tiles that touch a block's candidates."""
         stride, overlap = self.head.stride, self._overlap
         for row, lines, _ in self._cell_rows(block):
-            cells = candidates[lines].any(0).nonzero()[0] // stride
+            cells = np.nonzero(candidates[lines].any(0))[0] // stride
             if not len(cells):
                 continue
             flags = np.zeros(self._cells + overlap, bool)

@@ -1,20 +1,31 @@
-"""A profile: sensor, gates, model, backend, board, budgets and link, typed and validated."""
+"""A profile: sensor, gates, model, backend, board, budgets and link, merged from YAML files and settings."""
 
 from __future__ import annotations
 
 import os
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Dict, Literal, Optional, Sequence, Tuple
+from typing import Any, Dict, Literal, Optional, Sequence
 
 import payload_profiles
 from backends import RUNTIMES, user_models_folder
-from flightsw.bands import OPTICAL_ROLES, UNITS
+from flightsw.bands import OPTICAL_ROLES
 from flightsw.bundle import MANIFEST
 from flightsw.errors import InputError, unknown
 from flightsw.gate import Gate
 from flightsw.gate_language import GateSpec
-from flightsw.packets import MIN_PACKET_BYTES, Priority
+from flightsw.profile_sections import (
+    Alerts,
+    Board,
+    Budgets,
+    DesignLoad,
+    Link,
+    Responses,
+    Sensor,
+    Source,
+    Threshold,
+    require_positive,
+)
 from flightsw.schema import build, check_version, require
 from flightsw.yamlfile import parse_yaml, read_yaml
 
@@ -24,166 +35,6 @@ DEFAULT_PROFILE = "pi3-landsat"
 _DEFAULT_FOR_ROLES = {DEFAULT_PROFILE: OPTICAL_ROLES, "pi3-master": ("t4", "t11"), "xavier-mwir": ("mwir",)}
 MAX_FILES = 32
 _PATH_KEYS = ("model", "costs", "link.contacts", "alerts.hot_spots")
-
-
-def _positive(section: object, *names: str) -> None:
-    for name in names or vars(section):
-        value = getattr(section, name)
-        require(value is None or 0 < value <= 1e12, f"{name} must be positive, and at most 1e12")
-
-
-@dataclass(frozen=True)
-class Sensor:
-    required_bands: Tuple[str, ...]  # a pixel that lacks one is not examined
-    optional_bands: Tuple[str, ...] = ()
-    fold_bands: Tuple[str, ...] = ()  # where the hottest pixels may read as fill
-    self_calibrate: Tuple[str, ...] = ()  # destriped and scaled from each block's own statistics
-    block_lines: int = 16
-
-    def __post_init__(self) -> None:
-        require(self.required_bands, "required_bands must name a band")
-        require(4 <= self.block_lines <= 1024, "block_lines must be 4 to 1024")
-        for role in self.roles + self.fold_bands + self.self_calibrate:
-            if role not in UNITS:
-                raise unknown("band role", role, UNITS)
-
-    @property
-    def roles(self) -> tuple[str, ...]:
-        return self.required_bands + self.optional_bands
-
-
-@dataclass(frozen=True)
-class Source:
-    paced: bool = False
-    buffer_lines: int = 1024  # held by the sensor's interface, outside the flight process
-    line_rate_hz: Optional[float] = None  # replaces the pass's own rate
-
-    def __post_init__(self) -> None:
-        _positive(self, "buffer_lines")
-        require(self.line_rate_hz is None or 1e-3 <= self.line_rate_hz <= 1e9, "line_rate_hz must be 0.001 to 1e9")
-
-
-@dataclass(frozen=True)
-class DesignLoad:
-    width: int
-    lines: int
-    line_rate_hz: float
-    candidate_share: float
-
-    def __post_init__(self) -> None:
-        _positive(self)
-        require(self.line_rate_hz >= 1e-3, "line_rate_hz must be at least 0.001")
-        require(self.candidate_share <= 1, "candidate_share must be at most 1")
-
-
-@dataclass(frozen=True)
-class Board:
-    name: Literal["pi3", "xavier_nx", "host"]
-    cores: int
-
-    def __post_init__(self) -> None:
-        require(1 <= self.cores <= 256, "cores must be 1 to 256")
-
-
-@dataclass(frozen=True)
-class Threshold:
-    """A telecommand can move it only within `range`."""
-
-    value: float
-    source: Literal["published", "measured", "assumed"]
-    range: Optional[Tuple[float, float]] = None
-
-    def __post_init__(self) -> None:
-        require(self.range is None or self.allows(self.value), f"{self.value} is outside its range, {self.range}")
-
-    def allows(self, value: float) -> bool:
-        return self.range is not None and self.range[0] <= value <= self.range[1]
-
-
-@dataclass(frozen=True)
-class Alerts:
-    event_lines: int = 64  # events close at multiples of this, rounded up to whole blocks
-    scar_min_pixels: int = 1
-    scar_peak_percent: int = 0  # a piece of scar must score this somewhere
-    glint_angle_deg: float = 15.0
-    hot_spots: Optional[str] = None  # a CSV file of standing sources
-
-    def __post_init__(self) -> None:
-        _positive(self, "scar_min_pixels")
-        require(1 <= self.event_lines <= 1024, "event_lines must be 1 to 1024")
-
-
-@dataclass(frozen=True)
-class Budgets:
-    memory_mib: float
-    inference_latency_ms: float
-    alert_latency_s: float
-    processing_window_s: float
-    watchdog_ms: float
-    spool_mib: float
-    model_mib: float
-
-    def __post_init__(self) -> None:
-        _positive(self)
-
-
-@dataclass(frozen=True)
-class Response:
-    """What happens once a budget has been over its limit `persistence` times running."""
-
-    persistence: int
-    action: Literal["report", "degrade", "stop"]
-
-    def __post_init__(self) -> None:
-        _positive(self, "persistence")
-
-
-@dataclass(frozen=True)
-class Responses:
-    memory: Response
-    inference_latency: Response
-    line_rate: Response
-    alert_latency: Response
-    processing_window: Response
-    recovery_blocks: int  # calm blocks before each step back down the ladder
-
-    def __post_init__(self) -> None:
-        _positive(self, "recovery_blocks")
-
-
-@dataclass(frozen=True)
-class NominalContacts:
-    first_s: float  # after the start of the pass
-    duration_s: float
-    period_s: float
-
-    def __post_init__(self) -> None:
-        require(0 <= self.first_s <= 1e7, "first_s must be 0 to 1e7")
-        require(0.001 <= self.duration_s <= self.period_s <= 1e7, "need 0.001 <= duration_s <= period_s <= 1e7")
-
-
-@dataclass(frozen=True)
-class Link:
-    rate_bps: int
-    max_packet_bytes: int
-    spacecraft_id: int
-    epoch_posix_s: int  # of the packets' time code, which like POSIX time counts no leap seconds
-    apids: Dict[str, int]
-    nominal_contacts: NominalContacts
-    contacts: Optional[str] = None  # a CSV file that replaces the nominal contacts
-
-    def __post_init__(self) -> None:
-        require(1 <= self.rate_bps < 1 << 32, "rate_bps must be 1 to 4294967295")
-        require(
-            MIN_PACKET_BYTES <= self.max_packet_bytes <= 65000, f"max_packet_bytes must be {MIN_PACKET_BYTES} to 65000"
-        )
-        require(0 <= self.spacecraft_id <= 0xFFFF, "spacecraft_id must be 0 to 65535")
-        require(abs(self.epoch_posix_s) < 1 << 32, "epoch_posix_s is out of range")
-        names = [priority.name.lower() for priority in Priority]
-        require(sorted(self.apids) == sorted(names), f"apids must list exactly {', '.join(names)}")
-        require(len(set(self.apids.values()) & set(range(2047))) == len(names), "APIDs must differ, within 0 to 2046")
-        fits = self.nominal_contacts.duration_s * self.rate_bps >= 16 * self.max_packet_bytes
-        require(fits, "a nominal contact must be long enough for two packets at rate_bps")
 
 
 @dataclass(frozen=True)
@@ -211,7 +62,7 @@ class Profile:
     format_version: int = FORMAT_VERSION
 
     def __post_init__(self) -> None:
-        _positive(self, "journal_lines")
+        require_positive(self, "journal_lines")
         for name in (self.backend, self.stand_in or self.backend, *self.per_backend):
             if name not in RUNTIMES:
                 raise unknown("backend", name, RUNTIMES)

@@ -12,7 +12,7 @@ from flightsw.mission import Mission
 from flightsw.packets import Cause, Event, Level
 from flightsw.passfile import PassHeader
 from flightsw.planner import HEADROOM_MIB
-from flightsw.profile import Response
+from flightsw.profile_sections import Response
 from flightsw.ring import CALL_DEPTH, Block, Geometry
 from flightsw.telemetry import Telemetry
 

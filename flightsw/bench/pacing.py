@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from flightsw.mission import Mission
-from flightsw.profile import NominalContacts
+from flightsw.profile_sections import NominalContacts
 
 _DAY_S = 86400.0
 

@@ -20,6 +20,7 @@ from typing import NamedTuple
 import numpy as np
 from scenes import LINES, SCENES, WIDTH, scene_path
 
+from flightsw.errors import EXIT_BUDGET
 from flightsw.mission import Mission
 from flightsw.network import Network
 from flightsw.passfile import PassReader
@@ -48,7 +49,9 @@ def timed(arguments: list[str], repeats: int) -> Cost:
     for _ in range(repeats):
         before, began = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
         environment = {**os.environ, "OPENBLAS_NUM_THREADS": "1"}
-        subprocess.run([sys.executable, *arguments], check=True, capture_output=True, env=environment)
+        result = subprocess.run([sys.executable, *arguments], capture_output=True, env=environment)
+        if result.returncode != EXIT_BUDGET:  # a broken budget is a result, and is printed
+            result.check_returncode()
         after, wall_s = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter() - began
         costs.append((after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime, wall_s))
     return Cost(*np.min(costs, 0))
@@ -119,7 +122,7 @@ def main() -> None:
     print(f"two threads against one: {one.wall_s / two.wall_s:.2f}")
     fly("burnt", "--threads", "4", repeats=1)
     fly("mosaic", "--set", "source.paced=true", repeats=1)
-    fly("mosaic", "--profile", "pi3-tinyfirenet", "--set", "budgets.processing_window_s=1000000", repeats=1)
+    fly("mosaic", "--profile", "pi3-tinyfirenet", "--set", "responses.processing_window.action=report", repeats=1)
     if args.emulate:
         instructions = count_instructions(flight(scenes["mosaic"], *UNDER_EMULATION))
         print(f"mosaic, emulated Cortex-A53: {instructions / 1e9:.1f} G instructions")

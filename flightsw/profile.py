@@ -50,8 +50,8 @@ class Profile:
     link: Link
     description: str = ""
     stand_in: Optional[str] = None  # the backend for simulation on a host that lacks `backend`
-    source: Source = Source()
-    alerts: Alerts = Alerts()
+    source: Source = field(default_factory=Source)
+    alerts: Alerts = field(default_factory=Alerts)
     thresholds: Dict[str, Threshold] = field(default_factory=dict)
     gates: Dict[Literal["fire", "scar", "evidence", "certain", "cloud"], Optional[GateSpec]] = field(
         default_factory=dict

@@ -39,6 +39,7 @@ class HeadFiles:
     card: str = ""
     tolerance_steps: int = 10  # of an integer output, between runtimes and processors
     held_out_fold: int | None = None  # of the real scenes, if training left one out
+    pixel_size_m: tuple[float, float] | None = None  # the range that it was trained for
 
 
 @dataclass(frozen=True)
@@ -53,9 +54,7 @@ def held_out_folds(folder: Path) -> dict[str, int]:
     return load_json(_Provenance, path, PROVENANCE_VERSION).held_out_folds if path.exists() else {}
 
 
-def write_bundle(
-    folder: Path, heads: Sequence[HeadFiles], name: str | None = None, pixel_size_m: tuple[float, float] | None = None
-) -> Bundle:
+def write_bundle(folder: Path, heads: Sequence[HeadFiles], name: str | None = None) -> Bundle:
     """Writes a new bundle, or adds heads to one. A head takes the place of any that decides one of its labels.
 
     Nothing is written until every model has run, and no file is replaced unless it belongs to the bundle.
@@ -64,6 +63,7 @@ def write_bundle(
     earlier = _earlier_manifest(folder)
     labels = {target.label for files in heads for target in files.head.targets}
     kept = [head for head in (earlier.heads if earlier else ()) if labels.isdisjoint(t.label for t in head.targets)]
+    sizes_m = _common_range([earlier.pixel_size_m if earlier and kept else None, *(f.pixel_size_m for f in heads)])
     contents = {file: (folder / file).read_bytes() for head in kept for file in _file_names(head)}
     sections = _card_sections(folder / CARD) if earlier else {}
     earlier_folds = held_out_folds(folder) if earlier else {}
@@ -77,7 +77,7 @@ def write_bundle(
         name or (earlier.name if earlier else folder.resolve().name),
         tuple(sorted(kept, key=lambda head: min(target.label for target in head.targets))),
         {file: hashlib.sha256(content).hexdigest() for file, content in sorted(contents.items())},
-        pixel_size_m or (earlier.pixel_size_m if earlier else None),
+        sizes_m,
     )
     card = [
         f"# {manifest.name}",
@@ -119,6 +119,15 @@ def known_tiles(head: Head) -> np.ndarray:
 
 def _earlier_manifest(folder: Path) -> Manifest | None:
     return Bundle.load(folder).manifest if (folder / MANIFEST).exists() else None
+
+
+def _common_range(ranges_m: Sequence[tuple[float, float] | None]) -> tuple[float, float] | None:
+    known = [sizes for sizes in ranges_m if sizes]
+    if not known:
+        return None
+    low, high = max(low for low, _ in known), min(high for _, high in known)
+    require(low <= high, f"the heads were trained for no common pixel size: {' and '.join(map(str, known))} m")
+    return low, high
 
 
 def _file_names(head: Head) -> list[str]:

@@ -39,10 +39,14 @@ def export(runs: Sequence[Path], out: Path, name: str | None = None) -> Bundle:
     loaded = [load_trained(run) for run in runs]
     with tempfile.TemporaryDirectory() as scratch:
         heads = [
-            dataclasses.replace(export_head(trained, Path(scratch), recipe.formats), held_out_fold=held_out_fold(run))
+            dataclasses.replace(
+                export_head(trained, Path(scratch), recipe.formats),
+                held_out_fold=held_out_fold(run),
+                pixel_size_m=trained.pixel_size_m,
+            )
             for run, (recipe, trained) in zip(runs, loaded, strict=True)
         ]
-        return write_bundle(out, heads, name, loaded[0][1].pixel_size_m)
+        return write_bundle(out, heads, name)
 
 
 def export_head(trained: Trained, folder: Path, formats: Sequence[str] = ("onnx", "tflite")) -> HeadFiles:

@@ -75,7 +75,9 @@ def import_model(
             notes.append(write_int8(files["onnx"], head, calibration, checks, files["tflite"]))
         if "tflite" in files:
             notes += _speed_notes(files["tflite"], head)
-        bundle = write_bundle(out, [HeadFiles(head, files, "\n\n".join(notes))], contract.name, contract.pixel_size_m)
+        bundle = write_bundle(
+            out, [HeadFiles(head, files, "\n\n".join(notes), pixel_size_m=contract.pixel_size_m)], contract.name
+        )
     return Imported(bundle, tuple(notes[1:]))
 
 

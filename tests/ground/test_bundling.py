@@ -49,3 +49,11 @@ def test_a_model_of_the_wrong_shape_leaves_the_bundle_whole(tmp_path):
 def test_a_heads_name_cannot_leave_the_folder(tmp_path):
     with pytest.raises(InputError, match="name must be"):
         write_bundle(tmp_path / "bundle", [head_files("../fire")])
+
+
+def test_a_bundle_claims_only_the_pixel_sizes_that_all_of_its_heads_know(tmp_path):
+    fire, scar = head_files("fire", pixel_size_m=(20, 60)), head_files("burnt", "scar", pixel_size_m=(15, 45))
+    assert write_bundle(tmp_path, [fire, scar]).manifest.pixel_size_m == (20, 45)
+    assert write_bundle(tmp_path, [fire]).manifest.pixel_size_m == (20, 45)
+    with pytest.raises(InputError, match="no common pixel size"):
+        write_bundle(tmp_path, [head_files("fire", pixel_size_m=(300, 1000))])

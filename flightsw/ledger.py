@@ -35,6 +35,7 @@ class Ledger:
     lines_mapped: int = 0
     fire_pieces: int = 0
     scar_pieces: int = 0
+    scar_edge: Tuple[Tuple[int, int], ...] = ()  # the first and end columns of each run of scar on the last line mapped
     unconfirmed_pixels: int = 0
     next_product: int = 0
     link_free_us: int = 0

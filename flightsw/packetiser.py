@@ -117,6 +117,7 @@ class Packetiser:
 
     def _send_scars(self, runs: Runs) -> None:
         """Also clears from `runs` each doubtful piece, and each whole scar under the minimum mapping unit."""
+        above, self._ledger.scar_edge = np.array(self._ledger.scar_edge, int).reshape(-1, 2), ()
         scarred = np.flatnonzero(runs.value == np.uint8(Ground.SCAR))
         if not len(scarred):
             return
@@ -125,11 +126,15 @@ class Packetiser:
         may_go_on = (line == runs.lines.start) | (line == runs.lines.stop - 1)
         least, scores = self._alerts.scar_min_pixels, runs.maximum(self._scar_scores)[scarred]
         large = np.bincount(root, length + may_go_on * least) >= least
-        sure = np.bincount(root, scores >= self._alerts.scar_peak_percent) > 0
+        touches = np.searchsorted(above[:, 0], column + length, "right") > np.searchsorted(above[:, 1], column)
+        continues = touches & (line == runs.lines.start)
+        sure = np.bincount(root, (scores >= self._alerts.scar_peak_percent) | continues) > 0
         kept = (large & sure)[root]
         runs.value[scarred[~kept]] = Ground.CLEAR
         if not kept.any():
             return
+        edge = kept & (line == runs.lines.stop - 1)
+        self._ledger.scar_edge = tuple(zip(column[edge].tolist(), (column + length)[edge].tolist()))
         order = np.argsort(root[kept], kind="stable")
         scarred, root = scarred[kept][order], root[kept][order]
         records = select_runs(runs, scarred, self._ledger.lines_mapped)

@@ -141,6 +141,18 @@ def test_scars_under_the_minimum_mapping_unit_are_dropped(tmp_path, bundle):
     assert (flown.ground == Ground.SCAR).sum() == flown.summary["pixels"]["scar"] == 100
 
 
+def test_a_faint_scar_is_kept_only_where_it_joins_a_sure_one(tmp_path, bundle):
+    counts = landscape(200, 64)
+    counts[NIR, 40:190, 4:14] = counts[NIR, 40:190, 40:50] = 1300
+    counts[NIR, 44:54, 4:14] = 300
+    path = write_pass(tmp_path / "p", counts)
+    every = fly(path, tmp_path / "every", bundle)
+    peak = max(items["confidence"].max() for kind, _, items, _ in every.packets if kind is packets.SCARS)
+    sure = fly(path, tmp_path / "sure", bundle, f"alerts.scar_peak_percent={peak}").ground == Ground.SCAR
+    assert (every.ground[40:190, 40:50] == Ground.SCAR).all()
+    assert sure[40:190, 4:14].all() and not sure[:, 30:].any()
+
+
 def test_glint_and_standing_sources_are_marked_and_sent_later(tmp_path, bundle):
     counts = landscape(100, 100)
     counts[SWIR2, [5, 50, 90], [5, 50, 90]] = 9000

@@ -23,7 +23,7 @@ CHANNELS = tuple(
     Channel(role, transform="log", knee=0.1, mean=-1.4, std=0.6, clip=(-1.6, 3.1), missing=-2.2)
     for role in OPTICAL_ROLES
 )
-HEAD = Head("fire", "segment", CHANNELS, (Target("fire", threshold_percent=90),), tile=10, stride=4, halo=3, batch=16)
+HEAD = Head("fire", "segment", CHANNELS, (Target("fire", threshold_percent=95),), tile=10, stride=4, halo=3, batch=16)
 PATCH = 2 * HEAD.halo + 1
 
 STEPS = 16_000

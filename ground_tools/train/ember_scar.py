@@ -18,7 +18,7 @@ HEAD = Head(
     "scar",
     "segment",
     tuple(Channel(role, transform="log", knee=0.05, mean=-1.6, std=0.4, clip=(-3, 3), missing=-3) for role in ROLES),
-    (Target("scar", threshold_percent=55),),
+    (Target("scar", threshold_percent=50),),
     tile=32,
     stride=32,
     halo=16,
@@ -26,7 +26,7 @@ HEAD = Head(
     batch=8,
     working_set_mib=0.5,
 )
-STEPS = 2500
+STEPS = 7000
 _BATCH = 64
 #: Brightness and four band ratios. The bands themselves are so alike that a network learns slowly from them.
 _CONTRASTS = ((0, 0, 0.3, 0.4, 0.3), (0, 0, 0, 2, -2), (0, 0, 2, -2, 0), (0, 5, -5, 0, 0), (5, -5, 0, 0, 0))
@@ -85,7 +85,7 @@ def train(job: Job) -> Trained:
         return functional.binary_cross_entropy_with_logits(logits, truth.nan_to_num(), truth.isfinite().float())
 
     steps = job.steps or STEPS
-    fit(learner, loss_of_batch, job, steps, 1e-2, weight_decay=0.05, warm_up_steps=50)
+    fit(learner, loss_of_batch, job, steps, 1e-2, weight_decay=0.1, warm_up_steps=50)
     calibration, checks = np.split(draw(np.random.default_rng(job.seed), 512)[0], 2)
     fires = sum(sample.kind == "scar" for sample in samples)
     card = _CARD.format(fires=fires, others=len(samples) - fires, steps=steps)

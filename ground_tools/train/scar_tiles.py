@@ -29,6 +29,8 @@ _LOOK_ALIKE_NBR = 0.12
 _STRONG_LOOK_ALIKE_NBR = -0.035
 _EDGE_SHARE = 0.4
 _MIXED_SHARE = 0.1
+#: Deviations of a whole tile's log reflectance. Wide ones make the network judge a place against its surroundings.
+_BAND_SPREAD, _BURN_RATIO_SPREAD = 0.055, 0.08
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,8 +120,8 @@ def _relight(rng: np.random.Generator, reflectance: np.ndarray, darkest_blue: np
     haze = rng.uniform(-0.6 * darkest_blue.clip(0, 0.1), (0.13 - darkest_blue).clip(0.03)) * (rng.random(count) < 0.6)
     smoke = rng.random((count, 1)) ** 2
     path = haze[:, None] * ((1 - smoke) * _PATH_SPECTRA[0] + smoke * _PATH_SPECTRA[1])
-    gain = np.exp(rng.normal(0, 0.13, (count, 1)) + rng.normal(0, 0.025, path.shape))
-    gain *= np.exp(rng.normal(0, 0.05, (count, 1)) * _BURN_RATIO_SHIFT)
+    gain = np.exp(rng.normal(0, 0.13, (count, 1)) + rng.normal(0, _BAND_SPREAD, path.shape))
+    gain *= np.exp(rng.normal(0, _BURN_RATIO_SPREAD, (count, 1)) * _BURN_RATIO_SHIFT)
     transmission = 1 - path * rng.uniform(1.5, 4, (count, 1)) - haze[:, None] * rng.uniform(0, 0.8, (count, 1))
     return (
         reflectance * (gain * transmission).astype(np.float32)[:, None, None] + path.astype(np.float32)[:, None, None]

@@ -13,12 +13,18 @@ thresholds:
   certain_swir2: {value: 0.5, source: published, range: [0.3, 10.0]}  # Schroeder 2016
   certain_swir2_per_nir: {value: 1.8, source: published, range: [1.0, 10.0]}  # Schroeder 2016
   certain_swir2_per_swir1: {value: 1.4, source: published, range: [1.0, 10.0]}  # Murphy 2016
+  certain_red_per_swir2: {value: 0.53, source: published, range: [0.0, 1.0]}  # Kumar and Roy 2018
+  certain_red_bias: {value: 0.214, source: published, range: [0.0, 1.0]}  # Kumar and Roy 2018
 gates:
   certain:  # the network takes a fire with unusually sharp edges for a roof; it may not reject one this hot
     steps:
       - name: unmistakable fire
         action: require
-        any: [[swir2 > certain_swir2, swir2 > certain_swir2_per_nir * nir, swir2 > certain_swir2_per_swir1 * swir1]]
+        any:
+          - - swir2 > certain_swir2
+            - swir2 > certain_swir2_per_nir * nir
+            - swir2 > certain_swir2_per_swir1 * swir1
+            - red < certain_red_per_swir2 * swir2 - certain_red_bias  # a roof is bright in red too
   fire:
     reach: 1
     steps:

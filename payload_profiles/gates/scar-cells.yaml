@@ -7,7 +7,7 @@ thresholds:
   scar_soil_swir1_per_swir2: {value: 1.4, source: measured, range: [1.0, 3.0]}
 alerts:
   scar_min_pixels: 48
-  scar_peak_percent: 90
+  scar_peak_percent: 93
 gates:
   scar:
     cell: 16

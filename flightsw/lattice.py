@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from typing import Iterator, Mapping
 
@@ -10,7 +11,7 @@ import numpy as np
 from flightsw.bands import Band
 from flightsw.bundle import Head
 from flightsw.network import NO_VERDICT
-from flightsw.ring import Block, Geometry
+from flightsw.ring import CALL_DEPTH, Block, Geometry
 
 Bands = Mapping[str, Band]
 
@@ -24,83 +25,84 @@ class Lattice:
     """Cell (i, j) is the square of `stride` pixels at line i * stride and column j * stride.
 
     Tile (i, j) decides that cell. A window also covers `overlap` further cells down and to the right.
-    Only rows with candidates are stored.
+    Wanted tiles and scores are rings of rows, each just deep enough for the rows that are in play.
     """
 
     def __init__(self, head: Head, geometry: Geometry) -> None:
         self.head = head
-        self._geometry = geometry
-        self._overlap = head.span // head.stride - 1 if head.combiner == "window" else 0
+        self._overlap = overlap = head.span // head.stride - 1 if head.combiner == "window" else 0
+        side = head.stride if head.combiner == "segment" else 1  # of a tile's scores
         self._cells = -(-geometry.width // head.stride)
-        self._wanted: dict[int, tuple[np.ndarray, Bands]] = {}  # by row: a flag per tile, and a calibration
-        self._scores: dict[int, np.ndarray] = {}  # by row: (targets, lines, columns)
-        self._weights = hann_weights((self._overlap + 1) * head.stride).reshape(-1, head.stride)[::-1]
+        waiting_rows = (head.span + geometry.block_lines) // head.stride + 2
+        self._wanted = np.zeros((waiting_rows, self._cells + overlap), bool)
+        self._calibrations: dict[int, Bands] = {}  # of each row that has a wanted tile
+        scored_rows = (geometry.lag - CALL_DEPTH) * geometry.block_lines // head.stride + overlap + 2
+        columns = self._cells + overlap if head.combiner == "window" else -(-geometry.pitch // side) * side
+        self._scores = np.full((len(head.targets), scored_rows, side, columns), NO_VERDICT, np.uint8)
+        self._weights = hann_weights((overlap + 1) * head.stride).reshape(-1, head.stride)[::-1]
 
     def want(self, block: Block, candidates: np.ndarray) -> None:
         """Notes the tiles that touch a block's candidates."""
         stride, overlap = self.head.stride, self._overlap
-        for row, lines, _ in self._cell_rows(block):
-            cells = np.nonzero(candidates[lines].any(0))[0] // stride
-            if not len(cells):
-                continue
-            flags = np.zeros(self._cells + overlap, bool)
-            for shift in range(overlap + 1):
-                flags[shift:][cells] = True
-            for tile_row in range(row - overlap, row + 1):
-                earlier = self._wanted.get(tile_row)
-                self._wanted[tile_row] = (flags | earlier[0], earlier[1]) if earlier else (flags, block.bands)
+        if stride > 1:
+            candidates = np.array([candidates[lines].any(0) for _, lines, _ in self._cell_rows(block)])
+        rows, columns = _positions(candidates)
+        cells = np.zeros((len(candidates), self._cells), bool)
+        cells[rows, columns // stride] = True
+        tiles = np.zeros((len(cells) + overlap, self._cells + overlap), bool)
+        for down, across in itertools.product(range(overlap + 1), repeat=2):
+            tiles[down : down + len(cells), across : across + self._cells] |= cells
+        tile_rows = np.arange(len(tiles)) + (block.first_line // stride - overlap)
+        self._wanted[tile_rows % len(self._wanted)] |= tiles
+        for row in tile_rows[tiles.any(1)].tolist():
+            self._calibrations.setdefault(row, block.bands)
 
     def take_ready(self, end_line: int, thin: bool) -> Iterator[tuple[np.ndarray, np.ndarray, Bands]]:
         """The rows and columns of the wanted tiles that end by `end_line`, in groups of one calibration."""
-        head = self.head
-        groups: dict[int, tuple[list[np.ndarray], list[np.ndarray], Bands]] = {}
-        for row in sorted(self._wanted):
-            if row * head.stride + head.span - head.halo > end_line:
-                break
-            flags, bands = self._wanted.pop(row)
-            columns = flags.nonzero()[0].astype(np.int32) - self._overlap
+        last_row = (end_line - self.head.span + self.head.halo) // self.head.stride
+        groups: dict[int, tuple[list[int], Bands]] = {}
+        for row in sorted(row for row in self._calibrations if row <= last_row):
+            bands = self._calibrations.pop(row)
+            groups.setdefault(id(bands), ([], bands))[0].append(row)
+        for group, bands in groups.values():
+            rows = np.array(group, np.int32)
+            slots = rows % len(self._wanted)
+            which, columns = _positions(self._wanted[slots])
+            self._wanted[slots] = False
+            rows, columns = rows[which], columns - self._overlap
             if thin and self._overlap:
-                columns = columns[(columns | row) % 2 == 0]
-            group = groups.setdefault(id(bands), ([], [], bands))
-            group[0].append(np.full(len(columns), row, np.int32))
-            group[1].append(columns)
-        for rows_by_row, columns_by_row, bands in groups.values():
-            yield np.concatenate(rows_by_row), np.concatenate(columns_by_row), bands
+                even = (columns | rows) % 2 == 0
+                rows, columns = rows[even], columns[even]
+            yield rows, columns, bands
 
     def store(self, rows: np.ndarray, columns: np.ndarray, scores: list[np.ndarray]) -> None:
-        side = scores[0].shape[1]
-        edges = [0, *((rows[1:] != rows[:-1]).nonzero()[0] + 1).tolist(), len(rows)]
-        for start, stop in zip(edges, edges[1:]):
-            row = int(rows[start])
-            if row not in self._scores:
-                shape = (len(scores), side, (self._cells + self._overlap) * side)
-                self._scores[row] = np.full(shape, NO_VERDICT, np.uint8)
-            for plane, score in zip(self._scores[row], scores):
-                tiles = plane.reshape(side, -1, side).swapaxes(0, 1)
-                tiles[columns[start:stop] + self._overlap] = score[start:stop]
+        _, depth, side, width = self._scores.shape
+        lines = (rows % depth * side)[:, None] + np.arange(side)
+        places = lines * (width // side) + (columns + self._overlap)[:, None]
+        tile_line = f"V{side}"  # opaque items scatter fastest
+        for plane, score in zip(self._scores, scores):
+            plane.reshape(-1).view(tile_line)[places.reshape(-1)] = score.reshape(-1).view(tile_line)
 
     def combine(self, block: Block, target: int) -> np.ndarray:
         """A target's score at each of the block's candidates, and NO_VERDICT where no tile gave one."""
-        plane = np.full(block.ground.shape, NO_VERDICT, np.uint8)
-        for row, lines, within in self._cell_rows(block):
-            if self.head.combiner == "window":
-                self._blend(row, within, target, plane[lines])
-            elif row in self._scores:
-                scores = self._scores[row][target, within]
-                plane[lines, : scores.shape[1]] = scores
+        lines, pitch = block.ground.shape
+        if self.head.combiner != "window":
+            ring = self._scores[target].reshape(-1, self._scores.shape[-1])
+            return ring[np.arange(block.first_line, block.first_line + lines) % len(ring), :pitch]
+        plane = np.full((lines, pitch), NO_VERDICT, np.uint8)
+        for row, part, within in self._cell_rows(block):
+            self._blend(row, within, target, plane[part])
         return plane
 
-    def forget(self, end_line: int) -> None:
-        for row in [row for row in self._scores if (row + self._overlap + 1) * self.head.stride <= end_line]:
-            del self._scores[row]
+    def forget(self, block: Block) -> None:
+        """Frees the rows whose last line lies in the block."""
+        first, end = (line // self.head.stride for line in (block.first_line, block.first_line + block.lines))
+        self._scores[:, (np.arange(first, end) - self._overlap) % self._scores.shape[1]] = NO_VERDICT
 
     def _blend(self, row: int, within: slice, target: int, out: np.ndarray) -> None:
         """The Hann-weighted mean of the windows over each pixel, in integers, in the cells under scored windows."""
         overlap = self._overlap
-        grid = np.full((overlap + 1, self._cells + overlap), NO_VERDICT, np.int32)
-        for index, tile_row in enumerate(range(row - overlap, row + 1)):
-            if tile_row in self._scores:
-                grid[index] = self._scores[tile_row][target, 0]
+        grid = self._scores[target, np.arange(row - overlap, row + 1) % self._scores.shape[1], 0].astype(np.int32)
         windows = np.lib.stride_tricks.sliding_window_view(grid, overlap + 1, 1).swapaxes(0, 1)
         scored = windows != NO_VERDICT
         cells = np.flatnonzero(scored.any((1, 2)))
@@ -118,3 +120,10 @@ class Lattice:
         for row in range(first // stride, -(-end // stride)):
             start, stop = max(row * stride, first), min((row + 1) * stride, end)
             yield row, slice(start - first, stop - first), slice(start - row * stride, stop - row * stride)
+
+
+def _positions(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """As np.nonzero, which is several times slower on a plane than on a line."""
+    flat = mask.reshape(-1).nonzero()[0].astype(np.int32)
+    rows = flat // mask.shape[1]
+    return rows, flat - rows * mask.shape[1]

@@ -73,7 +73,7 @@ class TileLoop:
             if label in block.candidates:
                 self._judge(block, block.candidates.pop(label), *self._targets[label])
         for lattice in self._lattices:
-            lattice.forget(block.first_line + block.lines)
+            lattice.forget(block)
 
     def _judge(self, block: Block, candidates: np.ndarray, lattice: Lattice, index: int, target: Target) -> None:
         label = target.label

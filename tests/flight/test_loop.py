@@ -39,14 +39,14 @@ def dense_scores(bundle, head, counts):
 
 
 @pytest.mark.parametrize("name", ["segment", "odd", "pixel", "window"])
-@given(size=sizes)
-def test_skipping_equals_the_dense_result(tmp_path_factory, bundles, name, size):
+@given(size=sizes, block_lines=st.integers(4, 40))
+def test_skipping_equals_the_dense_result(tmp_path_factory, bundles, name, size, block_lines):
     folder, bundle = tmp_path_factory.mktemp("dense"), Bundle.load(bundles[name])
     counts = landscape(*size, fires=12, scars=3)[:, : 40 if name == "pixel" else None]
     scores = {label: score for head in bundle.heads for label, score in dense_scores(bundle, head, counts).items()}
     expected = np.where((counts[NIR] < 2000) & (scores.get("scar", 0) >= 50), Ground.SCAR, Ground.CLEAR)
     expected[(counts[SWIR2] > 3000) & (scores["fire"] >= 50)] = Ground.FIRE
-    flown = fly(write_pass(folder / "p", counts), folder / "out", bundles[name])
+    flown = fly(write_pass(folder / "p", counts), folder / "out", bundles[name], f"sensor.block_lines={block_lines}")
     assert np.array_equal(flown.ground, expected)
     assert np.array_equal(flown.alerted, expected == Ground.FIRE)
     scar_pixels = sum(items["pixels"].sum() for kind, _, items, _ in flown.packets if kind is packets.SCARS)

@@ -49,6 +49,7 @@ def call_instructions(profile: str, scene: Path) -> dict[str, float]:
 
 
 def host_timing(profile: str, scene: Path) -> dict:
+    scene.read_bytes()  # a cold disk would count as acquisition
     return run(scene, scene.parent / "run", RunOptions(profile, threads=1, clock="real"))["timing"]
 
 

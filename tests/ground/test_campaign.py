@@ -27,6 +27,13 @@ inputs:
     bands: ["-", blue, green, red, nir, swir1, swir2, "-", tir, "-"]
     sun_elevation_deg: 54
   - {path: data/optical/amazon/*.tif, bands: [blue, green, red, nir, swir1, swir2], scale: 0.0001}
+  - {path: data/optical/calfire/p*/*.tif, bands: [blue, green, red, nir, swir2], scale: 0.0001}
+  - path: data/optical/terramind/*/*.tif
+    bands: ["-", blue, green, red, "-", "-", "-", nir, "-", "-", "-", swir1, swir2]
+    scale: 0.0001
+  - path: data/optical/eurosat/*.tif
+    bands: ["-", blue, green, red, "-", "-", "-", nir, "-", "-", swir1, swir2, "-"]
+    scale: 0.0001
 """
 
 
@@ -110,7 +117,7 @@ def test_all_real_data_with_a_worker_killed_equals_the_single_runs(data, tmp_pat
         assert kill_a_worker_in_mid_run(cluster, out, running)
         rows = running.result().rows
 
-    assert sum(row.flown for row in rows) == 37 and not [row for row in rows if row.status == "failed"]
+    assert sum(row.flown for row in rows) == 76 and not [row for row in rows if row.status == "failed"]
     for row, job in zip(rows, plan_jobs(inputs, out, (), RunOptions()), strict=True):
         single = tmp_path / "single"
         if row.flown:

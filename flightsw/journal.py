@@ -43,6 +43,7 @@ class Checkpoint:
             and len(ledger.orders) == min(ledger.step, geometry.history) + 1
             and all(ledger.lines_mapped <= o.end_line <= lines and o.level in list(Level) for o in ledger.orders)
             and max(ledger.floor, ledger.highest_level) in list(Level)
+            and all(0 <= first < end <= geometry.width for first, end in ledger.scar_edge)
             and ledger.stopped_by in list(Cause)
         )
         require(sound, f"{source} is damaged; delete it to fly the pass from its start")

@@ -90,14 +90,14 @@ class Gate:
                 holds = _any(clauses, planes, usable, usable_count)
             else:
                 if pixels is None and not contextual and 0 < count * _SPARSE < mask.size:
-                    pixels = mask.ravel().nonzero()[0]
+                    pixels = np.flatnonzero(mask)
                     mask, few = mask.take(pixels), planes.gathered(pixels)
                 holds = _any(clauses, few, mask, count)
-            if holds is not None:
-                mask = holds if step.action == "require" else mask | holds if step.action == "admit" else mask ^ holds
-                count = int(np.count_nonzero(mask))
-            elif step.action == "require":
-                mask, count = np.zeros(mask.shape, bool), 0
+            if step.action == "require":
+                mask = np.zeros(mask.shape, bool) if holds is None else holds
+            elif holds is not None:
+                mask = mask | holds if step.action == "admit" else mask ^ holds
+            count = int(np.count_nonzero(mask))
             if tally is not None:
                 tally[step.name] = tally.get(step.name, 0) + (count - before) * self.spec.sample**2
         return mask if pixels is None else _scatter(mask, pixels, usable.shape)
@@ -121,7 +121,7 @@ def _all(checks: list[Check], planes: Planes, mask: np.ndarray, left: int) -> np
                 continue
             return None
         if left * _SPARSE < mask.size and mask.ndim > 1 and not any(rest.contextual for rest in checks[position:]):
-            pixels = mask.ravel().nonzero()[0]
+            pixels = np.flatnonzero(mask)
             held = _all(checks[position:], planes.gathered(pixels), mask.take(pixels), left)
             return None if held is None else _scatter(held, pixels, mask.shape)
         mask = check.narrow(planes, mask)

@@ -44,11 +44,13 @@ class Lattice:
     def want(self, block: Block, candidates: np.ndarray) -> None:
         """Notes the tiles that touch a block's candidates."""
         stride, overlap = self.head.stride, self._overlap
-        if stride > 1:
-            candidates = np.array([candidates[lines].any(0) for _, lines, _ in self._cell_rows(block)])
-        rows, columns = _positions(candidates)
-        cells = np.zeros((len(candidates), self._cells), bool)
-        cells[rows, columns // stride] = True
+        if stride == 1:
+            cells = candidates[:, : self._cells]
+        else:
+            by_row = np.array([candidates[lines].any(0) for _, lines, _ in self._cell_rows(block)])
+            rows, columns = _positions(by_row)
+            cells = np.zeros((len(by_row), self._cells), bool)
+            cells[rows, columns // stride] = True
         tiles = np.zeros((len(cells) + overlap, self._cells + overlap), bool)
         for down, across in itertools.product(range(overlap + 1), repeat=2):
             tiles[down : down + len(cells), across : across + self._cells] |= cells
@@ -124,6 +126,6 @@ class Lattice:
 
 def _positions(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """As np.nonzero, which is several times slower on a plane than on a line."""
-    flat = mask.reshape(-1).nonzero()[0].astype(np.int32)
+    flat = np.flatnonzero(mask).astype(np.int32)
     rows = flat // mask.shape[1]
     return rows, flat - rows * mask.shape[1]

@@ -107,3 +107,11 @@ def test_the_corrected_gate_keeps_flames_and_drops_hot_steppe(profile, expected)
 def test_a_bad_test_is_refused_with_its_cause(text, message):
     with pytest.raises(InputError, match=message):
         parse_test(text, {})
+
+
+def test_a_fire_is_certain_without_swir1_but_a_red_bright_roof_is_not():
+    values = {"red": [[0.1, 0.32]], "nir": [[0.33, 0.33]], "swir2": [[0.63, 0.63]]}
+    bands = {role: Band(role, 1e-4) for role in values}
+    counts = {role: bands[role].counts(np.array(plane)) for role, plane in values.items()}
+    gate = load_profile("pi3-landsat").compile_gates()["certain"]
+    assert gate_image(gate, bands, counts, np.ones((1, 2), bool)).tolist() == [[True, False]]

@@ -5,6 +5,7 @@ import torch
 from pyhdf.SD import SD, SDC
 
 from flightsw.errors import InputError
+from ground_tools.datasets import DATA_VARIABLE, data_folder
 from ground_tools.export.convert import write_onnx
 from ground_tools.simulate.master import demo_scene
 from ground_tools.train import densemae, mlp
@@ -72,6 +73,14 @@ def test_a_users_flights_train_the_mlp_and_draw_its_plots(tmp_path):
     assert scores["MLP"] > 0.8
     assert "logistic regression" in scores
     assert len(list((tmp_path / "run").glob("*.png"))) == 4
+
+
+def test_a_jobs_data_folder_ends_with_the_job(tmp_path, monkeypatch):
+    monkeypatch.setenv(DATA_VARIABLE, str(tmp_path))
+    (tmp_path / "empty").mkdir()
+    with pytest.raises(InputError):
+        train(Job("master-flights", tmp_path / "run", tmp_path / "empty"))
+    assert data_folder() == tmp_path
 
 
 def test_one_flight_cannot_be_split(tmp_path):

@@ -17,23 +17,24 @@ from scenes import scene_path
 from speed import UNDER_EMULATION, count_instructions, flight
 
 from flightsw.api import RunOptions, run
+from flightsw.config.loading import load_profile
+from flightsw.config.payload import Payload
+from flightsw.config.profile import BUILT_IN
 from flightsw.costs import STAGE_UNITS, Costs, CostTable
-from flightsw.mission import Mission
-from flightsw.profile import BUILT_IN, load_profile
 from ground_tools.simulate import simulate
 
 INSTRUCTIONS_PER_S = 0.7e9  # 1.4 GHz at an assumed 0.5 instructions a cycle
 METHOD = "Cortex-A53 instructions counted under QEMU, at an assumed 0.7 G a second on each core"
 CALLS = """
 import sys, numpy as np
-from flightsw.mission import Mission
-from flightsw.network import Network
+from flightsw.config.payload import Payload
+from flightsw.inference.model import HeadModel
 from flightsw.passfile import PassReader
-from flightsw.profile import load_profile
-from flightsw.ring import Geometry, Ring
-bundle = Mission.load(load_profile(sys.argv[1]), True).bundle
+from flightsw.config.loading import load_profile
+from flightsw.state.ring import Geometry, Ring
+bundle = Payload.load(load_profile(sys.argv[1]), True).bundle
 head, header = bundle.heads[int(sys.argv[2])], PassReader.open(sys.argv[3]).header
-network, ring = Network(bundle, head, "tflite", head.batch), Ring(Geometry.of(header.width, 16, [head]), header.roles)
+network, ring = HeadModel(bundle, head, "tflite", head.batch), Ring(Geometry.of(header.width, 16, [head]), header.roles)
 cells, bands = np.zeros(head.batch, np.int32), {band.role: band for band in header.bands}
 for _ in range(int(sys.argv[4])):
     network.scores(network.backend.run(network.encode(ring.tiles(head, cells, cells), bands, head.batch)))
@@ -42,7 +43,7 @@ for _ in range(int(sys.argv[4])):
 
 def call_instructions(profile: str, scene: Path) -> dict[str, float]:
     counts = {}
-    for index, head in enumerate(Mission.load(load_profile(profile), simulated=True).bundle.heads):
+    for index, head in enumerate(Payload.load(load_profile(profile), simulated=True).bundle.heads):
         few, more = (count_instructions(["-c", CALLS, profile, str(index), str(scene), n]) for n in ("1", "6"))
         counts[head.name] = (more - few) / 5
     return counts
@@ -78,7 +79,7 @@ def main() -> None:
         call_us = {name: seconds(count, 1e6) for name, count in calls[profile].items()}
         entries.append(
             Costs(
-                Mission.load(load_profile(profile), True).bundle.digest,
+                Payload.load(load_profile(profile), True).bundle.digest,
                 "tflite",
                 "pi3",
                 "estimated",

@@ -17,7 +17,7 @@ from pathlib import Path
 from scenes import LINES, SCENES, scene_path
 
 from flightsw import api
-from flightsw.options import RunOptions
+from flightsw.config.options import RunOptions
 from ground_tools.qualify import QualifyOptions, qualify
 
 MEASURED_ON, TOLERANCE = "mosaic", 0.15

@@ -18,7 +18,7 @@ from pathlib import Path
 import numpy as np
 
 from flightsw.bands import OPTICAL_ROLES
-from flightsw.files import replacing
+from flightsw.base.files import replacing
 from flightsw.geolocation import TiePoints
 from flightsw.passfile import PassHeader, PassWriter
 from ground_tools.datasets import optical

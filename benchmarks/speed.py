@@ -20,11 +20,11 @@ from typing import NamedTuple
 import numpy as np
 from scenes import LINES, SCENES, WIDTH, scene_path
 
-from flightsw.errors import EXIT_BUDGET
-from flightsw.mission import Mission
-from flightsw.network import Network
+from flightsw.base.errors import EXIT_BUDGET
+from flightsw.config.loading import load_profile
+from flightsw.config.payload import Payload
+from flightsw.inference.model import HeadModel
 from flightsw.passfile import PassReader
-from flightsw.profile import load_profile
 from ground_tools.evaluate import rules
 
 EMULATOR = Path(__file__).parents[1] / "deploy/emulator/a53"
@@ -68,9 +68,9 @@ def count_instructions(arguments: list[str]) -> int:
 
 def dense_baseline_s() -> float:
     """TinyFireNet on every window of a scene at stride 16: the network alone, timed on a sample and scaled."""
-    bundle = Mission.load(load_profile("pi3-tinyfirenet"), simulated=True).bundle
+    bundle = Payload.load(load_profile("pi3-tinyfirenet"), simulated=True).bundle
     (head,) = bundle.heads
-    backend = Network(bundle, head, "tflite", 1).backend
+    backend = HeadModel(bundle, head, "tflite", 1).backend
     window = backend.input.quantise(bundle.array(head.known_tiles)[:1])
     began = time.process_time()
     for _ in range(BASELINE_WINDOWS):

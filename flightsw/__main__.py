@@ -1,3 +1,3 @@
-from flightsw.cli import main
+from flightsw.cli.main import main
 
 raise SystemExit(main())

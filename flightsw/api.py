@@ -10,18 +10,19 @@ from pathlib import Path
 from subprocess import PIPE
 from typing import Any
 
-from flightsw import process
-from flightsw.errors import EXIT_BAD_INPUT, EXIT_BUDGET, EXIT_OK, BudgetError, InputError
-from flightsw.options import RunOptions
+from flightsw.base import signals
+from flightsw.base.errors import EXIT_BAD_INPUT, EXIT_BUDGET, EXIT_OK, BudgetError, InputError
+from flightsw.config.options import RunOptions
 
 __all__ = ["BudgetError", "InputError", "RunOptions", "run"]
 
 _CHILD = """
 import sys
 sys.path[:] = [{root!r}, *filter(None, sys.path)]
-from flightsw import cli, process
-process.end_with_parent({parent})
-sys.exit(cli.main())
+from flightsw.base import signals
+from flightsw.cli.main import main
+signals.end_with_parent({parent})
+sys.exit(main())
 """
 
 
@@ -38,7 +39,7 @@ def run(pass_path: Path | str, out: Path | str, options: RunOptions | None = Non
     SIGTERM and SIGINT are passed on, so the run flushes and returns as stopped.
     """
     arguments = [*(options or RunOptions()).arguments(), f"--out={out}", "--json", "--", str(pass_path)]
-    with process.stop_signal() as stop, subprocess.Popen(
+    with signals.stop_signal() as stop, subprocess.Popen(
         child_command("run", *arguments), stdout=PIPE, stderr=PIPE, encoding="utf-8", errors="replace"
     ) as child:
         while True:

@@ -8,8 +8,7 @@ from typing import Optional
 
 import numpy as np
 
-from flightsw.errors import unknown
-from flightsw.schema import require
+from flightsw.base.errors import require, unknown
 
 FILL = 0
 MAX_COUNT = 65535

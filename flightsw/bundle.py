@@ -12,8 +12,8 @@ from typing import Dict, Literal, Mapping, Optional, Tuple
 import numpy as np
 
 from flightsw.bands import UNITS
-from flightsw.errors import InputError, unknown
-from flightsw.schema import load_json, require
+from flightsw.base.errors import InputError, require, unknown
+from flightsw.base.schema import load_json
 
 FORMAT_VERSION = 1
 MANIFEST = "bundle.json"

@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Dict, Literal, Tuple
 
-from flightsw.profile import BUILT_IN, Profile
-from flightsw.schema import load_json, require
+from flightsw.base.errors import require
 
 FORMAT_VERSION = 1
 #: The loop's own stages, and the unit in which the work of each is counted.
@@ -42,12 +40,3 @@ class Costs:
 class CostTable:
     entries: Tuple[Costs, ...]
     format_version: int = FORMAT_VERSION
-
-
-def find_costs(profile: Profile, model_sha256: str) -> Costs | None:
-    """For the profile's own backend, whatever stands in for it on this host."""
-    for path in (*([Path(profile.costs)] if profile.costs else ()), BUILT_IN / "costs.json"):
-        for costs in load_json(CostTable, path, FORMAT_VERSION).entries:
-            if (costs.model_sha256, costs.backend, costs.board) == (model_sha256, profile.backend, profile.board.name):
-                return costs
-    return None

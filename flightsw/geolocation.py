@@ -7,8 +7,7 @@ from typing import Mapping
 
 import numpy as np
 
-from flightsw.errors import unknown
-from flightsw.schema import require
+from flightsw.base.errors import require, unknown
 
 UNKNOWN = np.iinfo(np.int32).min
 POSITION_PLANES = ("latitude", "longitude")

@@ -18,9 +18,9 @@ from typing import BinaryIO, Dict, Iterator, NamedTuple, Optional, Tuple
 import numpy as np
 
 from flightsw.bands import Band
-from flightsw.errors import InputError
+from flightsw.base.errors import InputError, require
+from flightsw.base.schema import MAX_DOCUMENT_BYTES, build, check_version, parse_json
 from flightsw.geolocation import TiePoints
-from flightsw.schema import MAX_DOCUMENT_BYTES, build, check_version, parse_json, require
 
 MAGIC = b"FSWPASS\n"
 FORMAT_VERSION = 1

@@ -10,12 +10,12 @@ import zlib
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Optional, Sequence, Tuple, Union
 
-from flightsw import ccsds
-from flightsw.contacts import MAX_CONTACTS
-from flightsw.errors import InputError
-from flightsw.hot_spots import MAX_HOT_SPOTS
+from flightsw.base.errors import InputError, require
+from flightsw.base.schema import build, parse_json
+from flightsw.config.contacts import MAX_CONTACTS
+from flightsw.config.hot_spots import MAX_HOT_SPOTS
 from flightsw.passfile import MAX_LINES
-from flightsw.schema import build, parse_json, require
+from flightsw.protocol import ccsds
 
 #: Service and subtype.
 PING, SET_PARAMETER = (17, 1), (20, 3)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from flightsw.commandline import dispatch
+from flightsw.cli.dispatch import dispatch
 
 COMMANDS = {
     "replay": "ingest, fly, decode and report",

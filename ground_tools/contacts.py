@@ -14,10 +14,9 @@ import numpy as np
 from sgp4.io import compute_checksum
 from skyfield.api import EarthSatellite, load, wgs84
 
-from flightsw.contacts import MAX_CONTACTS
-from flightsw.errors import unknown
-from flightsw.schema import require
-from flightsw.tables import MAX_TABLE_BYTES, read_table
+from flightsw.base.csv_table import MAX_TABLE_BYTES, read_table
+from flightsw.base.errors import require, unknown
+from flightsw.config.contacts import MAX_CONTACTS
 from ground_tools.decode.writers import spreadsheet_text
 
 DEFAULT_MIN_ELEVATION_DEG = 5.0

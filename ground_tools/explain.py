@@ -13,17 +13,18 @@ import numpy as np
 
 from flightsw import api
 from flightsw.bands import FILL
-from flightsw.gate import Finding
+from flightsw.base.errors import require
+from flightsw.config.options import RunOptions
+from flightsw.config.payload import Payload
+from flightsw.executive.run_folder import DOWNLINK
+from flightsw.gate.engine import Finding
 from flightsw.geolocation import EARTH_RADIUS_M, TiePoints, unit_vectors
-from flightsw.lattice import Lattice
-from flightsw.mission import Mission
-from flightsw.network import NO_VERDICT, Network
-from flightsw.options import RunOptions
-from flightsw.packets import Ground
+from flightsw.inference.model import NO_VERDICT, HeadModel
 from flightsw.passfile import PassHeader, PassReader
-from flightsw.ring import Block, Geometry, Ring
-from flightsw.run_folder import DOWNLINK
-from flightsw.schema import require
+from flightsw.pipeline.lattice import Lattice
+from flightsw.protocol.packets import Ground
+from flightsw.state.block import Block
+from flightsw.state.ring import Geometry, Ring
 from ground_tools.decode import GROUND_NAMES, Alert, read_reception
 from ground_tools.decode.passes import decode_pass
 from ground_tools.ingest import IngestOptions
@@ -98,8 +99,8 @@ def explain(
                 line, column = find_pixel(header, reader.ties, *position) if position else pixel or (0, 0)
                 inside = 0 <= line < header.lines and 0 <= column < header.width
                 require(inside, f"the pass has lines 0 to {header.lines - 1} and columns 0 to {header.width - 1}")
-                mission = Mission.load(profile, simulated=options.clock != "real")
-                found = _inspect(reader, mission, line, column)
+                payload = Payload.load(profile, simulated=options.clock != "real")
+                found = _inspect(reader, payload, line, column)
             summary = api.run(
                 path, folder / "run", dataclasses.replace(options, profile=options.profile or profile.name)
             )
@@ -141,12 +142,12 @@ def find_pixel(header: PassHeader, ties: TiePoints | None, latitude: float, long
     return best[0], best[1]
 
 
-def _inspect(reader: PassReader, mission: Mission, line: int, column: int) -> Explanation:
-    header, profile, heads = reader.header, mission.profile, mission.bundle.heads
-    step, labels = profile.sensor.block_lines, mission.labels(header)
-    ring = Ring(Geometry.of(header.width, step, heads), mission.roles(header))
+def _inspect(reader: PassReader, payload: Payload, line: int, column: int) -> Explanation:
+    header, profile, heads = reader.header, payload.profile, payload.bundle.heads
+    step, labels = profile.sensor.block_lines, payload.labels(header)
+    ring = Ring(Geometry.of(header.width, step, heads), payload.roles(header))
     lattices = [Lattice(head, ring.geometry) for head in heads]
-    networks = [Network(mission.bundle, head, mission.backend, head.batch) for head in heads]
+    networks = [HeadModel(payload.bundle, head, payload.backend, head.batch) for head in heads]
     row, first_line = line % step, line - line % step
     try:
         for block in screened_blocks(reader, profile, ring, labels, max(first_line - 2 * ring.geometry.lines, 0)):
@@ -182,7 +183,7 @@ def _read_pixel(block: Block, ring: Ring, ties: TiePoints | None, row: int, colu
     return Explanation(line, column, latitude, longitude, readings, folded, gates, {})
 
 
-def _run_ready_tiles(lattice: Lattice, network: Network, ring: Ring, end_line: int) -> None:
+def _run_ready_tiles(lattice: Lattice, network: HeadModel, ring: Ring, end_line: int) -> None:
     for rows, columns, bands in lattice.take_ready(end_line, thin=False):
         for start in range(0, len(rows), network.batch):
             part = rows[start : start + network.batch], columns[start : start + network.batch]

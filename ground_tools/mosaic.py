@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from flightsw.geolocation import EARTH_RADIUS_M, degrees
-from flightsw.packets import Ground
+from flightsw.protocol.packets import Ground
 from ground_tools.decode import NOT_RECEIVED, Alert, DecodedPass
 from ground_tools.decode.chart import Chart, alert_properties
 from ground_tools.decode.ground_map import GroundMap

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from flightsw import ccsds, packets
-from flightsw.packets import Field, Kind
+from flightsw.protocol import ccsds, packets
+from flightsw.protocol.packets import Field, Kind
 from ground_tools.decode.records import members
 from ground_tools.xtce import EVERY_KIND, HEADER
 
@@ -18,7 +18,7 @@ _INTRODUCTION = f"""# Packets
 
 `downlink.bin` is CCSDS Space Packets end to end, in the order that they were sent. This is format version
 {packets.FORMAT_VERSION}. Each packet stands alone and fits the profile's `link.max_packet_bytes`.
-[Mission control](mission-control.md) has the same table as XTCE.
+[Mission control](payload-control.md) has the same table as XTCE.
 
 - A packet is a {ccsds.HEADER_BYTES}-byte header, a body, and a CRC-16 of both (polynomial 0x1021, from 0xFFFF).
 - Everything is big-endian, with no padding. A body is its fields, then `count` items if it has any.

@@ -14,14 +14,14 @@ from pathlib import Path
 from typing import Any
 
 from flightsw import api
-from flightsw.errors import InputError
-from flightsw.files import write_durably
-from flightsw.options import RunOptions
-from flightsw.packets import Status
+from flightsw.base.errors import InputError, require
+from flightsw.base.files import write_durably
+from flightsw.config.loading import DEFAULT_PROFILE, default_profile, load_profile
+from flightsw.config.options import RunOptions
+from flightsw.config.profile import Profile
+from flightsw.executive.run_folder import DOWNLINK, MARKER, SUMMARY, claim_folder
 from flightsw.passfile import PassReader
-from flightsw.profile import DEFAULT_PROFILE, Profile, default_profile, load_profile
-from flightsw.run_folder import DOWNLINK, MARKER, SUMMARY, claim_folder
-from flightsw.schema import require
+from flightsw.protocol.packets import Status
 from ground_tools.decode import decode_passes, read_reception
 from ground_tools.decode.chart import Chart
 from ground_tools.decode.passes import decode_pass

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from flightsw.acquisition import Acquisition
-from flightsw.conditioning import Conditioning
+from flightsw.config.profile import Profile
 from flightsw.passfile import PassReader
-from flightsw.profile import Profile
-from flightsw.ring import Block, Ring
-from flightsw.screening import screen
+from flightsw.pipeline.acquisition import Acquisition
+from flightsw.pipeline.conditioning import Conditioning
+from flightsw.pipeline.gating import screen
+from flightsw.state.block import Block
+from flightsw.state.ring import Ring
 
 
 def screened_blocks(

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from flightsw.bands import OPTICAL_ROLES, Band
-from flightsw.files import replacing
+from flightsw.base.files import replacing
 from flightsw.geolocation import TiePoints
 from flightsw.passfile import PassHeader, PassReader, PassWriter
 

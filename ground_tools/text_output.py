@@ -5,8 +5,8 @@ from __future__ import annotations
 import sys
 from pathlib import Path
 
-from flightsw.files import replacing
-from flightsw.schema import require
+from flightsw.base.errors import require
+from flightsw.base.files import replacing
 
 
 def write_text(out: Path | None, text: str, signature: str, kind: str) -> None:

@@ -8,8 +8,8 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from flightsw import packets
-from flightsw.packets import Field, Kind
+from flightsw.protocol import packets
+from flightsw.protocol.packets import Field, Kind
 from ground_tools.decode.records import members
 
 NAMESPACE = "http://www.omg.org/spec/XTCE/20180204"

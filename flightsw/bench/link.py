@@ -15,8 +15,8 @@ import time
 from pathlib import Path
 from typing import Any, Callable
 
-from flightsw.errors import InputError
-from flightsw.schema import check_version, read_document, require
+from flightsw.base.errors import InputError, require
+from flightsw.base.schema import check_version, read_document
 
 MAGIC = b"FSWLINK\n"
 FORMAT_VERSION = 1

@@ -10,12 +10,11 @@ import shutil
 from pathlib import Path
 from typing import Any
 
+from flightsw.base.errors import EXIT_BUDGET, InputError, require
+from flightsw.base.files import replacing, write_durably
 from flightsw.bench.link import MAX_PAYLOAD_BYTES
-from flightsw.errors import EXIT_BUDGET, InputError
-from flightsw.files import replacing, write_durably
-from flightsw.run_folder import DOWNLINK, SUMMARY, TRACE
-from flightsw.schema import require
-from flightsw.spool import Spool
+from flightsw.downlink.spool import Spool
+from flightsw.executive.run_folder import DOWNLINK, SUMMARY, TRACE
 from flightsw.telecommands import RUN_PATTERN
 
 FORMAT_VERSION = 1

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from flightsw.mission import Mission
-from flightsw.profile_sections import NominalContacts
+from flightsw.config.payload import Payload
+from flightsw.config.sections import NominalContacts
 
 _DAY_S = 86400.0
 
 
-def on_bench(mission: Mission, line_rate_hz: float | None) -> Mission:
-    profile = mission.profile
+def on_bench(payload: Payload, line_rate_hz: float | None) -> Payload:
+    profile = payload.profile
     source = replace(profile.source, paced=True, line_rate_hz=line_rate_hz)
     link = replace(profile.link, nominal_contacts=NominalContacts(0.0, _DAY_S, _DAY_S), contacts=None)
-    return replace(mission, profile=replace(profile, source=source, link=link), contacts=None)
+    return replace(payload, profile=replace(profile, source=source, link=link), contacts=None)
 
 
 def bench_settings(line_rate_hz: float | None) -> list[str]:
@@ -27,6 +27,6 @@ def bench_settings(line_rate_hz: float | None) -> list[str]:
     ]
 
 
-def shared_digest(mission: Mission) -> str:
+def shared_digest(payload: Payload) -> str:
     """Of all in the profile on which the bench and the unit must agree."""
-    return on_bench(mission, None).profile_digest
+    return on_bench(payload, None).profile_digest

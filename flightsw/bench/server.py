@@ -12,14 +12,13 @@ import time
 from pathlib import Path
 from typing import Callable
 
-import backends
+from backends import runtimes
+from flightsw.base.errors import InputError, require
 from flightsw.bench.link import TICK_S, Channel, LinkError, parse_address
 from flightsw.bench.outbox import Outbox
 from flightsw.bench.session import Session
 from flightsw.bench.unit import Unit
-from flightsw.errors import InputError
-from flightsw.mission import Mission
-from flightsw.schema import require
+from flightsw.config.payload import Payload
 
 MAX_CONNECTIONS = 8
 #: On stopping, a connected bench has this long to fetch the last run.
@@ -27,7 +26,7 @@ LINGER_S = 3.0
 
 
 def serve(
-    mission: Mission,
+    payload: Payload,
     address: str,
     key: bytes,
     state_dir: Path | None,
@@ -38,12 +37,12 @@ def serve(
     """Returns after SIGTERM or SIGINT. `announce` is given HOST:PORT once the unit is listening."""
     require(0.1 <= timeout_s <= 3600, "--timeout-s must be 0.1 to 3600")
     require(
-        backends.installed(mission.backend), f"the {mission.backend} runtime is not installed; see `flightsw check`"
+        runtimes.installed(payload.backend), f"the {payload.backend} runtime is not installed; see `flightsw check`"
     )
     with _listen(address, bool(key)) as listener:
         host, port = listener.getsockname()[:2]
         folder = state_dir or _default_state_dir(port)
-        unit = Unit(mission, threads, Outbox(folder))
+        unit = Unit(payload, threads, Outbox(folder))
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: unit.stop())
         door = _Door(listener, unit, key, timeout_s)

@@ -9,11 +9,12 @@ from typing import Any, Literal
 
 import numpy as np
 
-from flightsw import ccsds, packets, telecommands
+from flightsw import telecommands
+from flightsw.base.errors import InputError, require
+from flightsw.base.schema import build, parse_json
 from flightsw.bench.link import Channel, Frame, LinkError
 from flightsw.bench.unit import Job, Unit
-from flightsw.errors import InputError
-from flightsw.schema import build, parse_json, require
+from flightsw.protocol import ccsds, packets
 from flightsw.telecommands import SetParameter, Start, TablePart, Telecommand
 
 #: A fetch waits this long for new packets, and looks this often.
@@ -86,7 +87,7 @@ class Session:
         reports, failure = b"", packets.REJECTED
         try:
             command = telecommands.parse_telecommand(packet)
-            apid = self._unit.mission.profile.link.apids["link"]
+            apid = self._unit.payload.profile.link.apids["link"]
             require(command.apid == apid, f"the unit takes telecommands on APID {apid}, not {command.apid}")
             reports, failure = self._report(packets.ACCEPTED, request_id=request_id), packets.FAILED
             reports += self._execute(command)
@@ -118,7 +119,7 @@ class Session:
         return b""
 
     def _set_threshold(self, parameter: SetParameter) -> None:
-        thresholds = self._unit.mission.profile.thresholds
+        thresholds = self._unit.payload.profile.thresholds
         name = {telecommands.parameter_id(name): name for name in thresholds}.get(parameter.parameter_id, "")
         require(name, "the unit's profile has no such threshold")
         low, high = thresholds[name].range or (None, None)
@@ -141,7 +142,7 @@ class Session:
         self._unit.order(telecommands.check_command(command, command["name"]))
 
     def _report(self, kind: packets.Kind, items: list[Any] | None = None, **values: int) -> bytes:
-        link, number, tail = self._unit.mission.profile.link, next(_report_numbers) & 0xFFFF_FFFF, b""
+        link, number, tail = self._unit.payload.profile.link, next(_report_numbers) & 0xFFFF_FFFF, b""
         values.update(format_version=packets.FORMAT_VERSION, spacecraft_id=link.spacecraft_id, product_number=number)
         if items is not None:
             items = items[: kind.capacity(link.max_packet_bytes)]

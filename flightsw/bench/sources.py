@@ -10,10 +10,10 @@ import time
 from dataclasses import replace
 from typing import Any, BinaryIO, Iterator
 
+from flightsw.base.errors import require
+from flightsw.base.memory import MIB
 from flightsw.bench.link import Channel, Frame, LinkError
-from flightsw.mission import MIB
 from flightsw.passfile import PassReader
-from flightsw.schema import require
 
 MAX_HELD_BYTES = 128 * MIB
 _ABORT_GRACE_S = 3.0
@@ -54,7 +54,7 @@ class Feed(io.RawIOBase):
         buffer[:size], self._rest = self._rest[:size], self._rest[size:]
         return size
 
-    def hurry(self) -> None:
+    def shorten_timeout(self) -> None:
         """While an aborted pass waits. The block in hand gets time to come, or the trace would not fit the pass."""
         self._last_call_s = self._last_call_s or time.monotonic() + self._block_s + _ABORT_GRACE_S
         if time.monotonic() > self._last_call_s:

@@ -17,20 +17,21 @@ import numpy as np
 
 from backends import BackendError
 from backends.boards import probe
-from flightsw import __version__, process
+from flightsw import __version__
+from flightsw.base import memory
+from flightsw.base.errors import EXIT_BAD_INPUT, EXIT_BUDGET, BudgetError, InputError, require
+from flightsw.base.memory import MIB
 from flightsw.bench.link import TICK_S, Channel, Frame
 from flightsw.bench.outbox import Outbox
 from flightsw.bench.pacing import on_bench, shared_digest
 from flightsw.bench.sources import Feed, LoopedPass, receive_held
-from flightsw.bench.watchdog import Watchdog
-from flightsw.environment import Command
-from flightsw.errors import EXIT_BAD_INPUT, EXIT_BUDGET, BudgetError, InputError
-from flightsw.faults import Faults
-from flightsw.mission import MIB, Mission
-from flightsw.options import RunOptions
+from flightsw.bench.systemd import Watchdog
+from flightsw.config.options import RunOptions
+from flightsw.config.payload import Payload
+from flightsw.environment.faults import Faults
+from flightsw.environment.interface import Command
+from flightsw.executive.startup import run_pass
 from flightsw.passfile import PassReader
-from flightsw.runner import run_pass
-from flightsw.schema import require
 from flightsw.telecommands import Start
 
 #: The loop reports progress once a block, and the service's watchdog allows 30 s.
@@ -40,7 +41,7 @@ MAX_BLOCK_S = 20.0
 @dataclass(frozen=True)
 class Job:
     start: Start
-    mission: Mission
+    payload: Payload
     options: RunOptions
     feed: Feed | None
     abort: threading.Event = field(default_factory=threading.Event)
@@ -50,12 +51,12 @@ class Job:
 class Unit:
     """`fly_until_stopped` runs on the main thread. The link's threads call the rest."""
 
-    def __init__(self, mission: Mission, threads: int | None, outbox: Outbox) -> None:
-        self.mission, self.outbox = mission, outbox
+    def __init__(self, payload: Payload, threads: int | None, outbox: Outbox) -> None:
+        self.payload, self.outbox = payload, outbox
         self.job: Job | None = None
         self.stopping = False
-        self._threads, self._digest = threads, shared_digest(mission)
-        self._watchdog, self._board = Watchdog(), probe(mission.profile.board.name)
+        self._threads, self._digest = threads, shared_digest(payload)
+        self._watchdog, self._board = Watchdog(), probe(payload.profile.board.name)
         self._jobs: queue.SimpleQueue[Job] = queue.SimpleQueue()
         self._pending: dict[tuple[str, str], Command] = {}  # a later command replaces an earlier one of its kind
         self._held: BinaryIO | None = None
@@ -63,15 +64,15 @@ class Unit:
         self._lock, self._busy = threading.Lock(), threading.Lock()  # busy flying, or taking a pass to hold
 
     def status(self) -> dict[str, Any]:
-        profile, job = self.mission.profile, self.job
+        profile, job = self.payload.profile, self.job
         return {
             "profile": {"name": profile.name, "sha256": self._digest},
-            "model": {"name": self.mission.bundle.manifest.name, "sha256": self.mission.bundle.digest},
-            "backend": self.mission.backend,
+            "model": {"name": self.payload.bundle.manifest.name, "sha256": self.payload.bundle.digest},
+            "backend": self.payload.backend,
             "versions": {"flightsw": __version__, "python": sys.version.split()[0], "numpy": np.__version__},
             "board": dataclasses.asdict(self._board.identity()),
             "problems": [dataclasses.asdict(problem) for problem in self._board.problems()],
-            "memory_mib": process.memory_mib()[0],
+            "memory_mib": memory.memory_mib()[0],
             "held_mib": self._held_mib,
             "flying": job and job.start.run,
             "runs": self.outbox.runs(),
@@ -93,8 +94,8 @@ class Unit:
     def admit(self, start: Start, channel: Channel) -> Job:
         """Reserves the unit for a pass, which `launch` must follow."""
         hashes = {
-            "model": (start.model_sha256, self.mission.bundle.digest, self.mission.bundle.manifest.name),
-            "profile": (start.profile_sha256, self._digest, self.mission.profile.name),
+            "model": (start.model_sha256, self.payload.bundle.digest, self.payload.bundle.manifest.name),
+            "profile": (start.profile_sha256, self._digest, self.payload.profile.name),
         }
         for what, (theirs, ours, name) in hashes.items():
             require(
@@ -104,7 +105,7 @@ class Unit:
             )
         Faults(start.faults)
         options = RunOptions(threads=start.threads or self._threads, clock="real", faults=start.faults)
-        job = Job(start, on_bench(self.mission, start.line_rate_hz), options, None if start.held else Feed(channel))
+        job = Job(start, on_bench(self.payload, start.line_rate_hz), options, None if start.held else Feed(channel))
         self._claim()
         try:
             require(self._held or not start.held, "the unit holds no pass")
@@ -171,15 +172,15 @@ class Unit:
             reader = LoopedPass(self._held, start.lines)
         if start.checksums:
             reader.header_checksum, reader.content_checksum = start.checksums
-        period_s = job.mission.line_period_us(reader.header) / 1e6
-        block_s = period_s * job.mission.profile.sensor.block_lines
+        period_s = job.payload.line_period_us(reader.header) / 1e6
+        block_s = period_s * job.payload.profile.sensor.block_lines
         require(
             block_s <= MAX_BLOCK_S, f"a block of lines would take over {MAX_BLOCK_S:g} s; choose a higher line rate"
         )
         if feed:
             feed.expect_strips(block_s, min(period_s * reader.header.strip_lines, 3600))
         folder, starved = self.outbox.path(start.run), feed.starved if feed else bool
-        run_pass(reader, job.mission, folder, job.options, lambda: self._each_step(job), starved, job.abort)
+        run_pass(reader, job.payload, folder, job.options, lambda: self._each_step(job), starved, job.abort)
 
     def _each_step(self, job: Job) -> list[Command]:
         self._watchdog.feed()
@@ -192,12 +193,12 @@ class Unit:
     def _await_feed(self, job: Job) -> None:
         self._watchdog.feed()
         if job.feed and (job.abort.is_set() or self.stopping):
-            job.feed.hurry()
+            job.feed.shorten_timeout()
 
 
 def _start_afresh() -> None:
     """Frees the last pass's buffers and resets the peak, so that each pass answers for its own memory."""
     gc.collect()
-    process.release_start_up_pages()
+    memory.release_start_up_pages()
     with contextlib.suppress(OSError):
         Path("/proc/self/clear_refs").write_bytes(b"5")

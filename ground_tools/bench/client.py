@@ -10,13 +10,14 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from flightsw import ccsds, packets, telecommands
+from flightsw import telecommands
+from flightsw.base.errors import InputError, require
+from flightsw.base.schema import check_version, parse_json
 from flightsw.bench.link import MAX_PAYLOAD_BYTES, Channel, Frame, LinkError, parse_address
 from flightsw.bench.outbox import FILES, FORMAT_VERSION, OUTCOME
 from flightsw.bench.sources import MAX_HELD_BYTES
-from flightsw.errors import InputError
-from flightsw.run_folder import DOWNLINK, GROUND_PRODUCTS, JOURNAL
-from flightsw.schema import check_version, parse_json, require
+from flightsw.executive.run_folder import DOWNLINK, GROUND_PRODUCTS, JOURNAL
+from flightsw.protocol import ccsds, packets
 from flightsw.telecommands import Arguments, SetParameter, Telecommand
 
 CONNECT_TIMEOUT_S = 10.0

@@ -13,19 +13,20 @@ from typing import Any
 
 import numpy as np
 
-from flightsw import packets, telecommands
+from flightsw import telecommands
+from flightsw.base.errors import EXIT_BUDGET, BudgetError, InputError, require
+from flightsw.base.files import write_durably
+from flightsw.base.memory import MIB
 from flightsw.bench.link import read_key
 from flightsw.bench.pacing import bench_settings, on_bench, shared_digest
-from flightsw.contacts import read_contacts
-from flightsw.errors import EXIT_BUDGET, BudgetError, InputError
-from flightsw.files import write_durably
-from flightsw.hot_spots import read_hot_spots
-from flightsw.mission import MIB, Mission
-from flightsw.options import RunOptions
+from flightsw.config.contacts import read_contacts
+from flightsw.config.hot_spots import read_hot_spots
+from flightsw.config.loading import default_profile, load_profile
+from flightsw.config.options import RunOptions
+from flightsw.config.payload import Payload
+from flightsw.executive.run_folder import DOWNLINK, SUMMARY, claim_folder
 from flightsw.passfile import PassReader
-from flightsw.profile import default_profile, load_profile
-from flightsw.run_folder import DOWNLINK, SUMMARY, claim_folder
-from flightsw.schema import require
+from flightsw.protocol import packets
 from flightsw.telecommands import Start
 from ground_tools.bench.client import Client
 from ground_tools.bench.sensor import Sensor
@@ -40,8 +41,8 @@ class Flown:
     alerts: np.ndarray  # for each fire packet, seconds from the pass's start to its arrival, and from its first pixel
 
 
-def new_start(mission: Mission, held: bool, **fields: Any) -> Start:
-    return Start(secrets.token_hex(8), shared_digest(mission), mission.bundle.digest, held, **fields)
+def new_start(payload: Payload, held: bool, **fields: Any) -> Start:
+    return Start(secrets.token_hex(8), shared_digest(payload), payload.bundle.digest, held, **fields)
 
 
 def spread(values: Sequence[float] | np.ndarray) -> dict[str, Any]:
@@ -66,8 +67,8 @@ def fly_on_unit(
     require(not local, "--spool, --until and --trace do not apply to a unit, whose trace comes back as trace.jsonl")
     with PassReader.open(pass_path) as reader:
         profile = load_profile(options.profile or default_profile(reader.header.roles), options.sets, options.backend)
-        mission = Mission.load(profile, simulated=False)
-        mission.roles(reader.header)
+        payload = Payload.load(profile, simulated=False)
+        payload.roles(reader.header)
         tables: dict[tuple[int, int], Sequence[tuple[float, ...]]] = {}
         if options.contacts:
             require(reader.header.start_time_s is not None, "the pass has no start time, so --contacts cannot apply")
@@ -75,27 +76,27 @@ def fly_on_unit(
         if options.hot_spots:
             tables[telecommands.LOAD_HOT_SPOTS] = read_hot_spots(options.hot_spots)
         start = new_start(
-            mission,
+            payload,
             held=False,
             line_rate_hz=profile.source.line_rate_hz if line_rate_hz is None else line_rate_hz,
             threads=options.threads,
             faults=tuple(options.faults),
             checksums=(reader.header_checksum, reader.content_checksum),
         )
-        return fly(unit, read_key(key_file), mission, start, reader, Path(out), tables).summary
+        return fly(unit, read_key(key_file), payload, start, reader, Path(out), tables).summary
 
 
 def fly(
     address: str,
     key: bytes,
-    mission: Mission,
+    payload: Payload,
     start: Start,
     reader: PassReader,
     out: Path,
     tables: dict[tuple[int, int], Sequence[tuple[float, ...]]] | None = None,
 ) -> Flown:
     """`reader` is the pass to feed, or the same as the one that the unit holds."""
-    period_s = on_bench(mission, start.line_rate_hz).line_period_us(reader.header) / 1e6
+    period_s = on_bench(payload, start.line_rate_hz).line_period_us(reader.header) / 1e6
     arrivals = [(0, 0.0)]  # the downlink's length, and when it reached that
     with contextlib.ExitStack() as stack:
         control = stack.enter_context(Client(address, key))

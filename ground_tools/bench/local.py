@@ -8,9 +8,9 @@ import tempfile
 from collections.abc import Iterator
 
 from flightsw.api import child_command
-from flightsw.commands.serve import ANNOUNCEMENT
-from flightsw.errors import EXIT_BUDGET, BudgetError, InputError
-from flightsw.options import RunOptions
+from flightsw.base.errors import EXIT_BUDGET, BudgetError, InputError
+from flightsw.cli.serve import ANNOUNCEMENT
+from flightsw.config.options import RunOptions
 
 _STOP_TIMEOUT_S = 30
 

@@ -9,10 +9,9 @@ from typing import BinaryIO, cast
 
 import numpy as np
 
+from flightsw.base.errors import InputError, require
 from flightsw.bench.link import MAX_PAYLOAD_BYTES, Frame
-from flightsw.errors import InputError
 from flightsw.passfile import PassReader, PassWriter
-from flightsw.schema import require
 from ground_tools.bench.client import Client
 
 

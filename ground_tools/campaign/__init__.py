@@ -11,9 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from flightsw.errors import EXIT_BAD_INPUT, EXIT_OK, InputError
-from flightsw.options import RunOptions
-from flightsw.schema import require
+from flightsw.base.errors import EXIT_BAD_INPUT, EXIT_OK, InputError, require
+from flightsw.config.options import RunOptions
 from ground_tools.campaign.jobs import Job, plan_jobs, read_input_list
 from ground_tools.campaign.results import FAILED, Row, earlier_row, run_job, unflown_row, write_table
 from ground_tools.ingest import IngestOptions

@@ -15,12 +15,12 @@ from pathlib import Path
 from typing import Optional
 
 from flightsw import __version__
+from flightsw.base.errors import InputError, require
+from flightsw.base.schema import build, check_version
+from flightsw.base.yaml_file import read_yaml
 from flightsw.bundle import Bundle
-from flightsw.errors import InputError
-from flightsw.options import RunOptions
-from flightsw.profile import built_in_profiles, load_profile
-from flightsw.schema import build, check_version, require
-from flightsw.yamlfile import read_yaml
+from flightsw.config.loading import built_in_profiles, load_profile
+from flightsw.config.options import RunOptions
 from ground_tools.ingest import IngestOptions, find_products
 from ground_tools.ingest.discovery import find_one
 

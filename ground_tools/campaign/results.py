@@ -17,10 +17,10 @@ from pathlib import Path
 from typing import Any, Optional
 
 from backends import BackendError
-from flightsw.errors import BudgetError, InputError
-from flightsw.files import replacing, write_durably
-from flightsw.run_folder import DOWNLINK
-from flightsw.schema import load_json
+from flightsw.base.errors import BudgetError, InputError
+from flightsw.base.files import replacing, write_durably
+from flightsw.base.schema import load_json
+from flightsw.executive.run_folder import DOWNLINK
 from ground_tools.campaign.jobs import FORMAT_VERSION, Job
 from ground_tools.decode.products import REPORT
 from ground_tools.decode.writers import spreadsheet_text

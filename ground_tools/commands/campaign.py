@@ -33,8 +33,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    from flightsw.errors import EXIT_BAD_INPUT
-    from flightsw.options import RunOptions
+    from flightsw.base.errors import EXIT_BAD_INPUT
+    from flightsw.config.options import RunOptions
     from ground_tools.campaign import campaign, read_input_list
 
     inputs = dict.fromkeys(args.inputs, input_options(args)) | (read_input_list(args.list) if args.list else {})

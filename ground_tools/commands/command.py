@@ -19,10 +19,10 @@ import json
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from flightsw.commands.serve import DEFAULT_ADDRESS, add_profile_options
+from flightsw.cli.serve import DEFAULT_ADDRESS, add_profile_options
 
 if TYPE_CHECKING:
-    from flightsw.packets import Kind
+    from flightsw.protocol.packets import Kind
     from ground_tools.bench import Client
 
 _OPERANDS = {
@@ -50,8 +50,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
+    from flightsw.base.errors import require
     from flightsw.bench.link import read_key
-    from flightsw.schema import require
     from ground_tools.bench import Client
 
     operands = _OPERANDS[args.action]
@@ -69,9 +69,9 @@ def main(args: argparse.Namespace) -> int:
 
 def _send(client: Client, args: argparse.Namespace) -> list[Kind]:
     from flightsw import telecommands
-    from flightsw.contacts import read_contacts
-    from flightsw.hot_spots import read_hot_spots
-    from flightsw.schema import build
+    from flightsw.base.schema import build
+    from flightsw.config.contacts import read_contacts
+    from flightsw.config.hot_spots import read_hot_spots
 
     match args.action, args.operands:
         case "set", [name, value]:
@@ -87,17 +87,17 @@ def _send(client: Client, args: argparse.Namespace) -> list[Kind]:
 
 def _start(client: Client, path: Path, args: argparse.Namespace) -> list[Kind]:
     from flightsw import telecommands
-    from flightsw.mission import Mission
+    from flightsw.config.loading import default_profile, load_profile
+    from flightsw.config.payload import Payload
     from flightsw.passfile import PassReader
-    from flightsw.profile import default_profile, load_profile
     from ground_tools.bench.flights import new_start
 
     with PassReader.open(path) as reader:
         profile = load_profile(args.profile or default_profile(reader.header.roles), args.sets, args.backend)
         checksums = None if args.lines else (reader.header_checksum, reader.content_checksum)
-    mission = Mission.load(profile, simulated=False)
+    payload = Payload.load(profile, simulated=False)
     rate_hz = profile.source.line_rate_hz if args.line_rate is None else args.line_rate
-    start = new_start(mission, held=True, lines=args.lines, line_rate_hz=rate_hz, checksums=checksums)
+    start = new_start(payload, held=True, lines=args.lines, line_rate_hz=rate_hz, checksums=checksums)
     client.hold(path)
     reports = client.command(telecommands.START, start)
     print(f"Started run {start.run}.")
@@ -105,7 +105,7 @@ def _start(client: Client, path: Path, args: argparse.Namespace) -> list[Kind]:
 
 
 def _fetch(client: Client, out: Path) -> None:
-    from flightsw.run_folder import claim_folder
+    from flightsw.executive.run_folder import claim_folder
 
     for run in client.greeting["runs"]:
         claim_folder(out / run)

@@ -28,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> int:
     from datetime import UTC, datetime
 
-    from flightsw.schema import require
+    from flightsw.base.errors import require
     from ground_tools import contacts
     from ground_tools.ingest.product import posix_time_s
     from ground_tools.text_output import write_text

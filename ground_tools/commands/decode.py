@@ -14,7 +14,7 @@ import argparse
 import functools
 from pathlib import Path
 
-from flightsw.errors import InputError
+from flightsw.base.errors import InputError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -10,8 +10,7 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
-from flightsw.errors import EXIT_OK
-from flightsw.schema import require
+from flightsw.base.errors import EXIT_OK, require
 from ground_tools.commands.ingest import add_input_options, input_options
 from ground_tools.evaluate import SUITES, Request, run_suite
 

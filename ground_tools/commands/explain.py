@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from flightsw.options import add_run_options, run_options
+from flightsw.cli.arguments import add_run_options, run_options
 from ground_tools.commands.ingest import add_input_options, input_options
 
 if TYPE_CHECKING:

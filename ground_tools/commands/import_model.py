@@ -35,7 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    from flightsw.profile import load_profile
+    from flightsw.config.loading import load_profile
     from ground_tools.import_model import import_model
 
     imported = import_model(

@@ -48,7 +48,7 @@ def input_options(args: argparse.Namespace) -> IngestOptions:
 
 
 def main(args: argparse.Namespace) -> int:
-    from flightsw.profile import load_profile
+    from flightsw.config.loading import load_profile
     from ground_tools.ingest import check_destination, open_product, split_products, write_pass
 
     options = input_options(args)

@@ -14,8 +14,8 @@ import argparse
 import functools
 from pathlib import Path
 
-from flightsw.commands.serve import add_profile_options
-from flightsw.options import RunOptions
+from flightsw.cli.serve import add_profile_options
+from flightsw.config.options import RunOptions
 from ground_tools.commands.ingest import add_input_options, input_options
 
 

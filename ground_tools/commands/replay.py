@@ -17,9 +17,9 @@ import argparse
 import functools
 from pathlib import Path
 
-from flightsw.commands.run import describe
-from flightsw.errors import InputError
-from flightsw.options import add_run_options, run_options
+from flightsw.base.errors import InputError
+from flightsw.cli.arguments import add_run_options, run_options
+from flightsw.cli.run import describe
 from ground_tools.commands.ingest import add_input_options, input_options
 
 
@@ -38,7 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> int:
     from flightsw import api
-    from flightsw.run_folder import DOWNLINK
+    from flightsw.executive.run_folder import DOWNLINK
     from ground_tools.decode.udp import resolve, send_downlink
     from ground_tools.replay import Fly, replay
 

@@ -16,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    from flightsw.schema import require
+    from flightsw.base.errors import require
     from ground_tools.decode.udp import DEFAULT_RATE_BPS, send_downlink
 
     sent = send_downlink(args.downlink, args.udp, DEFAULT_RATE_BPS if args.rate_bps is None else args.rate_bps)

@@ -13,7 +13,7 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
-from flightsw.errors import EXIT_OK
+from flightsw.base.errors import EXIT_OK
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -11,8 +11,7 @@ import argparse
 import os
 from pathlib import Path
 
-from flightsw.errors import EXIT_OK
-from flightsw.schema import require
+from flightsw.base.errors import EXIT_OK, require
 from ground_tools.train import RECIPES, require_torch
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextvars import ContextVar
 from pathlib import Path
 
-from flightsw.schema import require
+from flightsw.base.errors import require
 
 DATA_VARIABLE = "FLIGHTSW_DATA"
 _chosen: ContextVar[Path | None] = ContextVar("data folder", default=None)

@@ -12,8 +12,7 @@ import numpy as np
 from scipy import ndimage
 
 from flightsw.bands import brightness_temperature_k
-from flightsw.errors import unknown
-from flightsw.schema import require
+from flightsw.base.errors import require, unknown
 from ground_tools.evaluate.rules import grow
 from ground_tools.ingest import IngestOptions, load_scene
 

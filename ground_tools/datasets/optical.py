@@ -20,8 +20,7 @@ from rasterio.transform import from_bounds
 from rasterio.warp import reproject
 
 from flightsw.bands import OPTICAL_ROLES
-from flightsw.errors import unknown
-from flightsw.schema import require
+from flightsw.base.errors import require, unknown
 from ground_tools.datasets import data_folder
 from ground_tools.evaluate import rules
 from ground_tools.scene import Scene

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from flightsw.schema import require
+from flightsw.base.errors import require
 from ground_tools.decode.alerts import Alert
 from ground_tools.decode.ground_map import GROUND_NAMES, NOT_EXAMINED, NOT_RECEIVED
 from ground_tools.decode.passes import DecodedPass, decode_pass

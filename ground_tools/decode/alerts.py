@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from flightsw.geolocation import degrees
-from flightsw.packets import UNKNOWN_TIME, AlertFlag, Ground
-from flightsw.runs import connect
+from flightsw.protocol.packets import UNKNOWN_TIME, AlertFlag, Ground
+from flightsw.protocol.run_length import connect
 from ground_tools.decode.ground_map import GroundMap, disjoint
 from ground_tools.decode.records import Table
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from flightsw.packets import AlertFlag, PassFlag, Subject
+from flightsw.protocol.packets import AlertFlag, PassFlag, Subject
 from ground_tools.decode.alerts import Alert
 from ground_tools.decode.ground_map import GroundMap
 from ground_tools.decode.passes import DecodedPass

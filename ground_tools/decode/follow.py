@@ -12,9 +12,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import BinaryIO
 
-from flightsw import process
-from flightsw.run_folder import DOWNLINK, claim_folder
-from flightsw.schema import require
+from flightsw.base import signals
+from flightsw.base.errors import require
+from flightsw.executive.run_folder import DOWNLINK, claim_folder
 from ground_tools.decode import MAX_DOWNLINK_BYTES, DecodedPass, decode_passes, read_reception
 from ground_tools.decode.products import claim_products, write_passes
 from ground_tools.decode.udp import listen
@@ -55,7 +55,7 @@ def follow_file(
         if passes:
             write_passes(out, passes, reception, report=True)
 
-    with contextlib.suppress(KeyboardInterrupt), process.stop_signal() as stop:
+    with contextlib.suppress(KeyboardInterrupt), signals.stop_signal() as stop:
         while not (stop.is_set() or ended()) and time.monotonic() - changed_at < (idle_s or math.inf):
             time.sleep(POLL_S)
             if (grown := downlink.stat().st_size) != size:

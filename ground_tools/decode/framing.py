@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from flightsw import ccsds
+from flightsw.protocol import ccsds
 
 _LONGEST_PACKET_BYTES = ccsds.PRIMARY_BYTES + (1 << 16)
 _WINDOW_BYTES = 1 << 20

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from flightsw.packets import RUN_LENGTH_BITS, Ground
+from flightsw.protocol.packets import RUN_LENGTH_BITS, Ground
 from ground_tools.decode.records import Table
 
 #: Beside the values of `Ground`: no packet said anything of this pixel.

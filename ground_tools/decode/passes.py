@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from flightsw import packets
+from flightsw.base.errors import require
 from flightsw.geolocation import UNKNOWN
-from flightsw.packets import Cause, Ground, Kind, PassFlag, Subject
-from flightsw.schema import require
+from flightsw.protocol import packets
+from flightsw.protocol.packets import Cause, Ground, Kind, PassFlag, Subject
 from ground_tools.decode.alerts import Alert, fire_runs, join_fires, join_scars
 from ground_tools.decode.ground_map import GroundMap, infer_width, lines_reached
 from ground_tools.decode.records import Packet, Table, members, table

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from flightsw import spool
-from flightsw.run_folder import DOWNLINK, GROUND_PRODUCTS, JOURNAL, MARKER, SUMMARY, TRACE, claim_folder
-from flightsw.schema import require
+from flightsw.base.errors import require
+from flightsw.downlink import spool
+from flightsw.executive.run_folder import DOWNLINK, GROUND_PRODUCTS, JOURNAL, MARKER, SUMMARY, TRACE, claim_folder
 from ground_tools.decode import DecodedPass, Reception, decode_passes, read_reception
 from ground_tools.decode.chart import Chart
 from ground_tools.decode.writers import write_csv, write_geojson, write_geotiff

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from flightsw import ccsds, packets
-from flightsw.packets import Field, Kind
-from flightsw.schema import check_version
+from flightsw.base.schema import check_version
+from flightsw.protocol import ccsds, packets
+from flightsw.protocol.packets import Field, Kind
 from ground_tools.decode.framing import find_packets
 
 _KINDS = {(kind.service, kind.subtype): kind for kind in packets.KINDS}

@@ -7,9 +7,8 @@ import time
 from pathlib import Path
 from typing import Any
 
+from flightsw.base.errors import InputError, require
 from flightsw.bench.link import parse_address
-from flightsw.errors import InputError
-from flightsw.schema import require
 from ground_tools.decode import read_bytes
 from ground_tools.decode.framing import find_packets
 

@@ -16,7 +16,7 @@ from rasterio.crs import CRS
 from rasterio.errors import CRSError, NotGeoreferencedWarning
 from rasterio.windows import Window
 
-from flightsw.files import replacing
+from flightsw.base.files import replacing
 from flightsw.geolocation import degrees
 from ground_tools.decode.chart import Chart
 from ground_tools.decode.ground_map import NOT_EXAMINED

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from flightsw.errors import unknown
+from flightsw.base.errors import unknown
 
 if TYPE_CHECKING:
     from ground_tools.evaluate.results import Results

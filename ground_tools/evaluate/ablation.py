@@ -5,8 +5,8 @@ from __future__ import annotations
 import dataclasses
 import json
 
-from flightsw.profile import load_profile
-from flightsw.schema import require
+from flightsw.base.errors import require
+from flightsw.config.loading import load_profile
 from ground_tools.evaluate import Request
 from ground_tools.evaluate.detectors import chosen_samples, flown, seen_warnings
 from ground_tools.evaluate.optical import VOTE_NOTE, false_fire, fire_scores, judge_all

@@ -9,11 +9,12 @@ from pathlib import Path
 
 import numpy as np
 
+from flightsw.base.errors import require
 from flightsw.bundle import Bundle
-from flightsw.gate import gate_image
-from flightsw.options import RunOptions
-from flightsw.profile import Profile, load_profile
-from flightsw.schema import require
+from flightsw.config.loading import load_profile
+from flightsw.config.options import RunOptions
+from flightsw.config.profile import Profile
+from flightsw.gate.engine import gate_image
 from ground_tools.datasets import optical
 from ground_tools.evaluate import Request, rules
 from ground_tools.evaluate.flying import Sent, fly

@@ -14,10 +14,9 @@ import numpy as np
 from scipy.sparse import coo_array, csgraph
 from scipy.spatial import KDTree
 
-from flightsw.errors import InputError
+from flightsw.base.errors import InputError, require
 from flightsw.geolocation import EARTH_RADIUS_M, TiePoints, unit_vectors
 from flightsw.passfile import PassHeader
-from flightsw.schema import require
 from ground_tools.evaluate.metrics import FIRE, NOT_EXAMINED, Counts, label_events
 
 MATCH_DISTANCE_M = 800.0

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from flightsw.api import RunOptions, run
-from flightsw.errors import BudgetError
+from flightsw.base.errors import BudgetError
 from ground_tools.decode import read_downlink
 from ground_tools.evaluate.metrics import FIRE, SCAR
 from ground_tools.scene import Scene

@@ -7,7 +7,7 @@ from collections import defaultdict
 
 import numpy as np
 
-from flightsw.schema import require
+from flightsw.base.errors import require
 from ground_tools.datasets.optical import Sample
 from ground_tools.evaluate import Request, rules
 from ground_tools.evaluate.detectors import RULES, chosen_samples, flown, gate_alone, seen_warnings

@@ -6,7 +6,7 @@ from collections import defaultdict
 
 import numpy as np
 
-from flightsw.options import RunOptions
+from flightsw.config.options import RunOptions
 from ground_tools.datasets import data_folder
 from ground_tools.datasets.mwir import load_background, select, source_path
 from ground_tools.evaluate import Request

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from flightsw.bands import planck_radiance
-from flightsw.options import RunOptions
-from flightsw.profile import load_profile
-from flightsw.self_calibration import condition_block
+from flightsw.config.loading import load_profile
+from flightsw.config.options import RunOptions
+from flightsw.pipeline.self_calibration import condition_block
 from ground_tools.datasets import data_folder
 from ground_tools.datasets.mwir import NOAA_FIRES, Background, ThermalSource, load_background, select, source_path
 from ground_tools.evaluate import Request

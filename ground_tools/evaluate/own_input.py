@@ -14,10 +14,9 @@ import rasterio
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from rasterio.warp import reproject
 
-from flightsw.errors import InputError
-from flightsw.options import RunOptions
+from flightsw.base.errors import InputError, require
+from flightsw.config.options import RunOptions
 from flightsw.passfile import PassHeader, PassReader
-from flightsw.schema import require
 from ground_tools.datasets import DATA_VARIABLE
 from ground_tools.evaluate import Request, firms, metrics, rules
 from ground_tools.evaluate.flying import Sent, fly

@@ -12,8 +12,8 @@ from pathlib import Path
 
 import numpy as np
 
-from flightsw.files import write_durably
-from flightsw.schema import require
+from flightsw.base.errors import require
+from flightsw.base.files import write_durably
 
 FORMAT_VERSION = 1
 RECORD = "scores.json"

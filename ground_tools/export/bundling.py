@@ -18,10 +18,11 @@ from typing import Any
 
 import numpy as np
 
-from backends import open_backend
+from backends.runtimes import open_backend
+from flightsw.base.errors import require
+from flightsw.base.files import write_durably
+from flightsw.base.schema import load_json
 from flightsw.bundle import MANIFEST, MAX_FILE_BYTES, Bundle, Head, Manifest, ModelFile
-from flightsw.files import write_durably
-from flightsw.schema import load_json, require
 
 CARD = "MODEL_CARD.md"
 PROVENANCE, PROVENANCE_VERSION = "provenance.json", 1

@@ -17,8 +17,8 @@ import numpy as np
 import onnx
 import torch
 
+from flightsw.base.errors import require
 from flightsw.bundle import Head
-from flightsw.schema import require
 
 ONNX_OPSET = 17
 #: A sigmoid is within 0.04% of its limits beyond this, so INT8 steps spent further out would be wasted.

@@ -12,9 +12,9 @@ from pathlib import Path
 import numpy as np
 from scipy import special
 
-from backends import open_backend
+from backends.runtimes import open_backend
+from flightsw.base.errors import require
 from flightsw.bundle import Bundle, Head
-from flightsw.schema import require
 from ground_tools.export.bundling import HeadFiles, run_model, write_bundle
 from ground_tools.export.convert import write_onnx, write_tflite
 from ground_tools.train.loop import predict

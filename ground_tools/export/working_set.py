@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from backends import open_backend
+from backends.runtimes import open_backend
 
 WORKERS = 4
 

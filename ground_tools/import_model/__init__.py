@@ -13,11 +13,11 @@ from pathlib import Path
 
 import numpy as np
 
-from backends import BackendError, open_backend
+from backends import BackendError
+from backends.runtimes import open_backend
+from flightsw.base.errors import InputError, require
 from flightsw.bundle import MAX_FILE_BYTES, Bundle, Head
-from flightsw.errors import InputError
-from flightsw.profile import Profile
-from flightsw.schema import require
+from flightsw.config.profile import Profile
 from ground_tools.export.bundling import HeadFiles, known_tiles, run_model, write_bundle
 from ground_tools.import_model import tflite_graph
 from ground_tools.import_model.contract import Contract

@@ -7,10 +7,10 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Literal, Optional
 
+from flightsw.base.errors import InputError, require, unknown
+from flightsw.base.schema import build, check_version
+from flightsw.base.yaml_file import read_yaml
 from flightsw.bundle import Head
-from flightsw.errors import InputError, unknown
-from flightsw.schema import build, check_version, require
-from flightsw.yamlfile import read_yaml
 
 FORMAT_VERSION = 1
 PIXEL_BATCH = 256

@@ -13,8 +13,7 @@ import onnx
 import onnxruntime
 from onnx import helper, numpy_helper
 
-from flightsw.errors import InputError
-from flightsw.schema import require
+from flightsw.base.errors import InputError, require
 from ground_tools.import_model.contract import Contract
 
 _PASSIVE = ("Reshape", "Transpose", "Squeeze", "Unsqueeze", "Flatten", "Identity")

@@ -15,7 +15,7 @@ import onnx
 import torch
 from torch.nn import functional
 
-from flightsw.schema import require
+from flightsw.base.errors import require
 
 
 def _pad_same(x: Any, kernel: Sequence[int], strides: Sequence[int], dilations: Sequence[int], mode: str) -> list[int]:

@@ -7,9 +7,8 @@ from pathlib import Path
 import numpy as np
 import onnx
 
+from flightsw.base.errors import InputError, require
 from flightsw.bundle import Head
-from flightsw.errors import InputError
-from flightsw.schema import require
 from ground_tools.export.bundling import run_model
 from ground_tools.export.convert import write_tflite
 from ground_tools.export.trained import MAX_MEAN_SCORE_ERROR, MAX_ONNX_ERROR, MAX_REVERSED, agreement

@@ -11,8 +11,7 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.tools import flatbuffer_utils
 
-from flightsw.errors import InputError
-from flightsw.schema import require
+from flightsw.base.errors import InputError, require
 from ground_tools.import_model.contract import Contract
 
 _OPS = schema.BuiltinOperator

@@ -10,12 +10,13 @@ from pathlib import Path
 import numpy as np
 
 from flightsw.bands import FILL, Band
+from flightsw.base.errors import require
 from flightsw.bundle import Head
-from flightsw.gate import Gate
-from flightsw.planes import Planes
-from flightsw.profile import Profile, default_profile, load_profile
-from flightsw.schema import require
-from flightsw.self_calibration import condition_block
+from flightsw.config.loading import default_profile, load_profile
+from flightsw.config.profile import Profile
+from flightsw.gate.engine import Gate
+from flightsw.gate.planes import Planes
+from flightsw.pipeline.self_calibration import condition_block
 from ground_tools.ingest import IngestOptions, Product, open_product, split_products
 from ground_tools.progress import track
 

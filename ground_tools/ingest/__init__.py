@@ -7,9 +7,9 @@ import dataclasses
 import math
 from pathlib import Path
 
-from flightsw.files import replacing
+from flightsw.base.errors import require
+from flightsw.base.files import replacing
 from flightsw.passfile import PassReader, PassWriter
-from flightsw.schema import require
 from ground_tools.ingest.discovery import find_below, find_in, find_one, is_pass, subfolders
 from ground_tools.ingest.master import INSTRUMENT, is_line
 from ground_tools.ingest.product import IngestOptions, Product, block_lines, missing_roles

@@ -15,8 +15,7 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import IO, NamedTuple
 
-from flightsw.errors import InputError
-from flightsw.schema import require
+from flightsw.base.errors import InputError, require
 from ground_tools.progress import track
 
 ARCHIVE_NAME = re.compile(r"(?P<stem>.+?)\.(tar|tar\.gz|tgz|zip)$", re.IGNORECASE)

@@ -12,10 +12,9 @@ from pathlib import Path
 
 import numpy as np
 
-from flightsw.errors import InputError
+from flightsw.base.errors import InputError, require
+from flightsw.executive.run_folder import MARKER
 from flightsw.passfile import MAGIC, PassReader
-from flightsw.run_folder import MARKER
-from flightsw.schema import require
 from ground_tools.ingest.archives import ARCHIVE_NAME, unpack
 from ground_tools.ingest.geotiff import described_roles, open_geotiff
 from ground_tools.ingest.goes import find_goes

@@ -20,7 +20,7 @@ from flightsw.bands import (
     Band,
     planck_radiance,
 )
-from flightsw.schema import require
+from flightsw.base.errors import require
 from ground_tools.ingest.product import Layer, block_lines, line_ranges
 from ground_tools.scene import STANDARD_BANDS
 

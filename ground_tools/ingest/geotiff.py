@@ -10,7 +10,7 @@ from rasterio.enums import ColorInterp
 from rasterio.io import DatasetReader
 
 from flightsw.bands import RADIANCE, UNCALIBRATED, UNITS
-from flightsw.schema import require
+from flightsw.base.errors import require
 from ground_tools.ingest.encoding import Image, mwir_layer
 from ground_tools.ingest.landsat import unlabelled_layers
 from ground_tools.ingest.product import SKIP, IngestOptions, Layer, Product, layered_product

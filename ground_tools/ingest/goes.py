@@ -12,8 +12,7 @@ from typing import Any
 import numpy as np
 
 from flightsw.bands import FILL, RADIANCE, Band
-from flightsw.errors import InputError
-from flightsw.schema import require
+from flightsw.base.errors import InputError, require
 from ground_tools.ingest.angles import geostationary_view_deg
 from ground_tools.ingest.encoding import clipping_band, values_layer
 from ground_tools.ingest.netcdf import open_netcdf, read_values, reading

@@ -11,9 +11,8 @@ from typing import Any
 import numpy as np
 
 from flightsw.bands import Band
-from flightsw.errors import InputError
+from flightsw.base.errors import InputError, require
 from flightsw.passfile import NIGHT_SUN_ELEVATION_DEG
-from flightsw.schema import require
 from ground_tools.ingest.encoding import Image, check_plausible, counts_layer, physical_layers
 from ground_tools.ingest.landsat_files import IDENTIFIER, ROLES, LandsatFiles
 from ground_tools.ingest.mtl import Mtl

@@ -11,8 +11,7 @@ from typing import Any
 import numpy as np
 
 from flightsw.bands import brightness_temperature_k
-from flightsw.errors import InputError
-from flightsw.schema import require
+from flightsw.base.errors import InputError, require
 from ground_tools.ingest.encoding import clipping_band, hot_band_layer, values_layer
 from ground_tools.ingest.product import Found, IngestOptions, Layer, Product, layered_product, posix_time_s
 from ground_tools.ingest.ties import (

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
-from flightsw.errors import InputError
-from flightsw.schema import parse_json, read_document, require
+from flightsw.base.errors import InputError, require
+from flightsw.base.schema import parse_json, read_document
 from ground_tools.ingest.product import posix_time_s
 
 MTL_NAME = re.compile(r"(?P<stem>.*?)(?<![a-z])MTL(?![a-z]).*\.(?P<form>txt|xml|json)", re.IGNORECASE)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from flightsw.errors import InputError
+from flightsw.base.errors import InputError
 
 
 @contextlib.contextmanager

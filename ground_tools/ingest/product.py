@@ -13,11 +13,10 @@ from typing import NamedTuple
 import numpy as np
 
 from flightsw.bands import OPTICAL_ROLES, UNITS, Band
-from flightsw.errors import InputError, unknown
+from flightsw.base.errors import InputError, require, unknown
+from flightsw.config.profile import Profile
 from flightsw.geolocation import TiePoints
 from flightsw.passfile import PassHeader
-from flightsw.profile import Profile
-from flightsw.schema import require
 
 SKIP = "-"
 BLOCK_LINES = 512  # a whole number of any usual GeoTIFF tile or NetCDF chunk

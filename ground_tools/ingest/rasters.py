@@ -14,10 +14,9 @@ from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from rasterio.io import DatasetReader
 from rasterio.warp import transform as reproject
 
-from flightsw.errors import InputError
+from flightsw.base.errors import InputError, require
 from flightsw.geolocation import latitude_longitude_deg, unit_vectors
 from flightsw.passfile import MAX_LINES, MAX_WIDTH
-from flightsw.schema import require
 from ground_tools.ingest.archives import gdal_path
 from ground_tools.ingest.encoding import Image
 from ground_tools.ingest.product import BLOCK_LINES

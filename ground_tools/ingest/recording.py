@@ -14,8 +14,8 @@ import numpy as np
 from pyproj.exceptions import ProjError
 
 from flightsw.bands import MAX_COUNT, UNCALIBRATED
-from flightsw.errors import InputError
-from flightsw.schema import MAX_DOCUMENT_BYTES, require
+from flightsw.base.errors import InputError, require
+from flightsw.base.schema import MAX_DOCUMENT_BYTES
 from ground_tools.ingest.encoding import Image, check_plausible, clipping_band, counts_layer, mwir_layer, values_layer
 from ground_tools.ingest.product import Found, IngestOptions, Layer, Product, layered_product, posix_time_s
 from ground_tools.ingest.rasters import band_image, check_same_grid, is_tiff, open_raster, place_raster

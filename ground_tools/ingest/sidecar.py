@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any, Literal, Optional
 
 from flightsw.bands import Band
-from flightsw.schema import build, check_version, require
-from flightsw.yamlfile import read_yaml
+from flightsw.base.errors import require
+from flightsw.base.schema import build, check_version
+from flightsw.base.yaml_file import read_yaml
 
 FORMAT_VERSION = 1
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from flightsw.schema import require
+from flightsw.base.errors import require
 from ground_tools.ingest.encoding import clipping_band, hot_band_layer, values_layer
 from ground_tools.ingest.netcdf import open_netcdf, read_values, reading
 from ground_tools.ingest.product import Found, IngestOptions, Product, layered_product, posix_time_s

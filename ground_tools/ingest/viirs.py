@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from flightsw.schema import require
+from flightsw.base.errors import require
 from ground_tools.ingest.encoding import check_plausible, clipping_band, hot_band_layer, values_layer
 from ground_tools.ingest.product import Found, IngestOptions, Product, layered_product
 from ground_tools.ingest.rasters import band_image, check_same_grid, open_raster, place_raster

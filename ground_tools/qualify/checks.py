@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from flightsw.mission import MIB, Mission
+from flightsw.base.memory import MIB
+from flightsw.config.payload import Payload
 from ground_tools.bench.flights import spread
 from ground_tools.qualify.early_stopping import percentile_verdict, samples_needed
 from ground_tools.qualify.samples import Flight, pooled
@@ -48,8 +49,8 @@ def validity(flights: Sequence[Flight], problems: Sequence[dict[str, Any]], on_b
     yield _at_most("interference", commands, 0, "commands", "telecommands and aborts in flight", otherwise="INVALID")
 
 
-def compute(flights: Sequence[Flight], mission: Mission) -> Iterator[Check]:
-    profile, budgets = mission.profile, mission.profile.budgets
+def compute(flights: Sequence[Flight], payload: Payload) -> Iterator[Check]:
+    profile, budgets = payload.profile, payload.profile.budgets
 
     def peak(budget: str) -> float:
         return max(flight.summary["budgets"][budget]["peak"] or 0 for flight in flights)
@@ -67,17 +68,17 @@ def compute(flights: Sequence[Flight], mission: Mission) -> Iterator[Check]:
     pass_s = profile.design_load.lines / profile.design_load.line_rate_hz + max(map(behind_s, flights))
     yield _at_most("processing_window", pass_s, budgets.processing_window_s, "s", "for a whole design pass")
     yield _at_most("model_size", flights[0].summary["model"]["bytes"] / MIB, budgets.model_mib, "MiB")
-    yield from _load(flights[0], mission)
+    yield from _load(flights[0], payload)
 
 
-def link(flights: Sequence[Flight], mission: Mission) -> Iterator[Check]:
-    profile = mission.profile
+def link(flights: Sequence[Flight], payload: Payload) -> Iterator[Check]:
+    profile = payload.profile
     latencies_s = pooled(flights, "pixel_to_packet_s")
     yield _percentile("pixel_to_packet", latencies_s, ALERT_PERCENTILE, profile.budgets.alert_latency_s, "s")
     missing = sum(flight.summary["packets"]["produced"] - flight.packets_received for flight in flights)
     yield _at_most("packets_missing", missing, 0, "packets", "made on the unit, but dropped or never received")
     per_line = sum(flight.downlink_bytes for flight in flights) / sum(f.summary["pass"]["lines"] for f in flights)
-    contacts_s = [end - start for start, end in mission.contacts or ()] or [profile.link.nominal_contacts.duration_s]
+    contacts_s = [end - start for start, end in payload.contacts or ()] or [profile.link.nominal_contacts.duration_s]
     needed_s = per_line * profile.design_load.lines * 8 / profile.link.rate_bps
     detail = f"to send a design pass at {profile.link.rate_bps:,} bit/s, against a mean contact"
     yield _at_most("contact_time", needed_s, float(np.mean(contacts_s)), "s", detail)
@@ -133,9 +134,9 @@ def _memory_growth(flights: Sequence[Flight]) -> Check:
     return _at_most("memory_growth", growth_mib, MEMORY_GROWTH_MIB, "MiB", detail, otherwise)
 
 
-def _load(design: Flight, mission: Mission) -> Iterator[Check]:
+def _load(design: Flight, payload: Payload) -> Iterator[Check]:
     """A lighter load than the design's can show a failure, but not a pass."""
-    load, flown = mission.profile.design_load, design.summary["pass"]
+    load, flown = payload.profile.design_load, design.summary["pass"]
     detail = f"at least this; a whole design pass needs --duration-s {np.ceil(load.lines / load.line_rate_hz):.0f}"
     verdict = "PASS" if flown["lines"] >= load.lines else "INCONCLUSIVE"
     yield Check("design_lines", verdict, detail, load.lines, flown["lines"], "lines")

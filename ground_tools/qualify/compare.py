@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from flightsw.errors import InputError
-from flightsw.run_folder import DOWNLINK
-from flightsw.schema import check_version, parse_json, require
+from flightsw.base.errors import InputError, require
+from flightsw.base.schema import check_version, parse_json
+from flightsw.executive.run_folder import DOWNLINK
 from ground_tools.decode import Alert, DecodedPass, read_bytes, read_downlink
 from ground_tools.qualify.checks import VERDICTS
 from ground_tools.qualify.qualification import FORMAT_VERSION, RESULT

@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 import rasterio
 
-from flightsw.mission import Mission
-from flightsw.packets import Ground
+from flightsw.base.errors import require
+from flightsw.config.payload import Payload
 from flightsw.passfile import PassReader, PassWriter, encode_header
-from flightsw.ring import Geometry, Ring
-from flightsw.schema import require
+from flightsw.protocol.packets import Ground
+from flightsw.state.ring import Geometry, Ring
 from ground_tools.rescreen import screened_blocks
 from ground_tools.simulate import truth_path
 
@@ -23,16 +23,16 @@ _SHARE_MARGIN = 1.25
 _COLUMN_STEP, _LEAST_COLUMNS = 16, 48
 
 
-def design_columns(source: Path, mission: Mission) -> range:
+def design_columns(source: Path, payload: Payload) -> range:
     """The columns of a simulated pass whose share of fire candidates is nearest above the design's.
 
     They have some true fire, so that there are alerts to time, and no less scar than the whole.
     """
-    profile = mission.profile
+    profile = payload.profile
     with PassReader.open(source) as reader:
         header, block_lines = reader.header, profile.sensor.block_lines
-        ring = Ring(Geometry.of(header.width, block_lines, mission.bundle.heads), mission.roles(header))
-        shares = {label: np.zeros(header.width) for label in mission.labels(header)}
+        ring = Ring(Geometry.of(header.width, block_lines, payload.bundle.heads), payload.roles(header))
+        shares = {label: np.zeros(header.width) for label in payload.labels(header)}
         for block in itertools.islice(
             screened_blocks(reader, profile, ring, [*shares]), -(-header.lines // block_lines)
         ):

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from flightsw.config.payload import Payload
 from flightsw.costs import STAGE_UNITS, Costs
-from flightsw.mission import Mission
 from ground_tools.bench.flights import spread
 from ground_tools.qualify.samples import COLD_SAMPLES, TIME, UNITS, VALUE, Flight, names, pooled
 
@@ -27,9 +27,9 @@ def timings_ms(flights: Sequence[Flight]) -> dict[str, dict[str, Any]]:
     return timings
 
 
-def energy_per_scene_j(flights: Sequence[Flight], mission: Mission) -> float | None:
+def energy_per_scene_j(flights: Sequence[Flight], payload: Payload) -> float | None:
     """The board's mean power over the time of a design pass. None if it has no power sensor."""
-    power_w, load = pooled(flights, "power_w"), mission.profile.design_load
+    power_w, load = pooled(flights, "power_w"), payload.profile.design_load
     return float(power_w.mean()) * load.lines / load.line_rate_hz if len(power_w) else None
 
 
@@ -54,7 +54,7 @@ def highest_line_rate_hz(flights: Sequence[Flight]) -> float | None:
     return max({flight.line_rate_hz for flight in flights} - missed, default=None)
 
 
-def measured_costs(flights: Sequence[Flight], mission: Mission, board: dict[str, Any]) -> Costs | None:
+def measured_costs(flights: Sequence[Flight], payload: Payload, board: dict[str, Any]) -> Costs | None:
     """Another machine's times are filed under `host`, never under the profile's board. An emulator's are not filed.
 
     The table is of the fastest held passes that shed nothing: a processor that rests between blocks runs each of them
@@ -63,7 +63,7 @@ def measured_costs(flights: Sequence[Flight], mission: Mission, board: dict[str,
     held = [flight for flight in flights if flight.nominal and flight.summary["bench"]["feed"] == "held"]
     fastest_hz = max((flight.line_rate_hz for flight in held), default=0.0)
     flights = [flight for flight in held if flight.line_rate_hz >= _NEAR_FASTEST * fastest_hz]
-    calls_ms = {head.name: _rows(flights, f"call_ms.{head.name}")[:, VALUE] for head in mission.bundle.heads}
+    calls_ms = {head.name: _rows(flights, f"call_ms.{head.name}")[:, VALUE] for head in payload.bundle.heads}
     if board["emulated"] or not all(map(len, calls_ms.values())):
         return None
     stages = {stage: _rows(flights, f"stage_ms.{stage}") for stage in STAGE_UNITS}
@@ -75,8 +75,8 @@ def measured_costs(flights: Sequence[Flight], mission: Mission, board: dict[str,
         stage_ms["supervisor"] += (times_ms.sum() - stage_ms[name] * units.sum()) / len(stages["supervisor"])
     lines = sum(flight.summary["pass"]["lines"] for flight in flights)
     return Costs(
-        model_sha256=mission.bundle.digest,
-        backend=mission.backend,
+        model_sha256=payload.bundle.digest,
+        backend=payload.backend,
         board=board["board"] if board["matches"] else "host",
         source="measured",
         method=f"flightsw-ground qualify on {board['model'] or board['machine']}: means over {lines:,} lines",

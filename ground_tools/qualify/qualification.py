@@ -13,15 +13,14 @@ from pathlib import Path
 from typing import Any, Literal
 
 from flightsw import __version__
+from flightsw.base.errors import EXIT_BUDGET, EXIT_NO_VERDICT, EXIT_OK, BudgetError, require
+from flightsw.base.files import write_durably
 from flightsw.bench.link import read_key
 from flightsw.bench.sources import MAX_HELD_BYTES
+from flightsw.config.options import RunOptions
+from flightsw.config.payload import Payload
 from flightsw.costs import CostTable
-from flightsw.errors import EXIT_BUDGET, EXIT_NO_VERDICT, EXIT_OK, BudgetError
-from flightsw.files import write_durably
-from flightsw.mission import Mission
-from flightsw.options import RunOptions
 from flightsw.passfile import PassReader
-from flightsw.schema import require
 from ground_tools.bench import Client, local_unit
 from ground_tools.ingest import IngestOptions
 from ground_tools.qualify import checks, measures
@@ -68,14 +67,14 @@ def qualify(
     key = read_key(options.key_file)
     with contextlib.ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="flightsw-")))
-        mission, held, live = _prepare(Path(source) if source else None, scratch, options, ingest_options, say)
-        run = dataclasses.replace(options.run, profile=options.run.profile or mission.profile.name)
+        payload, held, live = _prepare(Path(source) if source else None, scratch, options, ingest_options, say)
+        run = dataclasses.replace(options.run, profile=options.run.profile or payload.profile.name)
         address = options.unit or stack.enter_context(local_unit(run))
         with Client(address, key) as client:
             client.hold(held)
         out.mkdir(parents=True, exist_ok=True)
         (out / _MARKER).touch()
-        trials = Trials(address, key, mission, run, held, live, scratch / "run", say)
+        trials = Trials(address, key, payload, run, held, live, scratch / "run", say)
         trials.soak(options.duration_s)
         problems = client.greeting["problems"]
         if not trials.failure:
@@ -100,29 +99,29 @@ def _prepare(
     options: QualifyOptions,
     ingest_options: IngestOptions | None,
     say: Callable[[str], object],
-) -> tuple[Mission, Path, Path | None]:
-    """The mission, the pass for the unit to hold, and the one to feed live, if any."""
+) -> tuple[Payload, Path, Path | None]:
+    """The payload, the pass for the unit to hold, and the one to feed live, if any."""
     opened = as_pass(source, lambda: scratch / "input.pass", options.run, ingest_options or IngestOptions(), say)
     with opened as (path, profile):
-        mission, width = Mission.load(profile, simulated=False), profile.design_load.width
+        payload, width = Payload.load(profile, simulated=False), profile.design_load.width
         with PassReader.open(path) as reader:
-            mission.roles(reader.header)
-        span = None if source else design_columns(path, mission)
+            payload.roles(reader.header)
+        span = None if source else design_columns(path, payload)
         held = write_load(path, scratch / "held.pass", width, MAX_HELD_BYTES, span)
         return (
-            mission,
+            payload,
             held,
             write_load(path, scratch / "live.pass", width, span=span) if options.feed == "live" else None,
         )
 
 
 def _result(trials: Trials, options: QualifyOptions, unit: dict[str, Any], problems: list[Any]) -> dict[str, Any]:
-    mission, flights = trials.mission, trials.flights
+    payload, flights = trials.payload, trials.flights
     judged = [flight for flight in flights if flight.phase != "overload"]
     sections = {
         "validity": list(checks.validity(judged, problems, _origin(unit["board"]) == "board")),
-        "compute": list(checks.compute(judged, mission)) if judged else [],
-        "link": list(checks.link(judged, mission)) if judged else [],
+        "compute": list(checks.compute(judged, payload)) if judged else [],
+        "link": list(checks.link(judged, payload)) if judged else [],
     }
     if isinstance(trials.failure, BudgetError):
         sections["compute"].insert(0, Check("completion", "FAIL", str(trials.failure)))
@@ -153,7 +152,7 @@ def _result(trials: Trials, options: QualifyOptions, unit: dict[str, Any], probl
         "backend": first.get("backend", {"name": unit["backend"]}),
         "versions": {**unit["versions"], "ground tools": __version__},
         "load": {
-            **dataclasses.asdict(mission.profile.design_load),
+            **dataclasses.asdict(payload.profile.design_load),
             "input": first.get("pass", {}).get("name"),
             "flown_width": first.get("pass", {}).get("width"),
             "feed": options.feed,
@@ -162,7 +161,7 @@ def _result(trials: Trials, options: QualifyOptions, unit: dict[str, Any], probl
         },
         "checks": {name: list(map(dataclasses.asdict, found)) for name, found in sections.items()},
         "timings_ms": measures.timings_ms(judged),
-        "energy_per_scene_j": measures.energy_per_scene_j(judged, mission),
+        "energy_per_scene_j": measures.energy_per_scene_j(judged, payload),
         "highest_line_rate_hz": measures.highest_line_rate_hz(flights),
         "passes": list(map(measures.describe_flight, flights)),
         "notes": notes,
@@ -182,7 +181,7 @@ def _write(out: Path, result: dict[str, Any], trials: Trials) -> None:
     """The result goes last, so a folder that has one is complete."""
     for name in FILES:
         (out / name).unlink(missing_ok=True)
-    costs = None if trials.options.faults else measures.measured_costs(trials.flights, trials.mission, result["board"])
+    costs = None if trials.options.faults else measures.measured_costs(trials.flights, trials.payload, result["board"])
     if costs:
         write_durably(out / COSTS, json.dumps(dataclasses.asdict(CostTable((costs,))), indent=2).encode() + b"\n")
     else:

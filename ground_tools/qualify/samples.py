@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from flightsw.environment import Outcome, Reading
-from flightsw.run_folder import DOWNLINK, TRACE
+from flightsw.environment.interface import Outcome, Reading
+from flightsw.executive.run_folder import DOWNLINK, TRACE
 from ground_tools.bench.flights import Flown
 from ground_tools.decode import read_reception
 

@@ -8,10 +8,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from flightsw.base.errors import BudgetError, InputError
 from flightsw.bench.sources import LoopedPass
-from flightsw.errors import BudgetError, InputError
-from flightsw.mission import Mission
-from flightsw.options import RunOptions
+from flightsw.config.options import RunOptions
+from flightsw.config.payload import Payload
 from flightsw.passfile import MAX_LINES
 from ground_tools.bench.flights import fly, new_start
 from ground_tools.qualify.samples import Flight, pooled
@@ -26,7 +26,7 @@ SEARCH_TRIALS, SEARCH_RATIO = 6, 1.1
 class Trials:
     address: str
     key: bytes
-    mission: Mission
+    payload: Payload
     options: RunOptions
     held: Path  # the unit holds a copy
     live: Path | None  # fed instead of it for the design load and the soak
@@ -43,7 +43,7 @@ class Trials:
 
     def soak(self, duration_s: float) -> None:
         """Design passes, one after another, until the sensor has run for that long. The last may be cut short."""
-        load = self.mission.profile.design_load
+        load = self.payload.profile.design_load
         left = math.ceil(duration_s * load.line_rate_hz)
         while left > 0:
             phase = "soak" if self.flights else "design"
@@ -74,7 +74,7 @@ class Trials:
         busy_s = sum(pooled([design], prefix).sum() for prefix in ("stage_ms.", "call_ms.")) / 1e3
         rate_hz = design.line_rate_hz * max(design.sensor_s / busy_s, 1.25)
         low_hz, high_hz = design.line_rate_hz if design.kept_up else 0.0, math.inf
-        least_lines = 8 * self.mission.profile.sensor.block_lines
+        least_lines = 8 * self.payload.profile.sensor.block_lines
         for _ in range(SEARCH_TRIALS):
             flight = self._fly(
                 "overload", min(max(round(rate_hz * trial_s), least_lines), MAX_LINES // 2), rate_hz, None
@@ -86,13 +86,13 @@ class Trials:
             if high_hz <= low_hz * SEARCH_RATIO or least_lines / rate_hz > 4 * trial_s:
                 break
         if high_hz < math.inf and low_hz:  # far enough past the limit, for long enough, to show how the unit sheds
-            lines = min(max(round(3 * high_hz * trial_s), 3 * self.mission.profile.source.buffer_lines), MAX_LINES // 2)
+            lines = min(max(round(3 * high_hz * trial_s), 3 * self.payload.profile.source.buffer_lines), MAX_LINES // 2)
             self._fly("overload", min(lines, round(12 * high_hz * trial_s) + 1), 3 * high_hz, None)
 
     def _fly(self, phase: str, lines: int, rate_hz: float, live: Path | None) -> Flight:
         options, began_s = self.options, time.monotonic() - self.began_s
         start = new_start(
-            self.mission,
+            self.payload,
             not live,
             lines=lines,
             line_rate_hz=rate_hz,
@@ -100,8 +100,8 @@ class Trials:
             faults=(*options.faults,),
         )
         with (live or self.held).open("rb") as file:
-            flown = fly(self.address, self.key, self.mission, start, LoopedPass(file, lines), self.scratch)
-        flight = Flight.read(phase, began_s, flown, self.scratch, self.mission.profile.sensor.block_lines)
+            flown = fly(self.address, self.key, self.payload, start, LoopedPass(file, lines), self.scratch)
+        flight = Flight.read(phase, began_s, flown, self.scratch, self.payload.profile.sensor.block_lines)
         self.flights.append(flight)
         outcome = "held" if flight.kept_up else "fell behind" if flight.nominal else "shed work or broke a budget"
         self.say(

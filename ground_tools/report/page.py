@@ -13,8 +13,8 @@ import jinja2
 import numpy as np
 
 from flightsw import __version__
-from flightsw.files import replacing
-from flightsw.packets import PassFlag, Status, Subject
+from flightsw.base.files import replacing
+from flightsw.protocol.packets import PassFlag, Status, Subject
 from ground_tools.decode import GROUND_NAMES, Reception
 from ground_tools.decode.chart import Chart, iso_time
 from ground_tools.report.layers import TILE, Layer, MaskLayer

@@ -10,9 +10,10 @@ from pathlib import Path
 import numpy as np
 
 from flightsw.bands import FILL, KELVIN, MAX_COUNT, REFLECTANCE, Band
+from flightsw.config.profile import Profile
 from flightsw.passfile import PassReader
-from flightsw.profile import Profile
-from flightsw.ring import Block, Geometry, Ring
+from flightsw.state.block import Block
+from flightsw.state.ring import Geometry, Ring
 from ground_tools.progress import track
 from ground_tools.report.layers import Layer, MaskLayer, jpeg, overview_step
 from ground_tools.rescreen import screened_blocks

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from flightsw.packets import Level, PassFlag
+from flightsw.protocol.packets import Level, PassFlag
 from ground_tools.decode import DecodedPass
 
 MAX_POINTS = 600

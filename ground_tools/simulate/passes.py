@@ -11,12 +11,11 @@ import numpy as np
 import rasterio
 from rasterio.windows import Window
 
-from flightsw.errors import InputError
-from flightsw.files import replacing
+from flightsw.base.errors import InputError, require
+from flightsw.base.files import replacing
+from flightsw.config.loading import DEFAULT_PROFILE, load_profile
 from flightsw.geolocation import TiePoints
 from flightsw.passfile import PassHeader, PassWriter
-from flightsw.profile import DEFAULT_PROFILE, load_profile
-from flightsw.schema import require
 from ground_tools.ingest.discovery import is_pass
 from ground_tools.progress import track
 from ground_tools.simulate import landsat

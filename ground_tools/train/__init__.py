@@ -6,8 +6,7 @@ import importlib
 import importlib.util
 from typing import TYPE_CHECKING
 
-from flightsw.errors import unknown
-from flightsw.schema import require
+from flightsw.base.errors import require, unknown
 
 if TYPE_CHECKING:
     from ground_tools.train.recipe import Recipe

@@ -7,8 +7,8 @@ import torch
 from torch import nn
 from torch.nn import functional
 
+from flightsw.base.errors import require
 from flightsw.bundle import Channel, Head, Target
-from flightsw.schema import require
 from ground_tools.datasets import DATA_VARIABLE, optical
 from ground_tools.train.loop import channels_first, fit
 from ground_tools.train.recipe import Job, Recipe, Trained

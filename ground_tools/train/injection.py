@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from flightsw.gate import Gate, gate_image
-from flightsw.schema import require
+from flightsw.base.errors import require
+from flightsw.gate.engine import Gate, gate_image
 from ground_tools.datasets.optical import FOLDS, Sample, samples, training_folds
 from ground_tools.scene import STANDARD_BANDS
 from ground_tools.simulate import optical, wildfire

@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 import torch
 
-from flightsw.schema import require
+from flightsw.base.errors import require
 from ground_tools.progress import track
 from ground_tools.train.recipe import Job, load_tensors, save_tensors
 

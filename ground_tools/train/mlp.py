@@ -9,8 +9,8 @@ import torch
 from torch import nn
 from torch.nn import functional
 
+from flightsw.base.files import write_durably
 from flightsw.bundle import Channel, Head, Target
-from flightsw.files import write_durably
 from ground_tools.evaluate.metrics import pixel_counts
 from ground_tools.evaluate.mwir_rules import threshold_rule
 from ground_tools.evaluate.results import Cell, Table

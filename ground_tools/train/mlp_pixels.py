@@ -9,10 +9,10 @@ from typing import Literal
 
 import numpy as np
 
-from flightsw.gate import Gate, gate_image
+from flightsw.base.errors import require
+from flightsw.config.loading import load_profile
+from flightsw.gate.engine import Gate, gate_image
 from flightsw.passfile import NIGHT_SUN_ELEVATION_DEG
-from flightsw.profile import load_profile
-from flightsw.schema import require
 from ground_tools.datasets.mwir import Background, backgrounds
 from ground_tools.evaluate.mwir_rules import threshold_rule
 from ground_tools.ingest import IngestOptions, load_scene, open_product

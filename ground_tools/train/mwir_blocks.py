@@ -10,7 +10,7 @@ from scipy import ndimage
 
 from flightsw.bands import FILL, Band, planck_radiance
 from flightsw.bundle import Channel
-from flightsw.self_calibration import condition_block
+from flightsw.pipeline.self_calibration import condition_block
 from ground_tools.datasets.mwir import Background, backgrounds
 from ground_tools.progress import track
 from ground_tools.simulate.landscape import Window

@@ -13,8 +13,8 @@ from torch.nn.utils import parametrize
 
 from flightsw.bands import FILL
 from flightsw.bundle import Channel, Head, Target
-from flightsw.gate import cell_sums, gate_image
-from flightsw.profile import load_profile
+from flightsw.config.loading import load_profile
+from flightsw.gate.engine import cell_sums, gate_image
 from ground_tools.train.loop import channels_first, fit, predict
 from ground_tools.train.mwir_blocks import DEVIATIONS, IGNORED, PIXEL_SIZE_M, describe_blocks, training_blocks
 from ground_tools.train.recipe import Job, Recipe, Trained

@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 import torch
 
+from flightsw.base.errors import InputError, require
+from flightsw.base.files import replacing, write_durably
+from flightsw.base.schema import load_json
 from flightsw.bundle import Head
-from flightsw.errors import InputError
-from flightsw.files import replacing, write_durably
-from flightsw.schema import load_json, require
 from ground_tools.datasets import using_data
 from ground_tools.train import load_recipe
 

@@ -29,7 +29,7 @@ _LOOK_ALIKE_NBR = 0.12
 _STRONG_LOOK_ALIKE_NBR = -0.035
 _EDGE_SHARE = 0.4
 _MIXED_SHARE = 0.1
-#: Deviations of a whole tile's log reflectance. Wide ones make the network judge a place against its surroundings.
+#: Deviations of a whole tile's log reflectance. Wide ones make the network judge a place against its inputs.
 _BAND_SPREAD, _BURN_RATIO_SPREAD = 0.055, 0.08
 
 

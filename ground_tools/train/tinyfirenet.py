@@ -14,7 +14,7 @@ from torch.nn import functional
 
 from flightsw.bands import OPTICAL_ROLES
 from flightsw.bundle import Channel, Head, Target
-from flightsw.profile import load_profile
+from flightsw.config.loading import load_profile
 from ground_tools.progress import track
 from ground_tools.simulate.optical import Canvas
 from ground_tools.train import injection

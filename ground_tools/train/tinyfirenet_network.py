@@ -8,7 +8,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from flightsw.schema import require
+from flightsw.base.errors import require
 
 WIDTHS = (32, 64, 128, 256)
 GROUPS = 8

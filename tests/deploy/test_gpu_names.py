@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.flight import fake_gpu
+from tests.support import fake_gpu
 
 pytestmark = pytest.mark.slow
 

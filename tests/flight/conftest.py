@@ -1,7 +1,7 @@
 import pytest
 
-from tests.flight import tiny_models
-from tests.flight.synthetic import landscape, write_pass
+from tests.support import tiny_models
+from tests.support.synthetic import landscape, write_pass
 
 
 @pytest.fixture(scope="session")

@@ -12,19 +12,22 @@ import struct
 import zlib
 
 from backends import BackendError
-from flightsw import ccsds, run_folder, telecommands
+from flightsw import telecommands
+from flightsw.base.errors import BudgetError, InputError
 from flightsw.bench import link, session
-from flightsw.errors import BudgetError, InputError
-from flightsw.mission import Mission
+from flightsw.config.loading import load_profile
+from flightsw.config.payload import Payload
+from flightsw.config.profile import BUILT_IN
+from flightsw.executive import run_folder
+from flightsw.executive.startup import run_pass
 from flightsw.passfile import MAGIC, PassReader
-from flightsw.profile import BUILT_IN, load_profile
-from flightsw.runner import run_pass
+from flightsw.protocol import ccsds
 from ground_tools.decode import decode_passes
 from ground_tools.decode.chart import alert_properties
 from ground_tools.decode.records import receive
 from ground_tools.ingest.mtl import Mtl
-from tests.flight import tiny_models
-from tests.flight.synthetic import PROFILE, fly, landscape, options, write_pass
+from tests.support import tiny_models
+from tests.support.synthetic import PROFILE, fly, landscape, options, write_pass
 
 REFUSALS = (InputError, BudgetError, BackendError, OSError)
 #: Flights are fuzzed up to this size; the time of a larger one is the job's own.
@@ -51,7 +54,7 @@ class Targets:
         self.folder, self.out = folder, folder / "out"
         self.model = tiny_models.write_bundle(folder / "model", tiny_models.segmenter(), tiny_models.segmenter("scar"))
         self.scene = write_pass(folder / "scene.pass", landscape(40, 12, fires=4, scars=2), strip_lines=16)
-        self.mission = Mission.load(load_profile(PROFILE, [f"model={self.model}"]), simulated=True)
+        self.payload = Payload.load(load_profile(PROFILE, [f"model={self.model}"]), simulated=True)
         self.sets = ("alerts.event_lines=16", "journal_lines=16")
 
     def run(self, name, data):
@@ -70,7 +73,7 @@ class Targets:
         lead = MAGIC + struct.pack("<HIII", 1, text_bytes, 32, checksum)
         reader = PassReader(io.BufferedReader(io.BytesIO(data if data.startswith(MAGIC) else lead + data)))
         if max(reader.header.width, 64) * max(reader.header.lines, 16) <= MAX_FLOWN_PIXELS:
-            run_pass(reader, self.mission, self.out, options(self.model, threads=1))
+            run_pass(reader, self.payload, self.out, options(self.model, threads=1))
 
     def packets_seeds(self):
         return [fly(self.scene, self.out, self.model).bytes]
@@ -157,7 +160,7 @@ class Targets:
             run_pass(reader, self.journalled, self.out, options(self.model, threads=1))
 
     def _journalled(self):
-        self.journalled = Mission.load(load_profile(PROFILE, [f"model={self.model}", *self.sets]), simulated=True)
+        self.journalled = Payload.load(load_profile(PROFILE, [f"model={self.model}", *self.sets]), simulated=True)
         return self.journalled
 
     def trace_seeds(self):
@@ -169,13 +172,13 @@ class Targets:
             ]
         )
         with PassReader.open(self.scene) as reader:
-            run_pass(reader, self.mission, self.out, options(self.model, clock="real"), lambda: next(commands, []))
+            run_pass(reader, self.payload, self.out, options(self.model, clock="real"), lambda: next(commands, []))
         return [(self.out / "trace.jsonl").read_bytes()]
 
     def trace(self, data):
         (self.folder / "trace").write_bytes(data)
         with PassReader.open(self.scene) as reader:
-            run_pass(reader, self.mission, self.out, options(self.model, threads=1, trace=self.folder / "trace"))
+            run_pass(reader, self.payload, self.out, options(self.model, threads=1, trace=self.folder / "trace"))
 
 
 _SCALAR = rb'"[^"\n]*":?|-?\d[\d.e+-]*|null|true|false'

@@ -9,13 +9,13 @@ import space_packet_parser
 from spacepackets.ccsds.spacepacket import PacketType, SequenceFlags
 from spacepackets.ecss.tm import InvalidTmCrc16Error, PusTm
 
-from flightsw import ccsds, packets
+from flightsw.protocol import ccsds, packets
 from ground_tools.cli import main
 from ground_tools.decode import receive
 from ground_tools.decode.records import members
 from ground_tools.packet_reference import reference
 from ground_tools.xtce import EVERY_KIND
-from tests.ground.flown import burning_run, split
+from tests.support.flown import burning_run, split
 
 TIME_BYTES = 7
 

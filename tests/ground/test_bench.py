@@ -13,22 +13,23 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from spacepackets.ecss import PusTc
 
-from flightsw import ccsds, packets, telecommands
+from flightsw import telecommands
+from flightsw.base.errors import InputError
 from flightsw.bench.link import Frame, parse_address
 from flightsw.bench.server import MAX_CONNECTIONS
-from flightsw.cli import main as flightsw
-from flightsw.errors import InputError
-from flightsw.mission import Mission
-from flightsw.packets import Event
-from flightsw.profile import load_profile
+from flightsw.cli.main import main as flightsw
+from flightsw.config.loading import load_profile
+from flightsw.config.payload import Payload
+from flightsw.protocol import ccsds, packets
+from flightsw.protocol.packets import Event
 from ground_tools.bench import Client, fly_on_unit
 from ground_tools.bench.flights import new_start
 from ground_tools.cli import main as ground
 from ground_tools.decode import read_downlink
 from ground_tools.qualify import compare
-from tests.flight import tiny_models
-from tests.flight.synthetic import PROFILE, START_S, Flown, fly, landscape, options, write_pass
-from tests.ground.bench_rig import PATIENT, Cable, flags, serving, until
+from tests.support import tiny_models
+from tests.support.bench_rig import PATIENT, Cable, flags, serving, until
+from tests.support.synthetic import PROFILE, START_S, Flown, fly, landscape, options, write_pass
 
 
 @pytest.fixture(scope="module")
@@ -66,7 +67,7 @@ def fires(folder):
 
 
 def start_for(bundle, **fields):
-    return new_start(Mission.load(load_profile(PROFILE, (f"model={bundle}", *PATIENT)), simulated=False), **fields)
+    return new_start(Payload.load(load_profile(PROFILE, (f"model={bundle}", *PATIENT)), simulated=False), **fields)
 
 
 def test_a_units_alerts_equal_those_of_a_file_replay(tmp_path, unit, bundle, scene):

@@ -3,9 +3,9 @@ import shutil
 
 import pytest
 
+from flightsw.base.errors import InputError
 from flightsw.bundle import Bundle
-from flightsw.errors import InputError
-from flightsw.profile import BUILT_IN
+from flightsw.config.profile import BUILT_IN
 from ground_tools.export.bundling import CARD, HeadFiles, held_out_folds, write_bundle
 
 SHIPPED = Bundle.load(BUILT_IN / "models" / "embernet")

@@ -9,14 +9,14 @@ import numpy as np
 import pytest
 from distributed import LocalCluster
 
-from flightsw.errors import InputError
-from flightsw.options import RunOptions
+from flightsw.base.errors import InputError
+from flightsw.config.options import RunOptions
 from ground_tools.campaign import campaign, read_input_list
 from ground_tools.campaign.jobs import plan_jobs
 from ground_tools.cli import main
 from ground_tools.ingest import IngestOptions
 from ground_tools.replay import replay
-from tests.ground.input_files import OPTICAL, write_tiff
+from tests.support.input_files import OPTICAL, write_tiff
 
 #: What the files of the real data do not say for themselves.
 REAL_OPTIONS = """

@@ -5,9 +5,9 @@ import pytest
 from sgp4.io import fix_checksum
 from skyfield.api import load, wgs84
 
-from flightsw.contacts import read_contacts
-from flightsw.errors import InputError
-from flightsw.hot_spots import read_hot_spots
+from flightsw.base.errors import InputError
+from flightsw.config.contacts import read_contacts
+from flightsw.config.hot_spots import read_hot_spots
 from ground_tools.cli import main
 from ground_tools.contacts import Station, find_contacts, read_satellite, read_stations
 

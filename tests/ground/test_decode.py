@@ -7,12 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
 
-from flightsw import ccsds, packets
-from flightsw.errors import InputError
-from flightsw.packets import Ground
+from flightsw.base.errors import InputError
+from flightsw.protocol import ccsds, packets
+from flightsw.protocol.packets import Ground
 from ground_tools.decode import NOT_RECEIVED, decode_passes, framing, read_downlink, receive
-from tests.flight.synthetic import START_S, SWIR2, Flown, landscape
-from tests.ground.flown import burning_run, decoded, fly, make_packet, split, without
+from tests.support.flown import burning_run, decoded, fly, make_packet, split, without
+from tests.support.synthetic import START_S, SWIR2, Flown, landscape
 
 
 @pytest.fixture(scope="module")

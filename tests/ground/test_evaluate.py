@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import rasterio
 
-from flightsw.profile import load_profile
+from flightsw.config.loading import load_profile
 from ground_tools.cli import main
 from ground_tools.datasets import optical
 from ground_tools.evaluate import Request, detectors, run_suite

@@ -3,15 +3,15 @@ import math
 import numpy as np
 import pytest
 
-from flightsw.errors import InputError
+from flightsw.base.errors import InputError
 from flightsw.geolocation import TiePoints
 from flightsw.passfile import PassHeader
 from ground_tools.cli import main
 from ground_tools.decode import read_downlink
 from ground_tools.explain import explain, find_pixel
-from tests.flight import tiny_models
-from tests.flight.synthetic import BANDS, RED, SWIR2, fly, landscape, options, write_pass
-from tests.ground.flown import tiny_bundle
+from tests.support import tiny_models
+from tests.support.flown import tiny_bundle
+from tests.support.synthetic import BANDS, RED, SWIR2, fly, landscape, options, write_pass
 
 
 @pytest.fixture(scope="module")

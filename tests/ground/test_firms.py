@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from flightsw.bands import Band
-from flightsw.errors import InputError
+from flightsw.base.errors import InputError
 from flightsw.geolocation import TiePoints
 from flightsw.passfile import PassHeader
 from ground_tools.evaluate import firms

@@ -5,12 +5,12 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from flightsw.errors import InputError
+from flightsw.base.errors import InputError
 from ground_tools.cli import main
 from ground_tools.decode import read_downlink
 from ground_tools.decode.follow import follow_file, follow_udp
 from ground_tools.decode.udp import resolve
-from tests.ground.flown import burning_run, detections, features, free_port, split
+from tests.support.flown import burning_run, detections, features, free_port, split
 
 pytestmark = pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
 

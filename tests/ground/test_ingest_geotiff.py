@@ -7,10 +7,10 @@ from rasterio import Affine
 from rasterio.control import GroundControlPoint
 from rasterio.transform import xy
 
-from flightsw.errors import InputError
+from flightsw.base.errors import InputError
 from ground_tools.ingest import IngestOptions, load_scene
 from ground_tools.ingest.ties import MAX_TIE_BYTES, place_grid, sun_at
-from tests.ground.input_files import OPTICAL, PLACE, SHAPE, distance_m, read, write_tiff
+from tests.support.input_files import OPTICAL, PLACE, SHAPE, distance_m, read, write_tiff
 
 
 @pytest.fixture

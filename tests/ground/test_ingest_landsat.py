@@ -7,14 +7,14 @@ import numpy as np
 import pyproj
 import pytest
 
-from flightsw.errors import InputError
+from flightsw.base.errors import InputError
+from flightsw.executive.run_folder import claim_folder
 from flightsw.geolocation import degrees
 from flightsw.passfile import PassReader
-from flightsw.run_folder import claim_folder
 from ground_tools.cli import main
 from ground_tools.ingest import IngestOptions, find_products, ingest, load_scene
 from ground_tools.ingest.mtl import Mtl
-from tests.ground.input_files import (
+from tests.support.input_files import (
     NAME,
     NUMBERS,
     PLACE,

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 import yaml
 
-from flightsw.errors import InputError
+from flightsw.base.errors import InputError
 from flightsw.passfile import PassReader
 from ground_tools.ingest import ingest, load_scene
-from tests.ground.input_files import PLACE, distance_m, read, write_tiff
+from tests.support.input_files import PLACE, distance_m, read, write_tiff
 
 COUNTS = np.random.default_rng(0).integers(2800, 3200, (2, 20, 12), np.uint16)
 BANDS = [{"role": "t4", "scale": 0.1, "saturation": 4095}, {"role": "t11", "scale": 0.1}]

@@ -7,15 +7,15 @@ import pyproj
 import pytest
 
 from flightsw.bands import brightness_temperature_k
-from flightsw.errors import InputError
+from flightsw.base.errors import InputError
 from flightsw.geolocation import degrees
 from flightsw.passfile import PassReader
 from ground_tools.cli import main
 from ground_tools.ingest import IngestOptions, load_scene, split_products
 from ground_tools.ingest.angles import geostationary_view_deg, sun_angles_deg
 from ground_tools.ingest.ties import MAX_TIE_BYTES
-from tests.ground.input_files import distance_m, read, write_tiff
-from tests.ground.master_files import track, write_master_line
+from tests.support.input_files import distance_m, read, write_tiff
+from tests.support.master_files import track, write_master_line
 
 SHAPE = (60, 716)
 

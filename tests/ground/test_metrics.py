@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from flightsw.errors import InputError
+from flightsw.base.errors import InputError
 from ground_tools.evaluate import metrics, rules
 from ground_tools.evaluate.metrics import Counts
 from ground_tools.evaluate.results import Plot, Results, Table

@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 import rasterio
 
-from flightsw import packets
-from flightsw.run_folder import GROUND_PRODUCTS
+from flightsw.executive.run_folder import GROUND_PRODUCTS
+from flightsw.protocol import packets
 from ground_tools.decode import decode_passes, receive
 from ground_tools.decode.products import decode
 from ground_tools.mosaic import mosaic
 from ground_tools.replay import replay
-from tests.ground.flown import features, split
-from tests.ground.master_files import track, write_master_line
+from tests.support.flown import features, split
+from tests.support.master_files import track, write_master_line
 
 SHAPE = (160, 120)
 #: Metres north and east of the first line's start, and the lines on which each burns. The second line is 600 m east.

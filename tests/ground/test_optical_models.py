@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from flightsw.api import RunOptions
-from flightsw.profile import BUILT_IN
+from flightsw.config.profile import BUILT_IN
 from ground_tools.datasets.optical import load
 from ground_tools.evaluate.flying import fly
 from ground_tools.evaluate.rules import agreement, grow

@@ -11,15 +11,15 @@ from hypothesis import strategies as st
 from pyproj import Transformer
 from rasterio.transform import GCPTransformer
 
-from flightsw import ccsds, packets
-from flightsw.errors import InputError
+from flightsw.base.errors import InputError
 from flightsw.geolocation import TiePoints
+from flightsw.protocol import ccsds, packets
 from ground_tools.cli import main
 from ground_tools.decode import decode_passes, receive
 from ground_tools.decode.chart import Chart
 from ground_tools.decode.products import decode, write_passes
-from tests.flight.synthetic import SWIR2, landscape
-from tests.ground.flown import burning_run, decoded, detections, features, fly, make_packet, split
+from tests.support.flown import burning_run, decoded, detections, features, fly, make_packet, split
+from tests.support.synthetic import SWIR2, landscape
 
 NAME = '=HYPERLINK("x")</script><img src=x onerror=alert(1)>'
 FIRES = [(20, 10), (70, 90)]

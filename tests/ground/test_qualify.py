@@ -7,13 +7,12 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
-from backends import host
-from backends.boards import BoardState
-from flightsw.mission import Mission
-from flightsw.options import RunOptions
+from backends.boards import BoardState, host
+from flightsw.config.loading import load_profile
+from flightsw.config.options import RunOptions
+from flightsw.config.payload import Payload
+from flightsw.executive.startup import run_file
 from flightsw.passfile import PassReader
-from flightsw.profile import load_profile
-from flightsw.runner import run_file
 from ground_tools.bench.flights import Flown
 from ground_tools.cli import main as ground
 from ground_tools.qualify import compare
@@ -23,9 +22,9 @@ from ground_tools.qualify.load import design_columns, write_load
 from ground_tools.qualify.measures import energy_per_scene_j
 from ground_tools.qualify.samples import Flight
 from ground_tools.simulate import simulate
-from tests.flight import tiny_models
-from tests.flight.synthetic import PROFILE, fly, landscape, write_pass
-from tests.ground.bench_rig import PATIENT, Cable, flags, serving
+from tests.support import tiny_models
+from tests.support.bench_rig import PATIENT, Cable, flags, serving
+from tests.support.synthetic import PROFILE, fly, landscape, write_pass
 
 LOAD = "design_load={width: 256, lines: 1600, line_rate_hz: 2000}"
 HOST = "board.name=host"
@@ -141,8 +140,8 @@ def test_a_boards_readings_give_energy_and_throttling_invalidates(tmp_path, scen
     assert [check.name for check in validity(flights, [], on_board=True) if check.verdict == "INVALID"] == [
         "throttling"
     ]
-    mission = Mission.load(load_profile(PROFILE, (f"model={bundle}", LOAD)), simulated=False)
-    assert energy_per_scene_j(flights, mission) == pytest.approx(5.0 * 1600 / 2000)
+    payload = Payload.load(load_profile(PROFILE, (f"model={bundle}", LOAD)), simulated=False)
+    assert energy_per_scene_j(flights, payload) == pytest.approx(5.0 * 1600 / 2000)
 
 
 def test_a_users_file_is_never_replaced(tmp_path, capsys):
@@ -161,13 +160,13 @@ def test_the_load_is_the_middle_of_a_pass_repeated_across(tmp_path):
 
 @pytest.mark.parametrize("profile", ["pi3-landsat", "xavier-mwir"])
 def test_the_simulated_load_has_the_designs_share_of_candidates(tmp_path, profile):
-    mission = Mission.load(load_profile(profile), simulated=True)
+    payload = Payload.load(load_profile(profile), simulated=True)
     source = simulate(tmp_path / "p.pass", profile)
-    load = write_load(source, tmp_path / "load", 1024, span=design_columns(source, mission))
+    load = write_load(source, tmp_path / "load", 1024, span=design_columns(source, payload))
     summary = run_file(load, tmp_path / "run", RunOptions(profile, sets=["budgets.memory_mib=100000"]))
     share = summary["gates"]["fire"]["candidates"] / (1024 * summary["pass"]["lines"])
-    assert 1 <= share / mission.profile.design_load.candidate_share < 2
-    assert len(summary["timing"]["calls"]) == len(mission.bundle.heads)
+    assert 1 <= share / payload.profile.design_load.candidate_share < 2
+    assert len(summary["timing"]["calls"]) == len(payload.bundle.heads)
 
 
 def test_two_runs_are_compared_alert_by_alert(tmp_path, bundle):

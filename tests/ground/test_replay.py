@@ -11,15 +11,15 @@ import pytest
 import rasterio
 from pyproj import Transformer
 
-from flightsw.run_folder import GROUND_PRODUCTS
+from flightsw.executive.run_folder import GROUND_PRODUCTS
 from ground_tools.bench import local_unit
 from ground_tools.cli import main
 from ground_tools.decode import read_downlink
 from ground_tools.ingest import IngestOptions, find_products, load_scene
 from ground_tools.replay import replay
 from ground_tools.scene import Scene
-from tests.flight.synthetic import GRASS, landscape, options, write_pass
-from tests.ground.flown import burning_run, detections, features, tiny_bundle
+from tests.support.flown import burning_run, detections, features, tiny_bundle
+from tests.support.synthetic import GRASS, landscape, options, write_pass
 
 FILES = {"downlink.bin", "summary.json", *GROUND_PRODUCTS}
 PATCH = IngestOptions(("-", "blue", "green", "red", "nir", "swir1", "swir2", "-", "tir", "-"), 54)

@@ -12,11 +12,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from flightsw.profile import load_profile
+from flightsw.config.loading import load_profile
 from ground_tools.replay import replay
 from ground_tools.report import Survey, layers
-from tests.flight.synthetic import PROFILE, SWIR2, landscape, options, write_pass
-from tests.ground.flown import tiny_bundle
+from tests.support.flown import tiny_bundle
+from tests.support.synthetic import PROFILE, SWIR2, landscape, options, write_pass
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 NAME = "</script><img src=x onerror=\"document.title='ran'\">"

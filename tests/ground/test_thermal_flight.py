@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from flightsw.bands import planck_radiance
-from flightsw.options import RunOptions
+from flightsw.config.options import RunOptions
 from ground_tools.evaluate import Request, run_suite
 from ground_tools.evaluate.flying import fly
 from ground_tools.evaluate.metrics import FIRE, NOT_EXAMINED, event_counts, label_events
@@ -17,7 +17,7 @@ from ground_tools.scene import Scene
 from ground_tools.simulate import master, mwir
 from ground_tools.simulate.landscape import Window
 from ground_tools.simulate.microbolometer import Microbolometer
-from tests.ground.master_files import track, write_master_line
+from tests.support.master_files import track, write_master_line
 
 
 def ground(lines=400, width=256):

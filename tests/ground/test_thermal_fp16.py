@@ -7,7 +7,7 @@ import pytest
 from onnx import helper, numpy_helper
 
 from flightsw.bundle import Bundle
-from flightsw.profile import BUILT_IN
+from flightsw.config.profile import BUILT_IN
 
 BUNDLES = ["embernet-mwir", "densemae-32-trt", "densemae-64-dwres"]
 #: Ops that TensorRT 8.5 imports with no plugin.

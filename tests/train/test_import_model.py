@@ -8,8 +8,8 @@ import yaml
 from torch import nn
 from torch.nn import functional
 
-from flightsw.errors import InputError
-from flightsw.options import RunOptions
+from flightsw.base.errors import InputError
+from flightsw.config.options import RunOptions
 from ground_tools.decode import read_downlink
 from ground_tools.export.bundling import run_model
 from ground_tools.import_model import import_model

@@ -4,7 +4,7 @@ import pytest
 import torch
 from pyhdf.SD import SD, SDC
 
-from flightsw.errors import InputError
+from flightsw.base.errors import InputError
 from ground_tools.datasets import DATA_VARIABLE, data_folder
 from ground_tools.export.convert import write_onnx
 from ground_tools.simulate.master import demo_scene
@@ -12,7 +12,7 @@ from ground_tools.train import densemae, mlp
 from ground_tools.train.densemae_network import Autoencoder, Encoder
 from ground_tools.train.loop import predict
 from ground_tools.train.recipe import Job, load_tensors, train
-from tests.ground.master_files import write_master_line
+from tests.support.master_files import write_master_line
 
 
 @pytest.fixture(autouse=True)

@@ -5,10 +5,10 @@ import pytest
 
 torch = pytest.importorskip("torch")
 
-from backends import open_backend  # noqa: E402
+from backends.runtimes import open_backend  # noqa: E402
+from flightsw.base.errors import InputError  # noqa: E402
 from flightsw.bundle import Bundle, Channel, Head, Target  # noqa: E402
-from flightsw.errors import InputError  # noqa: E402
-from flightsw.profile import load_profile  # noqa: E402
+from flightsw.config.loading import load_profile  # noqa: E402
 from ground_tools.cli import main  # noqa: E402
 from ground_tools.export.trained import export_head  # noqa: E402
 from ground_tools.train import injection, loop  # noqa: E402

@@ -1,0 +1,91 @@
+"""Builds an FP16 engine from an ONNX file. Only `flightsw install` does this; flight never does."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import json
+import math
+import re
+from pathlib import Path
+from typing import Any
+
+from backends import BackendError
+from backends.runtimes.tensorrt.cuda import LOGGER, Gpu, succeeded, trt
+from backends.runtimes.tensorrt.engine_store import Engine, Pin
+
+WORKSPACE_BYTES = 256 << 20
+SPLIT_BYTES = 512 << 10  # assumed: below this, a batch's copy is too short to be worth a second launch
+#: Names from trt.LayerType. NORMALIZATION is new in 8.6; before it, InstanceNormalization is a plugin.
+STATISTICS = {"REDUCE", "NORMALIZATION", "PLUGIN_V2", "PLUGIN_V3"}
+ARITHMETIC = {"ELEMENTWISE", "UNARY", "SHUFFLE", "POOLING"}
+
+
+def build(model: Path, batch: int) -> Engine:
+    with contextlib.closing(Gpu()) as gpu, gpu.current():
+        plan = _plan(model, batch)
+        halves = _fp16_by_layer(plan)
+    return Engine(Pin(hashlib.sha256(plan).hexdigest(), gpu.tensorrt, gpu.name, len(halves), sum(halves)), plan)
+
+
+def _plan(model: Path, batch: int) -> bytes:
+    builder = trt.Builder(LOGGER)
+    network = builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.EXPLICIT_BATCH))
+    parser = trt.OnnxParser(network, LOGGER)  # it owns the weights, so it must outlive the build
+    if not parser.parse(model.read_bytes()):
+        causes = "; ".join(" ".join(parser.get_error(index).desc().split()) for index in range(parser.num_errors))
+        raise BackendError(f"TensorRT {trt.__version__} cannot import {model}: {causes}")
+    if (network.num_inputs, network.num_outputs) != (1, 1):
+        raise BackendError(f"{model} must have one input and one output")
+    source = network.get_input(0)
+    rows, *sample = source.shape
+    if (source.dtype, network.get_output(0).dtype) != (trt.float32, trt.float32) or min(sample, default=0) < 1:
+        raise BackendError(f"{model} must take and give float32, and only its batch size may vary")
+
+    # The engine's shape is fixed, since a change of shape costs time at the next launch. A large batch goes through
+    # in two halves, so that one is copied while the other is computed.
+    if rows < 1:
+        rows = math.ceil(batch / 2) if 4 * batch * math.prod(sample) >= SPLIT_BYTES else batch
+        source.shape = (rows, *sample)
+    config = builder.create_builder_config()
+    config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, WORKSPACE_BYTES)
+    config.set_flag(trt.BuilderFlag.FP16)
+    config.set_flag(trt.BuilderFlag.OBEY_PRECISION_CONSTRAINTS)
+    config.profiling_verbosity = trt.ProfilingVerbosity.DETAILED  # or the engine will not tell its precisions
+    for layer in _normalisation([network.get_layer(index) for index in range(network.num_layers)]):
+        layer.precision = trt.float32
+        layer.set_output_type(0, trt.float32)
+    return bytes(succeeded(builder.build_serialized_network(network, config), f"build an engine for {model}"))
+
+
+def _normalisation(layers: list[Any]) -> list[Any]:
+    """The layers that must stay in FP32, where a square of 256 or a tile's sum of squares is still finite.
+
+    They are the statistics and the squares, the arithmetic that follows them up to the next convolution or
+    activation, and the arithmetic and constants that feed those directly. `layers` come in the order of computation.
+    """
+    layers = [layer for layer in layers if layer.num_outputs == 1 and layer.get_output(0).dtype == trt.float32]
+    wide: set[str] = set()
+    feeding: set[str] = set()
+    for layer in layers:
+        tensors = (layer.get_input(index) for index in range(layer.num_inputs))
+        inputs, kind = [tensor.name for tensor in tensors if tensor is not None], layer.type.name
+        square = kind == "ELEMENTWISE" and len(set(inputs)) == 1
+        if kind in STATISTICS or square or (kind in ARITHMETIC and wide.intersection(inputs)):
+            wide.add(layer.get_output(0).name)
+            feeding.update(inputs)
+    wide |= feeding & {layer.get_output(0).name for layer in layers if layer.type.name in {*ARITHMETIC, "CONSTANT"}}
+    return [layer for layer in layers if layer.get_output(0).name in wide]
+
+
+def _fp16_by_layer(plan: bytes) -> list[bool]:
+    """The FP16 flag only permits: the builder keeps whichever precision it timed as faster."""
+    runtime = trt.Runtime(LOGGER)
+    engine = succeeded(runtime.deserialize_cuda_engine(plan), "load the engine that it built")
+    report = engine.create_engine_inspector().get_engine_information(trt.LayerInformationFormat.JSON)
+    del engine  # before its runtime
+    return [
+        any(re.search("FP16|Half", tensor.get("Format/Datatype", "")) for tensor in layer.get("Inputs", ()))
+        for layer in json.loads(report, strict=False)["Layers"]
+        if layer.get("LayerType") not in ("Reformat", "NoOp", "Constant")
+    ]

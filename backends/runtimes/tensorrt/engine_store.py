@@ -1,0 +1,79 @@
+"""Engines that were built on this unit, each pinned by its hash to one ONNX file.
+
+Two builds of one model differ, so flight only ever loads the engine that passed its known answers at install time.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import hashlib
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+from backends import BackendError
+from backends.runtimes import user_models_folder
+
+FORMAT_VERSION = 1
+MAX_PIN_BYTES, MAX_ENGINE_BYTES = 4096, 1 << 30
+
+
+@dataclass(frozen=True)
+class Pin:
+    engine_sha256: str
+    tensorrt: str
+    gpu: str
+    layers: int
+    fp16_layers: int
+    format_version: int = FORMAT_VERSION
+
+
+@dataclass(frozen=True)
+class Engine:
+    pin: Pin
+    plan: bytes
+
+    def files(self, model: Path) -> dict[Path, bytes]:
+        """What to store, in order: the pin last, so that it never names an engine that is not there."""
+        pin = json.dumps(dataclasses.asdict(self.pin), indent=1).encode()
+        return {_engine_path(self.pin): self.plan, _pin_path(model): pin}
+
+
+def load(model: Path) -> Engine:
+    path = _pin_path(model)
+    if not path.is_file():
+        raise unusable(model, "none has been built on this unit")
+    try:
+        fields = json.loads(_start_of(path, MAX_PIN_BYTES))
+        if fields["format_version"] != FORMAT_VERSION:
+            raise unusable(model, f"{path} has format version {fields['format_version']}, not {FORMAT_VERSION}")
+        pin = Pin(**fields)
+        if any(type(getattr(pin, field.name)).__name__ != field.type for field in dataclasses.fields(pin)):
+            raise TypeError("a field has the wrong type")
+        plan = _start_of(_engine_path(pin), MAX_ENGINE_BYTES)
+    except (OSError, ValueError, TypeError, KeyError, RecursionError) as error:
+        raise unusable(model, f"{path} or its engine cannot be read ({error})") from None
+    if hashlib.sha256(plan).hexdigest() != pin.engine_sha256:
+        raise unusable(model, f"{_engine_path(pin)} does not match its pinned hash")
+    return Engine(pin, plan)
+
+
+def unusable(model: Path, cause: str) -> BackendError:
+    return BackendError(f"no TensorRT engine for {model}: {cause}. Run `flightsw install` with this --profile")
+
+
+def _start_of(path: Path, limit_bytes: int) -> bytes:
+    with path.open("rb") as file:
+        return file.read(min(path.stat().st_size, limit_bytes))
+
+
+def _folder() -> Path:
+    return user_models_folder() / ".engines"
+
+
+def _pin_path(model: Path) -> Path:
+    return _folder() / f"{hashlib.sha256(model.read_bytes()).hexdigest()}.json"
+
+
+def _engine_path(pin: Pin) -> Path:
+    return _folder() / f"{bytes.fromhex(pin.engine_sha256).hex()}.engine"  # refuses a name that is not a hash

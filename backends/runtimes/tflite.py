@@ -1,0 +1,72 @@
+"""TFLite on XNNPACK, through ai-edge-litert or its predecessor tflite-runtime."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from backends import BackendError
+from backends.runtimes import RUNTIMES, Tensor
+
+
+class Model:
+    def __init__(self, model: Path, batch: int) -> None:
+        self._package = next(name for name in RUNTIMES["tflite"].packages if importlib.util.find_spec(name))
+        runtime = importlib.import_module(f"{self._package}.interpreter")
+        try:
+            self._interpreter = interpreter = runtime.Interpreter(model_path=str(model), num_threads=1)
+            (source,), (result,) = interpreter.get_input_details(), interpreter.get_output_details()
+            if source["shape"][0] != batch:
+                interpreter.resize_tensor_input(source["index"], [batch, *source["shape"][1:]])
+            interpreter.allocate_tensors()
+        except (ValueError, RuntimeError) as error:
+            cause = " ".join(str(error).split())
+            raise BackendError(
+                f"TFLite cannot load {model} with one input, one output and a batch of {batch}: {cause}"
+            ) from None
+        self._write, self._read = interpreter.tensor(source["index"]), interpreter.tensor(result["index"])
+        self.input, self.output = _tensor(source), _tensor(result)
+
+    def run(self, batch: np.ndarray) -> np.ndarray:
+        self._write()[: len(batch)] = batch
+        self._interpreter.invoke()
+        return self._read()[: len(batch)].copy()
+
+    def describe(self) -> dict[str, object]:
+        left_over = self._undelegated()
+        return {
+            "runtime": self._package.replace("_", "-"),
+            "version": importlib.import_module(self._package).__version__,
+            "delegate": "XNNPACK" if left_over is not None else None,
+            "undelegated_ops": left_over,
+            "accelerated": left_over == [],
+        }
+
+    def _undelegated(self) -> list[str] | None:
+        """The ops that run outside XNNPACK, or None if it took none. The runtime's log claims it either way."""
+        ops = self._interpreter._get_ops_details()
+        delegates = [op for op in ops if op["op_name"] == "DELEGATE"]
+        if not delegates:
+            return None
+        producers = {int(tensor): op for op in ops for tensor in op["outputs"]}  # delegates come last, and win
+        wanted, seen = [self._interpreter.get_output_details()[0]["index"]], {}
+        while wanted:
+            op = producers.get(int(wanted.pop()))
+            if op is not None and op["index"] not in seen:
+                seen[op["index"]] = op["op_name"]
+                wanted.extend(op["inputs"])
+        return sorted(name for name in seen.values() if name != "DELEGATE")
+
+    def close(self) -> None:
+        self._interpreter = self._write = self._read = None
+
+
+def _tensor(details: dict[str, Any]) -> Tensor:
+    scale, zero_point = details["quantization"]
+    return Tensor(
+        tuple(map(int, details["shape"][1:])), np.dtype(details["dtype"]), float(scale) or 1.0, int(zero_point)
+    )

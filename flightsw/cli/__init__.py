@@ -1,0 +1,1 @@
+"""The `flightsw` command: one module for each of its commands."""

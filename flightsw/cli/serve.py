@@ -1,0 +1,53 @@
+"""Makes this machine a bench unit: strips and telecommands in, packets out. SIGTERM flushes and stops it.
+
+  flightsw serve                                             on loopback, port 7700
+  flightsw serve --listen 127.0.0.1:0                        on any free port, which it prints
+  flightsw serve --listen 192.168.1.20:7700 --key-file key   any other address needs a key: openssl rand -hex 32 > key
+
+Drive it with `flightsw-ground replay --unit`, `qualify --unit` and `command`.
+"""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+
+from flightsw.config.options import RunOptions
+
+DEFAULT_ADDRESS = "127.0.0.1:7700"
+ANNOUNCEMENT = "Listening on "
+
+
+def add_profile_options(parser: argparse.ArgumentParser) -> None:
+    """Those on which a bench and its unit must agree."""
+    parser.add_argument("--profile", metavar="P", help="a built-in profile or a YAML file")
+    parser.add_argument("--backend", metavar="B", help="tflite, onnx_runtime or tensorrt (default: the profile's)")
+    parser.add_argument(
+        "--set", dest="sets", metavar="KEY=VALUE", action="append", default=[], help="change a profile key"
+    )
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_profile_options(parser)
+    add = parser.add_argument
+    add("--threads", metavar="N", type=int, help="the most inference workers")
+    add("--listen", metavar="HOST:PORT", default=DEFAULT_ADDRESS, help="default: %(default)s")
+    add("--key-file", metavar="FILE", type=Path, help="the key shared with the bench")
+    add("--state-dir", metavar="DIR", type=Path, help="where runs wait (default: ~/.local/state/flightsw/unit-PORT)")
+    add("--timeout-s", metavar="N", type=float, default=20.0, help="drop a peer that stalls this long (default: 20)")
+
+
+def main(args: argparse.Namespace) -> int:
+    from flightsw.bench.link import read_key
+    from flightsw.bench.server import serve
+    from flightsw.config.loading import DEFAULT_PROFILE, load_profile
+    from flightsw.config.payload import Payload
+
+    threads, key = RunOptions(threads=args.threads).threads, read_key(args.key_file)
+    payload = Payload.load(load_profile(args.profile or DEFAULT_PROFILE, args.sets, args.backend), simulated=False)
+    serve(payload, args.listen, key, args.state_dir, threads, args.timeout_s, _announce)
+    return 0
+
+
+def _announce(address: str) -> None:
+    print(ANNOUNCEMENT + address, flush=True)

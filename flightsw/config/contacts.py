@@ -1,0 +1,21 @@
+"""When the ground can hear the spacecraft."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from flightsw.base.csv_table import read_table
+from flightsw.base.errors import require
+
+MAX_CONTACTS = 10_000
+_COLUMNS = {"start": ("start_utc", "start_time", "aos"), "end": ("end_utc", "end_time", "stop", "los")}
+
+
+def read_contacts(path: Path) -> list[tuple[float, float]]:
+    """The start and end of each contact, in POSIX seconds."""
+    contacts = []
+    for row in read_table(path, _COLUMNS, ("start", "end")):
+        contacts.append((row.time_s("start"), row.time_s("end")))
+        require(contacts[-1][0] < contacts[-1][1], f"{row.where}: the contact must end after it starts")
+        require(len(contacts) <= MAX_CONTACTS, f"{path} is over the limit of {MAX_CONTACTS:,} contacts")
+    return contacts

@@ -1,0 +1,46 @@
+"""Standing heat sources, such as flares and steelworks. An alert near one is marked and sent later, never deleted."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Sequence
+
+import numpy as np
+
+from flightsw.base.csv_table import read_table
+from flightsw.base.errors import require
+from flightsw.geolocation import EARTH_RADIUS_M, degrees, unit_vectors
+
+MAX_HOT_SPOTS = 20_000
+DEFAULT_RADIUS_M = 500.0
+_COLUMNS = {"latitude": ("lat", "latitude_deg"), "longitude": ("lon", "long", "longitude_deg"), "radius_m": ("radius",)}
+
+
+def read_hot_spots(path: Path) -> list[tuple[float, float, float]]:
+    """Latitude, longitude and radius in metres."""
+    spots = []
+    for row in read_table(path, _COLUMNS, ("latitude", "longitude")):
+        radius_m = row.number("radius_m", 0, 100_000, DEFAULT_RADIUS_M)
+        spots.append((row.number("latitude", -90, 90), row.number("longitude", -180, 360), radius_m))
+        require(len(spots) <= MAX_HOT_SPOTS, f"{path} is over the limit of {MAX_HOT_SPOTS:,} hot spots")
+    return spots
+
+
+class HotSpots:
+    def __init__(self, spots: Sequence[Sequence[float]] = ()) -> None:
+        table = np.array(spots, float).reshape(-1, 3)
+        self.table = table[np.argsort(table[:, 0], kind="stable")]
+
+    def near(self, latitude: np.ndarray, longitude: np.ndarray, pixel_size_m: float) -> np.ndarray:
+        """Which positions, in microdegrees, lie within a pixel of a source's radius."""
+        found = np.zeros(len(latitude), bool)
+        if not len(self.table):
+            return found
+        latitude, longitude = degrees(latitude), degrees(longitude)
+        reach = np.degrees((self.table[:, 2].max() + pixel_size_m) / EARTH_RADIUS_M)
+        first, last = np.searchsorted(self.table[:, 0], [latitude - reach, latitude + reach])
+        for index in np.flatnonzero(last > first):
+            spots = self.table[first[index] : last[index]]
+            chords = unit_vectors(spots[:, 0], spots[:, 1]) - unit_vectors(latitude[index], longitude[index])
+            found[index] = (np.linalg.norm(chords, axis=1) * EARTH_RADIUS_M <= spots[:, 2] + pixel_size_m).any()
+        return found

@@ -1,0 +1,98 @@
+"""Finds a profile, merges the files that it extends, and applies `--set`."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Any, Sequence
+
+from flightsw.bands import OPTICAL_ROLES
+from flightsw.base.errors import InputError, require, unknown
+from flightsw.base.schema import build, check_version
+from flightsw.base.yaml_file import parse_yaml, read_yaml
+from flightsw.config.profile import BUILT_IN, FORMAT_VERSION, Profile
+
+DEFAULT_PROFILE = "pi3-landsat"
+_DEFAULT_FOR_ROLES = {DEFAULT_PROFILE: OPTICAL_ROLES, "pi3-master": ("t4", "t11"), "xavier-mwir": ("mwir",)}
+MAX_FILES = 32
+_PATH_KEYS = ("model", "costs", "link.contacts", "alerts.hot_spots")
+
+
+def built_in_profiles() -> list[str]:
+    return sorted(path.stem for path in BUILT_IN.glob("*.yaml"))
+
+
+def default_profile(roles: Sequence[str]) -> str:
+    """The default profile for an input's bands; where none fits, the nearest, which will name what is missing."""
+    for name, its_roles in _DEFAULT_FOR_ROLES.items():
+        if set(its_roles) & set(roles):
+            return name
+    raise InputError(f"no built-in profile reads only {', '.join(roles)}")
+
+
+def backend_name(spelling: str) -> str:
+    return {"onnx": "onnx_runtime", "onnxruntime": "onnx_runtime"}.get(spelling, spelling.replace("-", "_"))
+
+
+def load_profile(name: str | Path = DEFAULT_PROFILE, sets: Sequence[str] = (), backend: str | None = None) -> Profile:
+    """A built-in profile or a YAML file, then the settings of its backend, then `sets` as KEY=VALUE."""
+    path = _find(str(name), Path())
+    document = {**_read(path, []), "name": path.stem}
+    settings = [_parse_setting(text) for text in sets]
+    if backend:
+        settings.append(("backend", backend_name(backend)))
+    chosen = [document.get("backend"), *(value for key, value in settings if key == "backend")][-1]
+    special = document.get("per_backend")
+    special = special.get(str(chosen)) if isinstance(special, dict) else None
+    for key, value in [*(special.items() if isinstance(special, dict) else ()), *settings]:
+        for part in reversed(str(key).split(".")):
+            value = {part: value}
+        document = _merge(document, value)
+    return build(Profile, document, f"profile {name}")
+
+
+def _parse_setting(text: str) -> tuple[str, Any]:
+    key, equals, value = (part.strip() for part in text.partition("="))
+    require(key and equals and key.count(".") < 8, f"--set takes KEY=VALUE, not {text!r}")
+    if key in _PATH_KEYS and value != "null":
+        return key, os.path.expanduser(value)  # noqa: PTH111
+    return key, backend_name(value) if key == "backend" else parse_yaml(value, f"--set {key}")
+
+
+def _find(name: str, beside: Path) -> Path:
+    require(name.isprintable(), f"{name!r} is not a profile's name")
+    for path in (BUILT_IN / f"{name}.yaml", beside / name):
+        if path.is_file():
+            return path
+    require(not name.endswith((".yaml", ".yml")), f"there is no profile file {beside / name}")
+    raise unknown("profile", name, built_in_profiles())
+
+
+def _read(path: Path, opened: list[Path]) -> dict[str, Any]:
+    opened.append(path)
+    require(len(opened) <= MAX_FILES, f"{opened[0]} extends itself, or over {MAX_FILES} files")
+    own = read_yaml(path)
+    check_version(own.get("format_version", FORMAT_VERSION), FORMAT_VERSION, str(path))
+    for key in _PATH_KEYS:
+        section, _, leaf = key.rpartition(".")
+        holder = own.get(section) if section else own
+        value = holder.get(leaf) if isinstance(holder, dict) else None
+        is_path = isinstance(value, str) and value.isprintable()
+        if holder and is_path and (key != "model" or os.sep in str(value) or (path.parent / str(value)).is_dir()):
+            holder[leaf] = str((path.parent / os.path.expanduser(str(value))).absolute())  # noqa: PTH111
+    parents = own.pop("extends", [])
+    document: dict[str, Any] = {}
+    for parent in parents if isinstance(parents, list) else [parents]:
+        document = _merge(document, _read(_find(str(parent), path.parent), opened))
+    return _merge(document, own)
+
+
+def _merge(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    """Mappings merge and anything else replaces. A bare number replaces a threshold's value, which is then assumed."""
+    merged = dict(base)
+    for key, value in changes.items():
+        old = base.get(key)
+        if isinstance(old, dict) and "value" in old and not isinstance(value, dict):
+            value = {"value": value, "source": "assumed"}
+        merged[key] = _merge(old, value) if isinstance(old, dict) and isinstance(value, dict) else value
+    return merged

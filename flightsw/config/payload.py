@@ -1,0 +1,135 @@
+"""A profile with everything that it names loaded and checked: all that a run needs but its pass."""
+
+from __future__ import annotations
+
+import dataclasses
+import hashlib
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from backends import runtimes
+from flightsw.base.errors import BudgetError, require
+from flightsw.base.memory import MIB
+from flightsw.base.schema import load_json
+from flightsw.bundle import Bundle
+from flightsw.config.contacts import read_contacts
+from flightsw.config.hot_spots import HotSpots, read_hot_spots
+from flightsw.config.profile import BUILT_IN, Profile
+from flightsw.costs import FORMAT_VERSION, Costs, CostTable
+from flightsw.passfile import PassHeader
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
+
+
+@dataclass(frozen=True, eq=False)
+class Payload:
+    profile: Profile
+    bundle: Bundle
+    backend: str  # the profile's, or in simulation its stand-in
+    costs: Costs | None
+    contacts: list[tuple[float, float]] | None
+    hot_spots: HotSpots
+
+    @classmethod
+    def load(cls, profile: Profile, simulated: bool) -> Payload:
+        bundle = Bundle.load(profile.bundle_folder())
+        backend = profile.backend
+        if simulated and profile.stand_in and not runtimes.installed(backend):
+            backend = profile.stand_in
+        payload = cls(
+            profile,
+            bundle,
+            backend,
+            find_costs(profile, bundle.digest),
+            read_contacts(Path(profile.link.contacts)) if profile.link.contacts else None,
+            HotSpots(read_hot_spots(Path(profile.alerts.hot_spots)) if profile.alerts.hot_spots else ()),
+        )
+        if payload.model_bytes > profile.budgets.model_mib * MIB:
+            size = f"{payload.model_bytes / MIB:.2f} MiB"
+            raise BudgetError(
+                f"model {bundle.manifest.name} is {size}, over budgets.model_mib of {profile.budgets.model_mib:g}"
+            )
+        for head in bundle.heads:
+            for role in (role for channel in head.channels for role in channel.roles):
+                require(
+                    role in profile.sensor.roles,
+                    f"the {head.name} model reads {role}, which the profile's sensor lacks",
+                )
+            require(not payload.costs or head.name in payload.costs.call_us, f"the cost table lacks head {head.name}")
+        return payload
+
+    @cached_property
+    def profile_digest(self) -> str:
+        """Of what the profile means, wherever its files lie. The bundle and the cost table are not part of it."""
+        document = dataclasses.asdict(self.profile)
+        for key in ("name", "description", "model", "costs"):
+            del document[key]
+        document["link"]["contacts"], document["alerts"]["hot_spots"] = self.contacts, self.hot_spots.table.tolist()
+        return digest(document)
+
+    @property
+    def model_bytes(self) -> int:
+        model_format = runtimes.RUNTIMES[self.backend].model_format
+        return sum(
+            (self.bundle.folder / self.bundle.model(head, model_format).path).stat().st_size
+            for head in self.bundle.heads
+        )
+
+    @property
+    def event_lines(self) -> int:
+        block_lines = self.profile.sensor.block_lines
+        return -(-self.profile.alerts.event_lines // block_lines) * block_lines
+
+    def roles(self, header: PassHeader) -> list[str]:
+        """The bands of a pass that this payload reads."""
+        missing = [role for role in self.profile.sensor.required_bands if role not in header.roles]
+        has = ", ".join(header.roles)
+        require(
+            not missing, f"profile {self.profile.name} needs the band {' and '.join(missing)}; the input has only {has}"
+        )
+        return [role for role in header.roles if role in self.profile.sensor.roles]
+
+    def labels(self, header: PassHeader) -> list[str]:
+        """What can be decided in a pass: scars need daylight."""
+        labels = [target.label for head in self.bundle.heads for target in head.targets]
+        return [label for label in labels if label == "fire" or not header.night]
+
+    def line_period_us(self, header: PassHeader) -> float:
+        rate_hz = self.profile.source.line_rate_hz
+        return 1e6 * (1 / rate_hz if rate_hz else header.line_period_s or 1 / self.profile.design_load.line_rate_hz)
+
+    def caveats(self, header: PassHeader) -> list[str]:
+        """What weakens detection in a pass, or qualifies its results."""
+        sensor, sizes = self.profile.sensor, self.bundle.manifest.pixel_size_m
+        notes = [
+            f"The pass has no {role} band, which weakens detection."
+            for role in sensor.optional_bands
+            if role not in header.roles
+        ]
+        if header.simulated:
+            notes.append("The pass is simulated.")
+        if header.night and len(self.labels(header)) < sum(len(head.targets) for head in self.bundle.heads):
+            notes.append("It is night: neither scars nor cloud can be seen, so clear means only that no fire showed.")
+        if sizes and header.pixel_size_m and not sizes[0] <= header.pixel_size_m <= sizes[1]:
+            trained = f"{sizes[0]:g} to {sizes[1]:g} m"
+            notes.append(
+                f"The pixel size, {header.pixel_size_m:g} m, is outside the model's {trained}, which weakens detection."
+            )
+        if self.backend != self.profile.backend:
+            notes.append(
+                f"The {self.backend} backend is the stand-in for {self.profile.backend}, which this host lacks."
+            )
+        return notes
+
+
+def find_costs(profile: Profile, model_sha256: str) -> Costs | None:
+    """For the profile's own backend, whatever stands in for it on this host."""
+    for path in (*([Path(profile.costs)] if profile.costs else ()), BUILT_IN / "costs.json"):
+        for costs in load_json(CostTable, path, FORMAT_VERSION).entries:
+            if (costs.model_sha256, costs.backend, costs.board) == (model_sha256, profile.backend, profile.board.name):
+                return costs
+    return None

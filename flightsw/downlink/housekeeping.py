@@ -1,0 +1,130 @@
+"""The packets that tell the ground about the pass and the unit: description, housekeeping and summary."""
+
+from __future__ import annotations
+
+import json
+
+import numpy as np
+
+from flightsw.config.payload import Payload
+from flightsw.downlink.telemetry import Telemetry
+from flightsw.environment.interface import Reading
+from flightsw.geolocation import TiePoints, microdegrees
+from flightsw.passfile import PassHeader
+from flightsw.protocol import packets
+from flightsw.protocol.packets import Ground, PassFlag, Subject
+from flightsw.state.run_state import Ledger
+
+CONTROL_POINTS = 16  # along each side of a swath
+MAX_TEXT_BYTES = 4096
+
+
+class StatusReporter:
+    def __init__(
+        self,
+        payload: Payload,
+        header: PassHeader,
+        ties: TiePoints | None,
+        real_clock: bool,
+        telemetry: Telemetry,
+        ledger: Ledger,
+    ) -> None:
+        self._payload, self._header, self._ties = payload, header, ties
+        self._telemetry, self._ledger = telemetry, ledger
+        self._hashes = {
+            "profile_hash": int(payload.profile_digest[:16], 16),
+            "model_hash": int(payload.bundle.digest[:16], 16),
+        }
+        flags = {
+            PassFlag.SIMULATED: header.simulated,
+            PassFlag.NIGHT: header.night,
+            PassFlag.PACED: payload.profile.source.paced,
+            PassFlag.REAL_CLOCK: real_clock,
+            PassFlag.TIMED: real_clock or payload.costs,
+        }
+        self._flags = sum(flag for flag, holds in flags.items() if holds)
+
+    def describe(self, window_us: int) -> None:
+        header, profile, telemetry = self._header, self._payload.profile, self._telemetry
+        telemetry.send(
+            packets.DESCRIPTION,
+            width=header.width,
+            lines=header.lines,
+            flags=self._flags,
+            epoch_posix_s=profile.link.epoch_posix_s,
+            start_us=packets.UNKNOWN_TIME if telemetry.start_us is None else telemetry.start_us,
+            line_period_s=header.line_period_s,
+            pixel_size_m=header.pixel_size_m,
+            sun_elevation_deg=header.sun_elevation_deg,
+            **{f"transform_{name}": value for name, value in zip("abcdef", header.transform or [None] * 6)},
+            memory_budget_mib=profile.budgets.memory_mib,
+            inference_budget_ms=profile.budgets.inference_latency_ms,
+            alert_budget_s=profile.budgets.alert_latency_s,
+            window_s=window_us / 1e6,
+            buffer_lines=profile.source.buffer_lines,
+        )
+        texts = {
+            Subject.NAME: header.name,
+            Subject.CRS: header.crs or "",
+            Subject.PROFILE: profile.name,
+            Subject.LABELS: json.dumps(
+                {**header.labels, **{f"{band.role}_unit": band.unit for band in header.bands if band.role == "mwir"}}
+            ),
+            Subject.NOTES: "\n".join(self._payload.caveats(header)),
+        }
+        for subject, text in texts.items():
+            data = np.frombuffer(text.encode(errors="replace")[:MAX_TEXT_BYTES], np.uint8)
+            offsets = np.arange(0, len(data), telemetry.capacity(packets.TEXT))
+            telemetry.send_items(packets.TEXT, data, subject=subject, offset=offsets, total=len(data))
+        if self._ties is not None and header.transform is None:
+            telemetry.send_items(packets.TIES, self._control_points(self._ties))
+
+    def housekeeping(self, reading: Reading, line: int, spool_bytes: int) -> None:
+        ledger, board = self._ledger, reading.board
+        self._telemetry.send(
+            packets.HOUSEKEEPING,
+            structure_id=1,
+            line=line,
+            elapsed_s=reading.time_us / 1e6,
+            level=ledger.orders[-1].level,
+            memory_mib=reading.memory_mib,
+            peak_memory_mib=reading.peak_memory_mib,
+            backlog_lines=ledger.backlog_lines,
+            peak_backlog_lines=int(ledger.peaks.get("line_rate", 0)),
+            peak_inference_ms=ledger.peaks.get("inference_latency"),
+            peak_alert_latency_s=ledger.peaks.get("alert_latency"),
+            inference_overruns=ledger.counted("overruns", "inference_latency"),
+            lines_lost=ledger.counted("sensor", "lost_lines"),
+            spool_bytes=spool_bytes,
+            **{name: board.get(name) for name in ("temperature_c", "power_w", "cpu_mhz")},
+            throttled=-1 if board.get("throttled") is None else board["throttled"],
+            **self._hashes,
+            **self._totals(),
+        )
+
+    def summary(self, processing_us: int) -> None:
+        ledger = self._ledger
+        self._telemetry.send(
+            packets.SUMMARY,
+            status=ledger.status,
+            budgets_broken=sum(1 << cause for cause in ledger.broken),
+            lines_mapped=ledger.lines_mapped,
+            **{f"{ground.name.lower()}_pixels": ledger.counted("pixels", ground.name.lower()) for ground in Ground},
+            fire_pieces=ledger.fire_pieces,
+            scar_pieces=ledger.scar_pieces,
+            processing_s=processing_us / 1e6,
+            **self._totals(),
+        )
+
+    def _totals(self) -> dict[str, int]:
+        return {f"packets_{name}": total for name, total in self._telemetry.totals().items()}
+
+    def _control_points(self, ties: TiePoints) -> np.ndarray:
+        sides = (self._header.lines, self._header.width)
+        marks = [sorted({(size - 1) * n // (CONTROL_POINTS - 1) for n in range(CONTROL_POINTS)}) for size in sides]
+        lines, columns = (grid.ravel() for grid in np.meshgrid(*marks, indexing="ij"))
+        points = np.zeros(len(lines), packets.TIES.item_dtype)
+        points["line"], points["column"] = lines, columns
+        latitude, longitude = ties.locate(lines, columns)
+        points["latitude"], points["longitude"] = microdegrees(latitude), microdegrees(longitude)
+        return points[np.isfinite(latitude)]

@@ -1,0 +1,1 @@
+"""Every outside reading: simulated, real or recorded."""

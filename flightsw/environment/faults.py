@@ -1,0 +1,134 @@
+"""Faults that users inject with `--fault NAME[:KEY=VALUE,...]`. Each strikes the same place on every run."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Iterable, Iterator, Sequence
+
+import numpy as np
+
+from backends.runtimes import RUNTIMES
+from flightsw.bands import FILL
+from flightsw.base.errors import require, unknown
+from flightsw.base.schema import build
+from flightsw.config.payload import Payload
+from flightsw.inference.workers import Call
+from flightsw.passfile import PassHeader, Strip
+
+_SPAN = ("line", "lines")
+#: Each fault's keys, and what it does.
+FAULTS = {
+    "corrupt-strip": (_SPAN, "strips fail their checksum (one, unless `lines` is given)"),
+    "lost-strip": (_SPAN, "strips never come (one, unless `lines` is given)"),
+    "dead-band": ((*_SPAN, "band"), "a band reads as fill"),
+    "stuck-pixel": ((*_SPAN, "band", "column", "count"), "one detector of a band repeats a count"),
+    "model-bit": ((), "a bit of the model flips before it is checked"),
+    "backend-nan": (_SPAN, "the network returns NaN"),
+    "backend-error": (_SPAN, "the backend raises"),
+    "backend-slow": ((*_SPAN, "ms"), "each call takes `ms` longer"),
+    "backend-hang": (_SPAN, "a call never returns"),
+    "memory-leak": (("line", "kib"), "the process grows by `kib` a line"),
+    "disk-full": (_SPAN, "the spool's disk has no room"),
+    "packet-loss": (("every",), "every nth packet is lost on its way down"),
+    "packet-repeat": (("every",), "every nth packet arrives twice"),
+    "packet-reorder": (("every",), "every nth packet arrives after the next"),
+}
+
+
+@dataclass(frozen=True)
+class Fault:
+    name: str
+    line: int = 0
+    lines: int = 1 << 30
+    band: str = ""  # the profile's last required band, if not given
+    column: int = 0
+    count: int = 65535
+    ms: float = 500.0
+    kib: float = 64.0
+    every: int = 10
+
+    def __post_init__(self) -> None:
+        require(min(self.line, self.column, self.ms, self.kib) >= 0, "its values cannot be negative")
+        require(min(self.lines, self.every) >= 1, "lines and every must be at least 1")
+        require(0 <= self.count <= 65535, "count must be 0 to 65535")
+
+    def strikes(self, first_line: int, lines: int = 1) -> bool:
+        return first_line < self.line + self.lines and self.line < first_line + lines
+
+
+def parse_fault(text: str) -> Fault:
+    name, _, rest = text.partition(":")
+    if name not in FAULTS:
+        raise unknown("fault", name, FAULTS)
+    values: dict[str, object] = {"lines": 1} if name.endswith("-strip") else {}
+    for key, _, value in (setting.partition("=") for setting in rest.split(",") if setting):
+        if key not in FAULTS[name][0]:
+            raise unknown(f"key of fault {name}", key, FAULTS[name][0] or ["(none)"])
+        values[key] = value
+    return build(Fault, {"name": name, **values}, f"--fault {text}")
+
+
+class Faults:
+    def __init__(self, texts: Sequence[str] = ()) -> None:
+        self._faults = [parse_fault(text) for text in texts]
+
+    def _named(self, *names: str) -> list[Fault]:
+        return [fault for fault in self._faults if fault.name in names]
+
+    def check_model(self, payload: Payload) -> None:
+        if self._named("model-bit"):
+            bundle = payload.bundle
+            name = bundle.model(bundle.heads[0], RUNTIMES[payload.backend].model_format).path
+            content = bytearray((bundle.folder / name).read_bytes())
+            content[len(content) // 2] ^= 1
+            bundle.verify(name, bytes(content))
+
+    def strips(self, strips: Iterator[Strip], header: PassHeader, default_band: str) -> Iterator[Strip]:
+        detectors = self._named("dead-band", "stuck-pixel")
+        for fault in detectors:
+            if (fault.band or default_band) not in header.roles:
+                raise unknown("band", fault.band, header.roles)
+            require(fault.column < header.width, f"column {fault.column} is outside a swath of {header.width}")
+        missing = self._named("corrupt-strip", "lost-strip")
+
+        def with_faults() -> Iterator[Strip]:
+            for strip in strips:
+                for fault in detectors:
+                    top = fault.line - strip.first_line
+                    band = header.roles.index(fault.band or default_band)
+                    counts = strip.counts[max(top, 0) : max(top + fault.lines, 0), band]
+                    dead = fault.name == "dead-band"
+                    counts[:, np.s_[:] if dead else fault.column] = FILL if dead else fault.count
+                if not any(fault.strikes(strip.first_line, len(strip.counts)) for fault in missing):
+                    yield strip
+
+        return with_faults() if detectors or missing else strips
+
+    def inject(self, call: Call) -> None:
+        head = call.head
+        top = int(call.rows[0]) * head.stride
+        for fault in self._faults:
+            if fault.strikes(top, int(call.rows[-1]) * head.stride - top + head.span - 2 * head.halo):
+                call.fault = {"backend-nan": "nan", "backend-error": "raise"}.get(fault.name, call.fault)
+                call.delay_us += {"backend-slow": fault.ms * 1000, "backend-hang": math.inf}.get(fault.name, 0)
+
+    def leaked_mib(self, line: int) -> float:
+        return sum(max(line - fault.line, 0) * fault.kib / 1024 for fault in self._named("memory-leak"))
+
+    def disk_full(self, line: int) -> bool:
+        return any(fault.strikes(line) for fault in self._named("disk-full"))
+
+    def packets(self, numbered: Iterable[tuple[int, bytes]]) -> Iterator[bytes]:
+        """What arrives of packets numbered in their order of sending."""
+        faults = self._named("packet-loss", "packet-repeat", "packet-reorder")
+        held: list[bytes] = []
+        for number, packet in numbered:
+            struck = [fault.name for fault in faults if number % fault.every == 0]
+            copies = [] if "packet-loss" in struck else [packet] * (1 + ("packet-repeat" in struck))
+            if "packet-reorder" in struck and not held:
+                held = copies
+            else:
+                yield from copies + held
+                held = []
+        yield from held

@@ -1,0 +1,86 @@
+"""The simulated environment: planned memory, and time from a cost table."""
+
+from __future__ import annotations
+
+from typing import Sequence
+
+from flightsw.base import memory
+from flightsw.base.errors import require
+from flightsw.environment.interface import (
+    Outcome,
+    Reading,
+    RunInputs,
+    Submit,
+    await_call,
+)
+from flightsw.executive.memory_plan import Plan
+from flightsw.inference.workers import Call
+from flightsw.state.ring import CALL_DEPTH
+
+
+class SimulatedEnvironment:
+    """Planned memory, and time from the cost table on the profile's cores. With no table, work takes no time.
+
+    Only what cannot be planned away gets through: a real memory breach, a real hang, a signal.
+    """
+
+    #: A real call may be slow on a busy host without being hung.
+    HOST_WATCHDOG_US = 30_000_000
+
+    def __init__(self, inputs: RunInputs, plan: Plan) -> None:
+        self._inputs, self._plan = inputs, plan
+        self._costs = inputs.payload.costs
+        self._spare_cores = min(plan.workers, inputs.payload.profile.board.cores - 1)
+        self._now_us = 0
+        self._finish_us = [0] * CALL_DEPTH  # of each step's calls in flight
+
+    def spent(self, stage: str, units: int) -> int:
+        cost_us = round(self._costs.stage_ns[stage] * units / 1000) if self._costs else 0
+        self._now_us += cost_us
+        return cost_us
+
+    def wait_until(self, time_us: int) -> int:
+        self._now_us = max(self._now_us, time_us)
+        return self._now_us
+
+    def launch(self, calls: Sequence[Call], submit: Submit) -> None:
+        submit(calls)
+        costs_us = [min(self._cost_us(call), self._inputs.watchdog_us) for call in calls]
+        if not self._spare_cores:
+            self._now_us += sum(costs_us)
+        start_us, share = max(self._now_us, self._finish_us[-1]), self._spare_cores
+        self._finish_us.append(start_us + (max([sum(costs_us) // share, *costs_us]) if share else 0))
+
+    def collect(self, calls: Sequence[Call]) -> list[Outcome]:
+        self.wait_until(self._finish_us.pop(0))
+        outcomes = []
+        for call in calls:
+            cost_us = self._cost_us(call)
+            if cost_us > self._inputs.watchdog_us:
+                outcome = Outcome(call.head.name, self._inputs.watchdog_us, 0, hung=True)
+            else:
+                outcome = await_call(call, self.HOST_WATCHDOG_US)._replace(latency_us=cost_us)
+            outcomes.append(outcome._replace(work_us=outcome.latency_us))
+            if outcome.hung:
+                break
+        return outcomes
+
+    def read(self, line: int) -> Reading:
+        inputs = self._inputs
+        now = peak = self._plan.total_mib + inputs.faults.leaked_mib(line)
+        limit_mib = inputs.payload.profile.budgets.memory_mib
+        if memory.may_have_peaked_over(limit_mib) and (real := memory.memory_mib())[1] > limit_mib:
+            now, peak = real
+        free = 0 if inputs.faults.disk_full(line) else 1 << 60
+        return Reading(self._now_us, now, peak, free, False, inputs.pending_commands(), {})
+
+    def save(self) -> tuple[int, ...]:
+        return (self._now_us, *self._finish_us)
+
+    def restore(self, state: Sequence[int]) -> None:
+        require(len(state) == 1 + CALL_DEPTH, "the journal is damaged; delete it to fly the pass from its start")
+        self._now_us, *self._finish_us = state
+
+    def _cost_us(self, call: Call) -> int:
+        cost_us = self._costs.call_us[call.head.name] * call.batch / call.head.batch if self._costs else 0
+        return round(min(cost_us + call.delay_us, 1e18))

@@ -1,0 +1,142 @@
+"""A trace is a real environment's readings, one JSON array a line. Played back, it reproduces the run byte for byte."""
+
+from __future__ import annotations
+
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, BinaryIO, Sequence, Tuple
+
+from flightsw.base.errors import InputError, require
+from flightsw.base.schema import build, check_version, parse_json
+from flightsw.environment.interface import Environment, Outcome, Reading, Submit, await_call
+from flightsw.environment.simulated import SimulatedEnvironment
+from flightsw.inference.workers import Call
+from flightsw.telecommands import check_command
+
+FORMAT_VERSION = 1
+MAX_LINE_BYTES = 4 << 20
+_SHAPES: dict[str, Any] = {
+    "spent": Tuple[str, int, int],  # stage, units, microseconds
+    "woke": Tuple[int],
+    "calls": Tuple[Tuple[str, int, int, bool, bool, bool], ...],  # Outcome
+    "read": Tuple[int, float, float, int, bool, Tuple[Any, ...], Any],  # Reading
+}
+
+
+def is_trace(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(9) in (b'["trace",', b"")
+
+
+class RecordingEnvironment:
+    def __init__(self, real: Environment, file: BinaryIO, identity: str) -> None:
+        self._real, self._file = real, file
+        if not file.tell():
+            self._write("trace", FORMAT_VERSION, identity)
+
+    def spent(self, stage: str, units: int) -> int:
+        spent_us = self._real.spent(stage, units)
+        self._write("spent", stage, units, spent_us)
+        return spent_us
+
+    def wait_until(self, time_us: int) -> int:
+        woke_us = self._real.wait_until(time_us)
+        self._write("woke", woke_us)
+        return woke_us
+
+    def launch(self, calls: Sequence[Call], submit: Submit) -> None:
+        self._real.launch(calls, submit)
+
+    def collect(self, calls: Sequence[Call]) -> list[Outcome]:
+        outcomes = self._real.collect(calls)
+        self._write("calls", *outcomes)
+        return outcomes
+
+    def read(self, line: int) -> Reading:
+        reading = self._real.read(line)
+        self._write("read", *reading)
+        return reading
+
+    def save(self) -> tuple[int, ...]:
+        self._file.flush()
+        os.fsync(self._file.fileno())
+        return (self._file.tell(), *self._real.save())
+
+    def restore(self, state: Sequence[int]) -> None:
+        self._file.truncate(state[0])
+        self._file.seek(state[0])
+        self._real.restore(state[1:])
+
+    def _write(self, *record: object) -> None:
+        self._file.write(json.dumps(record, separators=(",", ":")).encode() + b"\n")
+
+
+@dataclass(frozen=True)
+class _Board:
+    temperature_c: float = 0.0
+    power_w: float = 0.0
+    cpu_mhz: float = 0.0
+    throttled: bool = False
+    gpu_memory_mib: float = 0.0
+
+
+class TraceEnvironment:
+    def __init__(self, file: BinaryIO, identity: str) -> None:
+        self._file = file
+        record = self._record()
+        require(len(record) == 3 and record[0] == "trace", f"{file.name} is not a trace")
+        check_version(record[1], FORMAT_VERSION, file.name)
+        require(record[2] == identity, f"{file.name} was recorded with another pass, profile, bundle or options")
+
+    def spent(self, stage: str, units: int) -> int:
+        return self._next("spent")[2]
+
+    def wait_until(self, time_us: int) -> int:
+        return self._next("woke")[0]
+
+    def launch(self, calls: Sequence[Call], submit: Submit) -> None:
+        submit(calls)
+
+    def collect(self, calls: Sequence[Call]) -> list[Outcome]:
+        outcomes = [Outcome(*outcome) for outcome in self._next("calls")]
+        heads = [outcome.head for outcome in outcomes]
+        whole = len(heads) == len(calls) or (outcomes and outcomes[-1].hung)
+        require(whole and heads == [call.head.name for call in calls[: len(heads)]], self._diverged)
+        for call, outcome in zip(calls, outcomes):
+            if not outcome.hung:
+                await_call(call, SimulatedEnvironment.HOST_WATCHDOG_US)
+        return outcomes
+
+    def read(self, line: int) -> Reading:
+        reading = Reading(*self._next("read"))
+        require(isinstance(reading.board, dict), self._diverged)
+        build(_Board, {name: value for name, value in reading.board.items() if value is not None}, self._file.name)
+        return reading._replace(commands=[check_command(command, self._file.name) for command in reading.commands])
+
+    def save(self) -> tuple[int, ...]:
+        return (self._file.tell(),)
+
+    def restore(self, state: Sequence[int]) -> None:
+        self._file.seek(state[0])
+
+    @property
+    def _diverged(self) -> str:
+        return f"{self._file.name} does not fit this run: it is damaged, or from another release or runtime"
+
+    def _record(self) -> list[Any]:
+        line = self._file.readline(MAX_LINE_BYTES)
+        require(line.endswith(b"\n"), f"{self._file.name} is truncated, or has a line over the limit of 4 MiB")
+        record = parse_json(line, self._file.name)
+        if not (isinstance(record, list) and record):
+            raise InputError(f"{self._file.name} is not a trace")
+        return record
+
+    def _next(self, kind: str) -> Any:
+        found, *values = self._record()
+        require(found == kind, self._diverged)
+        values = build(_SHAPES[kind], values, self._file.name)
+        flat = [item for value in values for item in (value if kind == "calls" else (value,))]
+        require(all(0 <= item <= 1 << 60 for item in flat if isinstance(item, (int, float))), self._diverged)
+        return values

@@ -1,0 +1,1 @@
+"""Runs one pass, from set-up to summary."""

@@ -1,0 +1,66 @@
+"""The memory plan, made before the first line: what the process will hold, and how many workers fit."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+
+from backends.runtimes import RUNTIMES
+from flightsw.base.errors import BudgetError
+from flightsw.base.memory import HEADROOM_MIB, MIB
+from flightsw.config.payload import Payload
+from flightsw.inference.workers import GROUP_ELEMENTS
+from flightsw.pipeline.fires import PEAK_ROLES
+from flightsw.state.ring import Geometry
+
+_SHORT_CALL_US = 20_000  # on the board
+_QUEUES_MIB = 1.0
+_SCRATCH_BYTES_PER_PIXEL = 34  # of one block, for float planes and masks; measured on a host
+
+
+@dataclass(frozen=True)
+class Plan:
+    geometry: Geometry
+    workers: int
+    items_mib: dict[str, float]
+
+    @property
+    def total_mib(self) -> float:
+        return round(sum(self.items_mib.values()), 2)
+
+
+def default_threads(payload: Payload) -> int:
+    """Short calls contend for the interpreter's lock, so they leave the loop a core of its own."""
+    cores = min(payload.profile.board.cores, os.cpu_count() or 1)
+    short = payload.costs is not None and max(payload.costs.call_us.values()) < _SHORT_CALL_US
+    return max(cores - short, 1)
+
+
+def plan_memory(
+    payload: Payload, width: int, bands: int, threads: int, strip_bytes: int = 0, tie_bytes: int = 0
+) -> Plan:
+    """The plan with the most workers, up to `threads`, that fits the budget."""
+    profile, heads = payload.profile, payload.bundle.heads
+    measures_power = any(role in profile.sensor.roles for role in PEAK_ROLES["peak_mwir"])
+    geometry = Geometry.of(width, profile.sensor.block_lines, heads, look_back=measures_power)
+    block_pixels = geometry.block_lines * geometry.pitch
+    planes = geometry.lag * (1 + sum(len(head.targets) * (1 if head.combiner == "window" else 2) for head in heads))
+    fixed = {
+        f"Python and {profile.backend}": RUNTIMES[profile.backend].resident_mib,
+        "line ring": 2 * bands * geometry.lines * geometry.pitch / MIB,
+        "input strip and tie points": (strip_bytes + tie_bytes) / MIB,
+        "masks and gate scratch": block_pixels * (planes + _SCRATCH_BYTES_PER_PIXEL) / MIB,
+        "map and queues": 3 * payload.event_lines * width / MIB + _QUEUES_MIB,
+    }
+    fixed["start-up peak, beyond those"] = max(RUNTIMES[profile.backend].start_up_mib - sum(fixed.values()), 0)
+    worker_mib = sum(head.working_set_mib for head in heads) + 4 * GROUP_ELEMENTS / MIB
+    for workers in range(threads, 0, -1):
+        items = {name: round(size, 2) for name, size in {**fixed, "workers": workers * worker_mib}.items()}
+        plan = Plan(geometry, workers, items)
+        if plan.total_mib + HEADROOM_MIB <= profile.budgets.memory_mib:
+            return plan
+    largest = ", ".join(f"{name} {items[name]:.1f}" for name in sorted(items, key=items.__getitem__, reverse=True)[:3])
+    raise BudgetError(
+        f"a swath of {width:,} pixels needs {plan.total_mib + HEADROOM_MIB:.1f} MiB of memory, "
+        f"over budgets.memory_mib of {profile.budgets.memory_mib:g}. The largest items, in MiB: {largest}"
+    )

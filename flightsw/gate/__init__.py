@@ -1,0 +1,1 @@
+"""The Physics Gate, with no knowledge of the loop."""

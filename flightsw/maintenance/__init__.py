@@ -1,0 +1,1 @@
+"""What an operator does on a unit with no pass."""

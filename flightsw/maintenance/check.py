@@ -1,0 +1,114 @@
+"""Everything that can be checked on a unit without a pass. One failure does not hide the others."""
+
+from __future__ import annotations
+
+import contextlib
+from dataclasses import dataclass
+from typing import Any, Iterator
+
+from backends import BackendError
+from backends.boards import probe
+from backends.boards.linux import Board
+from flightsw.base.errors import EXIT_BAD_INPUT, EXIT_BUDGET, EXIT_NO_VERDICT, EXIT_OK, BudgetError, InputError
+from flightsw.bundle import Head
+from flightsw.config.payload import Payload
+from flightsw.config.profile import Profile
+from flightsw.executive.memory_plan import plan_memory
+from flightsw.inference.model import HeadModel
+
+ENGINE_LIMIT_BYTES = 1_000_000  # the MWIR payload's requirement
+_READINGS = {"cpu_mhz": "{:.0f} MHz", "temperature_c": "{:.1f} C", "power_w": "{:.2f} W"}
+
+
+@dataclass(frozen=True)
+class Finding:
+    subject: str
+    text: str
+    warning: bool = False
+    exit_status: int = EXIT_OK
+
+    @property
+    def level(self) -> str:
+        return "FAILED" if self.exit_status else "warning" if self.warning else "ok"
+
+
+def check_unit(profile: Profile, board: Board | None = None) -> list[Finding]:
+    """Away from the profile's board this checks what a simulation needs; on it, what a real run needs."""
+    board = board or probe(profile.board.name)
+    on_board = board.matches and board.name != "host"
+    found: list[Finding] = []
+    with _noting(found, "model"):
+        payload = Payload.load(profile, simulated=not on_board)
+        found.extend(_model(payload))
+        for head in payload.bundle.heads:
+            with _noting(found, f"{head.name} head"):
+                found.extend(_head(payload, head))
+        with _noting(found, "memory"):
+            found.append(_memory(payload))
+    return [*found, *_board(board, on_board)]
+
+
+@contextlib.contextmanager
+def _noting(found: list[Finding], subject: str) -> Iterator[None]:
+    try:
+        yield
+    except (InputError, BackendError, OSError) as error:
+        found.append(Finding(subject, str(error), exit_status=EXIT_BAD_INPUT))
+    except BudgetError as error:
+        found.append(Finding(subject, str(error), exit_status=EXIT_BUDGET))
+
+
+def _model(payload: Payload) -> Iterator[Finding]:
+    bundle, profile = payload.bundle, payload.profile
+    files = f"{len(bundle.manifest.sha256)} files match their hashes"
+    yield Finding("model", f"{bundle.manifest.name} ({bundle.digest[:12]}) in {bundle.folder}: {files}")
+    if payload.backend != profile.backend:
+        text = f"{profile.backend} is not installed; {payload.backend} is its stand-in, in simulation only"
+        yield Finding("runtime", text, warning=True)
+    if payload.costs is None:
+        text = f"no cost table fits this model with {profile.backend} on {profile.board.name}, so simulated runs "
+        yield Finding("timing", text + "do not assess it; `flightsw-ground qualify` measures one", warning=True)
+
+
+def _head(payload: Payload, head: Head) -> Iterator[Finding]:
+    with contextlib.closing(HeadModel(payload.bundle, head, payload.backend, head.batch).backend) as backend:
+        about: dict[str, Any] = backend.describe()
+    subject, text = f"{head.name} head", f"passes its known answers on {about['runtime']} {about['version']}"
+    if "engine_bytes" in about:
+        text += f"; engine {about['engine_sha256'][:12]} has {about['engine_bytes']:,} bytes"
+        text += f", and {about['fp16_layers']} of {about['layers']} layers in FP16"
+    yield Finding(subject, text)
+    if about.get("engine_bytes", 0) >= ENGINE_LIMIT_BYTES:
+        yield Finding(subject, "its engine is 1 MB or more; choose a smaller model", warning=True)
+    if not about["accelerated"]:
+        yield Finding(subject, _why_slow(about), warning=True)
+
+
+def _why_slow(about: dict[str, Any]) -> str:
+    if "fp16_layers" in about:
+        return "its engine came out as FP32; run `flightsw install --rebuild` with this --profile, on an idle GPU"
+    ops = about["undelegated_ops"]
+    what = f"{len(ops)} of its ops ({', '.join(sorted(set(ops)))}) run" if ops else "all of it runs"
+    old_runtime = about["runtime"] == "tflite-runtime"
+    remedy = "install ai-edge-litert, on a 64-bit system" if old_runtime else "export it with ops that XNNPACK takes"
+    return f"{what} outside XNNPACK, which is slower; {remedy}"
+
+
+def _memory(payload: Payload) -> Finding:
+    profile = payload.profile
+    width, bands = profile.design_load.width, len(profile.sensor.roles)
+    strip_bytes = 2 * bands * width * profile.sensor.block_lines
+    plan = plan_memory(payload, width, bands, profile.board.cores, strip_bytes)
+    size = f"{plan.total_mib:.1f} of {profile.budgets.memory_mib:g} MiB"
+    return Finding("memory", f"a swath of {width:,} pixels is planned at {size}, with workers: {plan.workers}")
+
+
+def _board(board: Board, on_board: bool) -> Iterator[Finding]:
+    identity, state = board.identity(), board.state()
+    if identity.matches:
+        readings = [form.format(vars(state)[name]) for name, form in _READINGS.items() if vars(state)[name] is not None]
+        facts = [identity.model or identity.machine, f"{identity.cores} cores", identity.power_mode, *readings]
+        yield Finding("board", ", ".join(filter(None, facts)))
+    for problem in board.problems():
+        unfit = on_board and problem.invalidates and not identity.emulated
+        yield Finding("board", str(problem), warning=True, exit_status=EXIT_NO_VERDICT if unfit else EXIT_OK)

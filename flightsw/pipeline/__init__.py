@@ -1,0 +1,1 @@
+"""The five stages, from strips to packets."""

@@ -1,0 +1,51 @@
+"""Stage 1: strips of any height become fixed blocks of lines in the ring."""
+
+from __future__ import annotations
+
+from typing import Iterator
+
+import numpy as np
+
+from flightsw.bands import FILL
+from flightsw.passfile import PassHeader, Strip
+from flightsw.state.block import Block
+from flightsw.state.ring import Ring
+
+
+class Acquisition:
+    def __init__(self, header: PassHeader, strips: Iterator[Strip], ring: Ring) -> None:
+        self._header, self._strips, self._ring = header, strips, ring
+        self._bands = {band.role: band for band in header.bands if band.role in ring.roles}
+        indices = [header.roles.index(role) for role in ring.roles]
+        self._selection = slice(None) if len(indices) == len(header.bands) else indices
+        self._period_us = round((header.line_period_s or 0) * 1e9) / 1e3
+        self._strip: Strip | None = None
+
+    def read(self, first_line: int, end_line: int, discard: bool = False) -> Block:
+        """The block at `first_line`, up to `end_line`. Lines that do not come, or are discarded, are fill and lost."""
+        counts = self._ring.block(first_line)
+        size = counts.shape[1]
+        lines = min(max(end_line - first_line, 0), size)
+        block = Block(first_line, lines, self._bands, np.zeros(size, np.int64), np.ones(size, bool))
+        line, stop = first_line, first_line + (0 if discard else lines)
+        while line < stop:
+            strip = self._strip_reaching(line)
+            if strip is None or strip.first_line >= stop:
+                break
+            start, line = max(line, strip.first_line), min(stop, strip.first_line + len(strip.counts))
+            source = range(start - strip.first_line, line - strip.first_line)
+            target = slice(start - first_line, line - first_line)
+            part = strip.counts[source.start : source.stop, self._selection]
+            counts[:, target, : self._header.width] = part.transpose(1, 0, 2)
+            block.times_us[target] = [strip.time_us + round(row * self._period_us) for row in source]
+            block.lost[target] = False
+        if block.lost.any():
+            counts[:, block.lost] = FILL
+        return block
+
+    def _strip_reaching(self, line: int) -> Strip | None:
+        while self._strip is None or self._strip.first_line + len(self._strip.counts) <= line:
+            self._strip = next(self._strips, None)
+            if self._strip is None:
+                break
+        return self._strip

@@ -1,0 +1,103 @@
+"""Stage 4: runs each head's network on the tiles that touch a candidate, and puts its verdicts on the map."""
+
+from __future__ import annotations
+
+from collections import deque
+
+import numpy as np
+
+from flightsw.bundle import Bundle, Target
+from flightsw.environment.faults import Faults
+from flightsw.environment.interface import Environment, Outcome
+from flightsw.inference.model import NO_VERDICT
+from flightsw.inference.workers import Call, Workers
+from flightsw.pipeline.lattice import Lattice
+from flightsw.protocol.packets import Ground, Level
+from flightsw.state.block import Block
+from flightsw.state.ring import CALL_DEPTH, Ring
+from flightsw.state.run_state import Orders
+
+#: The level from which each label's network no longer runs. Fire goes last.
+SHED_AT = {"scar": Level.NO_SCARS, "fire": Level.GATE_ONLY}
+_FOUND = {"scar": Ground.SCAR, "fire": Ground.FIRE}
+
+
+class TileLoop:
+    def __init__(self, bundle: Bundle, ring: Ring, workers: Workers, faults: Faults) -> None:
+        self.abandoned = False
+        self.last_error: Exception | None = None
+        self._ring, self._workers, self._faults = ring, workers, faults
+        self._lattices = [Lattice(head, ring.geometry) for head in bundle.heads]
+        self._targets: dict[str, tuple[Lattice, int, Target]] = {
+            target.label: (lattice, index, target)
+            for lattice in self._lattices
+            for index, target in enumerate(lattice.head.targets)
+        }
+        self._in_flight: deque[list[tuple[Lattice, Call]]] = deque([] for _ in range(CALL_DEPTH))
+
+    def plan(self, block: Block | None, end_line: int, orders: Orders) -> list[Call]:
+        """The calls for every wanted tile that ends by `end_line`, once `block` has been gated up to there."""
+        for label, candidates in block.candidates.items() if block else ():
+            if block and orders.level < SHED_AT[label]:
+                self._targets[label][0].want(block, candidates)
+        if orders.shrunk:
+            self._workers.keep_one()
+        launched = []
+        for lattice in self._lattices:
+            batch = -(-lattice.head.batch // 4) if orders.shrunk else lattice.head.batch
+            for rows, columns, bands in lattice.take_ready(end_line, thin=orders.level >= Level.THIN_WINDOWS):
+                for start in range(0, 0 if self.abandoned else len(rows), batch):
+                    call = Call(lattice.head, batch, rows[start : start + batch], columns[start : start + batch], bands)
+                    self._faults.inject(call)
+                    launched.append((lattice, call))
+        self._in_flight.append(launched)
+        return [call for _, call in launched]
+
+    def commit(self, environment: Environment) -> list[Outcome]:
+        """Takes the results of the calls launched CALL_DEPTH steps ago, in their order, whichever ended first."""
+        due = self._in_flight.popleft()
+        outcomes = environment.collect([] if self.abandoned else [call for _, call in due])
+        answered: dict[Lattice, list[tuple[np.ndarray, ...]]] = {}
+        for (lattice, call), outcome in zip(due, outcomes):
+            self.abandoned |= outcome.hung
+            self.last_error = call.error or self.last_error
+            if call.scores is not None and not (outcome.hung or outcome.failed):
+                answered.setdefault(lattice, []).append((call.rows, call.columns, *call.scores))
+        for lattice, parts in answered.items():
+            rows, columns, *scores = map(np.concatenate, zip(*parts))
+            lattice.store(rows, columns, scores)
+        return outcomes
+
+    def judge(self, block: Block) -> None:
+        """Completes the map of a block whose tiles have all been committed."""
+        for label in SHED_AT:  # fire last, so that it shows over a scar
+            if label in block.candidates:
+                self._judge(block, block.candidates.pop(label), *self._targets[label])
+        for lattice in self._lattices:
+            lattice.forget(block)
+
+    def _judge(self, block: Block, candidates: np.ndarray, lattice: Lattice, index: int, target: Target) -> None:
+        label = target.label
+        unjudged, why = candidates, Ground.SHED
+        if block.level < SHED_AT[label]:
+            scores = lattice.combine(block, index)
+            unjudged, why = candidates & (scores == NO_VERDICT), Ground.FAILED
+            wanted = block.thresholds.get(f"{label}_confidence_percent", target.threshold_percent)
+            threshold = np.uint8(min(max(wanted, 1), 100))
+            if label == "fire" and "certain" in block.gates:
+                certain = block.gates["certain"].apply(self._ring.planes(block), candidates & (scores < threshold))
+                if certain.any():
+                    scores[certain] = threshold
+            found = (candidates & (scores >= threshold)) > unjudged
+            if found.any():
+                block.scores[label] = scores
+                _paint(block.ground, found, _FOUND[label])
+        if unjudged.any():
+            _paint(block.ground, unjudged, why)
+            if label == "fire":
+                evidence = block.gates.get("evidence")
+                block.unconfirmed = evidence.apply(self._ring.planes(block), unjudged) if evidence else unjudged
+
+
+def _paint(ground: np.ndarray, where: np.ndarray, value: Ground) -> None:
+    ground ^= (ground ^ np.uint8(value)) * where.view(np.uint8)  # no branches, so as quick on ragged masks as on blank

@@ -1,0 +1,339 @@
+"""The packet table. The encoder, the decoder, the XTCE and docs/packets.md all come from it."""
+
+from __future__ import annotations
+
+import enum
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from flightsw.protocol.ccsds import OVERHEAD_BYTES
+
+FORMAT_VERSION = 1
+MIN_PACKET_BYTES = 200
+UNKNOWN_TIME = np.iinfo(np.int64).min
+RUN_LENGTH_BITS = 13
+
+
+class Priority(enum.IntEnum):
+    """Each has an APID and a queue; the lowest number leaves first. LINK packets are made as the radio sends."""
+
+    FIRE = 0
+    STATUS = 1
+    MARKED = 2
+    SCAR = 3
+    MAP = 4
+    LINK = 5
+
+
+class Ground(enum.IntEnum):
+    """What the map says of a pixel. From CLOUD on, it was not examined."""
+
+    CLEAR = 0
+    FIRE = 1
+    SCAR = 2
+    CLOUD = 3
+    FILL = 4  # a required band has no reading
+    LOST = 5  # the line was corrupt, never came, or overran the input buffer
+    SHED = 6  # the work was dropped to hold a budget
+    FAILED = 7  # the network gave no verdict
+
+
+class Level(enum.IntEnum):
+    """The degradation ladder. Each level includes those before it."""
+
+    NOMINAL = 0
+    NO_SCARS = 1
+    THIN_WINDOWS = 2
+    GATE_ONLY = 3
+    SKIP = 4
+
+
+class Status(enum.IntEnum):
+    NOMINAL = 0
+    DEGRADED = 1
+    STOPPED = 2
+
+
+class Cause(enum.IntEnum):
+    """The budget or source behind an event."""
+
+    NONE = 0
+    MEMORY = 1
+    INFERENCE_LATENCY = 2
+    LINE_RATE = 3
+    ALERT_LATENCY = 4
+    PROCESSING_WINDOW = 5
+    WATCHDOG = 6
+    SPOOL = 7
+    BACKEND = 8
+    SENSOR = 9
+    OPERATOR = 10
+
+
+class Event(enum.IntEnum):
+    BUDGET_BROKEN = 1
+    DEGRADED = 2
+    RECOVERED = 3
+    STOPPED = 4
+    MEMORY_LOW = 5
+    WORKER_ABANDONED = 6
+    LINES_LOST = 7
+    DEAD_BAND = 8
+    STUCK_DETECTOR = 9
+    COMMAND_APPLIED = 10
+
+
+class Subject(enum.IntEnum):
+    NAME = 1
+    CRS = 2
+    PROFILE = 3
+    LABELS = 4
+    NOTES = 5
+
+
+class AlertFlag(enum.IntFlag):
+    UNCONFIRMED = 1  # from the gate alone
+    SATURATED = 2  # so the peaks and the power are lower bounds
+    FOLDED = 4
+    GLINT = 8
+    STANDING_SOURCE = 16
+
+
+class PassFlag(enum.IntFlag):
+    SIMULATED = 1
+    NIGHT = 2
+    PACED = 4
+    REAL_CLOCK = 8
+    TIMED = 16  # the clock was real or had a cost table
+
+
+class Field(NamedTuple):
+    name: str
+    type: str  # a NumPy type code; on the wire it is big-endian
+    unit: str = ""
+    about: str = ""
+    names: enum.EnumMeta | None = None
+
+
+def _dtype(fields: tuple[Field, ...]) -> np.dtype:
+    return np.dtype([(field.name, ">" + field.type) for field in fields])
+
+
+@dataclass(frozen=True)
+class Kind:
+    """A packet's body is its fields, then `count` items."""
+
+    name: str
+    service: int
+    subtype: int
+    priority: Priority
+    about: str
+    fields: tuple[Field, ...]
+    items: tuple[Field, ...] = ()
+
+    @cached_property
+    def dtype(self) -> np.dtype:
+        return _dtype(self.fields)
+
+    @cached_property
+    def item_dtype(self) -> np.dtype:
+        return _dtype(self.items)
+
+    def capacity(self, max_packet_bytes: int) -> int:
+        return (max_packet_bytes - OVERHEAD_BYTES - self.dtype.itemsize) // self.item_dtype.itemsize
+
+
+IDENTITY = (
+    Field("format_version", "u1"),
+    Field("spacecraft_id", "u2"),
+    Field("pass_number", "u4", about="from the hashes of the pass, the profile and the bundle"),
+    Field("product_number", "u4", about="counts this pass's packets, and never wraps"),
+)
+_COUNT = Field("count", "u2", about="the items that follow")
+_POSITION = (
+    Field("line", "u4"),
+    Field("column", "u2"),
+    Field("latitude", "i4", "microdegree", "of that pixel's centre; -2147483648 if unknown"),
+    Field("longitude", "i4", "microdegree"),
+)
+_PIECE = (
+    *_POSITION,
+    Field("acquired_us", "i8", "us", "POSIX time of that pixel; the least 64-bit integer if unknown"),
+    Field("pixels", "u4"),
+    Field("top", "u4", about="first line"),
+    Field("left", "u2", about="first column"),
+    Field("height", "u2"),
+    Field("width", "u2"),
+    Field("confidence", "u1", "%", "the network's highest score; 0 if unconfirmed"),
+)
+_FIRE = (
+    *IDENTITY,
+    *_PIECE,
+    Field("flags", "u1", names=AlertFlag),
+    Field("unit_delay_ms", "u4", "ms", "from acquisition to this packet's generation"),
+    Field("peak_swir", "f4", about="of swir2 (reflectance) or swir (W/m2/sr/um); NaN if absent, as are those below"),
+    Field("peak_mwir", "f4", about="of t4 (K) or mwir (its own unit)"),
+    Field("peak_thermal_k", "f4", "K", "of tir or t11"),
+    Field("power_mw", "f4", "MW", "fire radiative power"),
+    _COUNT,
+)
+_FIRE_RUNS = (Field("run_line", "u2", about="after top"), Field("run_column", "u2"), Field("run_length", "u2"))
+_EVENT = (
+    Field("event", "u2", names=Event),
+    *IDENTITY,
+    Field("cause", "u1", names=Cause),
+    Field("level", "u1", about="in force after the event", names=Level),
+    Field("line", "u4"),
+    Field("measured", "f4", about="in the unit of the budget"),
+    Field("allowed", "f4"),
+    Field("occurrences", "u4", about="so far; a repeated anomaly is sent the 1st, 2nd, 4th, 8th... time"),
+)
+_QUEUES = tuple(Field(f"packets_{name}", "u4") for name in ("produced", "sent", "queued", "dropped"))
+
+FIRE = Kind("fire", 128, 1, Priority.FIRE, "A piece of a fire, placed on its hottest run.", _FIRE, _FIRE_RUNS)
+MARKED_FIRE = Kind(
+    "marked_fire",
+    128,
+    2,
+    Priority.MARKED,
+    "A piece of a fire that may be glint or a standing source.",
+    _FIRE,
+    _FIRE_RUNS,
+)
+SCARS = Kind(
+    "scars", 128, 3, Priority.SCAR, "Pieces of burn scars, each placed on its longest run.", (*IDENTITY, _COUNT), _PIECE
+)
+MAP = Kind(
+    "map",
+    129,
+    1,
+    Priority.MAP,
+    "Runs of the map, in raster order from a first pixel. No run crosses the end of a line.",
+    (*IDENTITY, Field("line", "u4"), Field("column", "u2"), _COUNT),
+    (Field("run", "u2", about="a Ground value in the top 3 bits, then the length less one"),),
+)
+DESCRIPTION = Kind(
+    "description",
+    130,
+    1,
+    Priority.STATUS,
+    "The pass's size, grid and budgets. It is repeated, with its text and ties.",
+    (
+        *IDENTITY,
+        Field("width", "u2"),
+        Field("lines", "u4"),
+        Field("flags", "u1", names=PassFlag),
+        Field("epoch_posix_s", "i8", "s", "of the time code"),
+        Field("start_us", "i8", "us", "POSIX time of line 0; if unknown, the time code counts from line 0"),
+        Field("line_period_s", "f8", "s", "NaN if unknown, as are the floats below"),
+        Field("pixel_size_m", "f4", "m"),
+        Field("sun_elevation_deg", "f4", "degree"),
+        *(Field(f"transform_{name}", "f8", about="x = a col + b row + c, y = d col + e row + f") for name in "abcdef"),
+        Field("memory_budget_mib", "f4", "MiB"),
+        Field("inference_budget_ms", "f4", "ms"),
+        Field("alert_budget_s", "f4", "s"),
+        Field("window_s", "f4", "s"),
+        Field("buffer_lines", "u4"),
+    ),
+)
+TEXT = Kind(
+    "text",
+    130,
+    2,
+    Priority.STATUS,
+    "A part of a UTF-8 text. Names, the projection and notes are text; labels are a JSON object.",
+    (
+        *IDENTITY,
+        Field("subject", "u1", names=Subject),
+        Field("offset", "u2"),
+        Field("total", "u2", "byte"),
+        _COUNT,
+    ),
+    (Field("byte", "u1"),),
+)
+TIES = Kind("ties", 130, 3, Priority.STATUS, "Control points of a swath.", (*IDENTITY, _COUNT), _POSITION)
+SUMMARY = Kind(
+    "summary",
+    130,
+    4,
+    Priority.STATUS,
+    "How the pass ended.",
+    (
+        *IDENTITY,
+        Field("status", "u1", names=Status),
+        Field("budgets_broken", "u2", about="bit n is set for Cause n"),
+        Field("lines_mapped", "u4"),
+        *(Field(f"{ground.name.lower()}_pixels", "u8") for ground in Ground),
+        Field("fire_pieces", "u4"),
+        Field("scar_pieces", "u4"),
+        Field("processing_s", "f4", "s"),
+        *_QUEUES,
+    ),
+)
+BURST = Kind(
+    "burst",
+    131,
+    1,
+    Priority.LINK,
+    "Opens each unbroken transmission. Its time code is the moment of its first bit, which dates what follows.",
+    (*IDENTITY, Field("rate_bps", "u4", "bit/s"), Field("contact_open_s", "f8", "s", "for how long, at that moment")),
+)
+HOUSEKEEPING = Kind(
+    "housekeeping",
+    3,
+    25,
+    Priority.STATUS,
+    "The unit's state. Readings that the board does not give are NaN.",
+    (
+        Field("structure_id", "u2"),
+        *IDENTITY,
+        Field("line", "u4"),
+        Field("elapsed_s", "f4", "s"),
+        Field("level", "u1", names=Level),
+        Field("memory_mib", "f4", "MiB", "planned under the simulated clock"),
+        Field("peak_memory_mib", "f4", "MiB"),
+        Field("backlog_lines", "u4"),
+        Field("peak_backlog_lines", "u4"),
+        Field("peak_inference_ms", "f4", "ms"),
+        Field("peak_alert_latency_s", "f4", "s"),
+        Field("inference_overruns", "u4"),
+        Field("lines_lost", "u4"),
+        *_QUEUES,
+        Field("spool_bytes", "u8", "byte"),
+        Field("temperature_c", "f4", "degC"),
+        Field("power_w", "f4", "W"),
+        Field("cpu_mhz", "f4", "MHz"),
+        Field("throttled", "i1", about="-1 if unknown"),
+        Field("profile_hash", "u8", about="the first 8 bytes of its SHA-256"),
+        Field("model_hash", "u8"),
+    ),
+)
+EVENT = Kind("event", 5, 1, Priority.STATUS, "A recovery or a command.", _EVENT)
+ANOMALY = Kind("anomaly", 5, 3, Priority.STATUS, "A broken budget, a step up the ladder or a fault.", _EVENT)
+
+KINDS = (FIRE, MARKED_FIRE, SCARS, MAP, DESCRIPTION, TEXT, TIES, SUMMARY, BURST, HOUSEKEEPING, EVENT, ANOMALY)
+
+_REQUEST = (
+    Field("request_id", "u4", about="the first four bytes of the telecommand"),
+    *IDENTITY,
+)
+_FAILURE, _REASON = (*_REQUEST, _COUNT), (Field("byte", "u1", about="of the reason, in UTF-8"),)
+ACCEPTED = Kind("accepted", 1, 1, Priority.LINK, "A telecommand is intact and well formed.", _REQUEST)
+REJECTED = Kind("rejected", 1, 2, Priority.LINK, "A telecommand is damaged or unknown.", _FAILURE, _REASON)
+COMPLETED = Kind("completed", 1, 7, Priority.LINK, "A telecommand was carried out.", _REQUEST)
+FAILED = Kind("failed", 1, 8, Priority.LINK, "A telecommand was not carried out.", _FAILURE, _REASON)
+ALIVE = Kind("alive", 17, 2, Priority.LINK, "The answer to a ping.", IDENTITY)
+PARAMETERS = Kind(
+    "parameters",
+    20,
+    2,
+    Priority.LINK,
+    "The thresholds that a telecommand has just set.",
+    (*IDENTITY, _COUNT),
+    (Field("parameter_id", "u4", about="the CRC-32 of the threshold's name"), Field("value", "f8")),
+)
+#: Answers to telecommands. They return on the bench link at once, with pass number 0, and are never in a downlink.
+REPORTS = (ACCEPTED, REJECTED, COMPLETED, FAILED, ALIVE, PARAMETERS)

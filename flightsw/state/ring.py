@@ -1,0 +1,94 @@
+"""The only copy of the counts: a ring of the last few blocks of lines, and what the stages note about each block."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Sequence
+
+import numpy as np
+
+from flightsw.bundle import Head
+from flightsw.gate.language import MAX_REACH
+from flightsw.gate.planes import Planes
+from flightsw.state.block import Block
+
+#: Steps between launching a call and committing its result. Workers run meanwhile.
+CALL_DEPTH = 2
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """The ring's size and the pipeline's depth, which follow from the swath and the heads' lattices."""
+
+    width: int
+    block_lines: int
+    pitch: int  # the width, then fill that also serves as the next line's left margin
+    lag: int  # steps from reading a block to packetising it
+    blocks: int
+
+    @classmethod
+    def of(cls, width: int, block_lines: int, heads: Sequence[Head], look_back: bool = False) -> Geometry:
+        """With `look_back`, the block above the one being packetised is kept too."""
+        lag, blocks, margin = 2, 3, MAX_REACH
+        for head in heads:
+            reach = head.span - head.halo  # from a tile's lattice line to its last
+            margin = max(margin, reach, head.halo)
+            for top in range(0, head.stride * block_lines, head.stride):  # every phase against the blocks
+                committed = (top + reach - 1) // block_lines + 1 + CALL_DEPTH
+                lag = max(lag, committed - top // block_lines)
+                blocks = max(blocks, committed - (top - head.halo) // block_lines + 1)
+        return cls(width, block_lines, -(-(width + margin) // 16) * 16, lag, max(blocks, lag + 1 + look_back))
+
+    @property
+    def lines(self) -> int:
+        return self.blocks * self.block_lines
+
+    @property
+    def history(self) -> int:
+        """Enough steps to rebuild everything that is in flight, from an empty pipeline."""
+        return 2 * self.blocks + 2
+
+
+class Ring:
+    """Indexed by absolute line. Whatever lies outside the image reads as fill."""
+
+    def __init__(self, geometry: Geometry, roles: Sequence[str]) -> None:
+        self.geometry = geometry
+        self.roles = tuple(roles)
+        self._memory = np.zeros(geometry.pitch * (len(roles) * geometry.lines + 1), np.uint16)
+        self._counts = self._memory[geometry.pitch :].reshape(len(roles), geometry.lines, geometry.pitch)
+        self._views: dict[str, tuple[list[str], np.ndarray, np.ndarray]] = {}
+
+    def block(self, first_line: int) -> np.ndarray:
+        """A view shaped (bands, block_lines, pitch)."""
+        slot = first_line % self.geometry.lines
+        return self._counts[:, slot : slot + self.geometry.block_lines]
+
+    def plane(self, role: str, block: Block, margin: int = 0) -> np.ndarray:
+        """A block's counts with `margin` lines on both sides: a view, unless those wrap round the ring."""
+        counts = self._counts[self.roles.index(role)]
+        start = (block.first_line - margin) % len(counts)
+        stop = start + self.geometry.block_lines + 2 * margin
+        return counts[start:stop] if stop <= len(counts) else counts.take(np.arange(start, stop), 0, mode="wrap")
+
+    def planes(self, block: Block, margin: int = 0) -> Planes:
+        return Planes(block.bands, lambda role: self.plane(role, block, margin), margin)
+
+    def tiles(self, head: Head, rows: np.ndarray, columns: np.ndarray) -> dict[str, np.ndarray]:
+        """The counts of the head's bands in the tiles at those lattice points."""
+        if head.name not in self._views:
+            self._views[head.name] = self._tile_view(head)
+        roles, bands, windows = self._views[head.name]
+        lines = (
+            rows[:, None] * head.stride + np.arange(-head.halo, head.span - head.halo, head.scale)
+        ) % self.geometry.lines
+        lefts = columns[:, None] * head.stride - head.halo + self.geometry.pitch
+        counts = windows[bands + lines * self.geometry.pitch + lefts].view(np.uint16)[..., :: head.scale]
+        return dict(zip(roles, counts.reshape(len(roles), len(rows), *head.input_shape[:-1])))
+
+    def _tile_view(self, head: Head) -> tuple[list[str], np.ndarray, np.ndarray]:
+        """Item i of the view is the line of a tile that starts at count i. Opaque items gather fastest."""
+        roles = [role for role in self.roles if any(role in channel.roles for channel in head.channels)]
+        bands = np.array([self.roles.index(role) for role in roles], np.intp) * self._counts[0].size
+        windows = np.ndarray(self._memory.size - head.span + 1, f"V{2 * head.span}", self._memory, strides=(2,))
+        return roles, bands[:, None, None], windows

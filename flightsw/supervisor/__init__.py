@@ -1,0 +1,1 @@
+"""Compares readings with limits, and gives the pipeline its orders."""

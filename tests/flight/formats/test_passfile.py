@@ -1,0 +1,62 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from flightsw.bands import Band, brightness_temperature_k, planck_radiance
+from flightsw.cli.main import main
+from flightsw.geolocation import TiePoints
+from flightsw.passfile import PassReader
+from flightsw.protocol.run_length import connect, find_runs
+from tests.support.synthetic import landscape, write_pass
+
+
+@given(lines=st.integers(1, 60), width=st.integers(1, 30), strip_lines=st.integers(1, 70))
+def test_counts_pass_through_unchanged(tmp_path_factory, lines, width, strip_lines):
+    counts = landscape(lines, width)
+    with PassReader.open(write_pass(tmp_path_factory.mktemp("p") / "p", counts, strip_lines=strip_lines)) as reader:
+        assert np.array_equal(reader.read_counts(), counts)
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda data: data[:-100], "truncated"),
+        (lambda data: data[:40], "truncated or corrupt header"),
+        (lambda data: b"II*\0" + data, "not a pass"),
+        (lambda data: data[:8] + b"\2" + data[9:], "format version 2"),
+        (lambda data: data[:10] + b"\xff" * 4 + data[14:], "over the limit"),
+    ],
+)
+def test_a_bad_pass_gets_exit_2_and_one_line(tmp_path, capsys, damage, message):
+    path = write_pass(tmp_path / "p", landscape(20, 20))
+    path.write_bytes(damage(path.read_bytes()))
+    assert main(["run", str(path), "--out", str(tmp_path / "out")]) == 2
+    (line,) = capsys.readouterr().err.splitlines()
+    assert message in line
+
+
+def test_landsat_8_band_10_reads_as_its_formula_says():
+    band = Band("tir", 3.342e-4, 0.1, k1=774.8853, k2=1321.0789)
+    assert band.values(np.array([30000, 0], "u2")) == pytest.approx([303.655, np.nan], abs=0.001, nan_ok=True)
+    assert band.counts(np.array([303.655, np.nan, 9000.0])).tolist() == [30000, 0, 65535]
+    assert brightness_temperature_k(planck_radiance(800, 3.9), 3.9) == pytest.approx(800)
+
+
+def test_tie_points_cross_the_antimeridian_and_the_pole():
+    ties = TiePoints.from_degrees(10, 10, latitude=[[1, 1], [-1, -1]], longitude=[[179, -179], [179, -179]])
+    assert ties.locate(np.array(5), np.array(7.5)) == pytest.approx((0, -179.5), abs=1e-3)
+    ties = TiePoints.from_degrees(10, 10, latitude=np.full((2, 2), 89.9), longitude=[[-135, 135], [-45, 45]])
+    assert ties.locate(np.array(5), np.array(5))[0] == pytest.approx(90)
+
+
+@given(seed=st.integers(0, 9999), share=st.floats(0.1, 0.9))
+def test_runs_connect_as_a_flood_fill_does(seed, share):
+    mask = np.random.default_rng(seed).random((12, 15)) < share
+    labels = np.where(mask, np.arange(mask.size).reshape(mask.shape), mask.size)
+    for _ in range(mask.size):
+        around = np.lib.stride_tricks.sliding_window_view(np.pad(labels, 1, constant_values=mask.size), (3, 3))
+        labels = np.where(mask, around.min((2, 3)), mask.size)
+    (runs,) = find_runs(mask)
+    line, column, length = runs.line[runs.value], runs.column[runs.value], runs.length[runs.value]
+    assert np.array_equal(runs.starts[runs.value][connect(line, column, length)], labels[line, column])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import fcntl
+import contextlib
 import json
 import os
 import re
@@ -10,8 +10,8 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from flightsw.base.errors import EXIT_BUDGET, InputError, require
-from flightsw.base.files import replacing, write_durably
+from flightsw.base.errors import EXIT_BUDGET, require
+from flightsw.base.files import locked_folder, replacing, write_durably
 from flightsw.bench.link import MAX_PAYLOAD_BYTES
 from flightsw.downlink.spool import Spool
 from flightsw.executive.run_folder import DOWNLINK, SUMMARY, TRACE
@@ -30,11 +30,9 @@ class Outbox:
         require(not folder.is_file(), f"{folder} is a file; --state-dir needs a folder")
         folder.mkdir(parents=True, exist_ok=True)
         self._folder = folder
-        self._lock = os.open(folder, os.O_RDONLY)
-        try:
-            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise InputError(f"{folder} is in use by another unit; give this one its own --state-dir") from None
+        self._lock = contextlib.ExitStack()  # held for as long as this object lives
+        in_use = f"{folder} is in use by another unit; give this one its own --state-dir"
+        self._lock.enter_context(locked_folder(folder, in_use))
         for run in self.runs():
             if not (self.path(run) / OUTCOME).exists():
                 self.seal(run, {"error": "the unit died during this pass", "exit_status": EXIT_BUDGET})

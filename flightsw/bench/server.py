@@ -45,12 +45,12 @@ def serve(
         unit = Unit(payload, threads, Outbox(folder))
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: unit.stop())
-        door = _Door(listener, unit, key, timeout_s)
-        threading.Thread(target=door.accept, daemon=True).start()
+        connections = _Connections(listener, unit, key, timeout_s)
+        threading.Thread(target=connections.accept, daemon=True).start()
         announce(f"[{host}]:{port}" if ":" in host else f"{host}:{port}")
         unit.fly_until_stopped()
         deadline = time.monotonic() + LINGER_S
-        while door.channels and unit.outbox.runs() and time.monotonic() < deadline:
+        while connections.channels and unit.outbox.runs() and time.monotonic() < deadline:
             time.sleep(TICK_S)
     if state_dir is None:
         with contextlib.suppress(OSError):  # it stays if it holds a run
@@ -77,7 +77,7 @@ def _listen(address: str, keyed: bool) -> socket.socket:
         raise InputError(f"cannot listen on {address}: {error.strerror}") from None
 
 
-class _Door:
+class _Connections:
     def __init__(self, listener: socket.socket, unit: Unit, key: bytes, timeout_s: float) -> None:
         self.channels: list[Channel] = []
         self._listener, self._unit, self._key, self._timeout_s = listener, unit, key, timeout_s

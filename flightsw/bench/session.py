@@ -13,7 +13,7 @@ from flightsw import telecommands
 from flightsw.base.errors import InputError, require
 from flightsw.base.schema import build, parse_json
 from flightsw.bench.link import Channel, Frame, LinkError
-from flightsw.bench.unit import Job, Unit
+from flightsw.bench.unit import PassRequest, Unit
 from flightsw.protocol import ccsds, packets
 from flightsw.telecommands import SetParameter, Start, TablePart, Telecommand
 
@@ -38,7 +38,7 @@ class Session:
     def __init__(self, unit: Unit, channel: Channel) -> None:
         self._unit, self._channel = unit, channel
         self._tables: dict[tuple[int, int], list[tuple[float, ...]]] = {}  # those partly loaded
-        self._job: Job | None = None
+        self._job: PassRequest | None = None
 
     def serve(self) -> None:
         """Until the link fails or a live pass, which takes the connection over, ends."""

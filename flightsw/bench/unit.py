@@ -39,7 +39,7 @@ MAX_BLOCK_S = 20.0
 
 
 @dataclass(frozen=True)
-class Job:
+class PassRequest:
     start: Start
     payload: Payload
     options: RunOptions
@@ -53,11 +53,11 @@ class Unit:
 
     def __init__(self, payload: Payload, threads: int | None, outbox: Outbox) -> None:
         self.payload, self.outbox = payload, outbox
-        self.job: Job | None = None
+        self.job: PassRequest | None = None
         self.stopping = False
         self._threads, self._digest = threads, shared_digest(payload)
         self._watchdog, self._board = Watchdog(), probe(payload.profile.board.name)
-        self._jobs: queue.SimpleQueue[Job] = queue.SimpleQueue()
+        self._jobs: queue.SimpleQueue[PassRequest] = queue.SimpleQueue()
         self._pending: dict[tuple[str, str], Command] = {}  # a later command replaces an earlier one of its kind
         self._held: BinaryIO | None = None
         self._held_mib = 0.0
@@ -91,7 +91,7 @@ class Unit:
         finally:
             self._busy.release()
 
-    def admit(self, start: Start, channel: Channel) -> Job:
+    def admit(self, start: Start, channel: Channel) -> PassRequest:
         """Reserves the unit for a pass, which `launch` must follow."""
         hashes = {
             "model": (start.model_sha256, self.payload.bundle.digest, self.payload.bundle.manifest.name),
@@ -105,7 +105,9 @@ class Unit:
             )
         Faults(start.faults)
         options = RunOptions(threads=start.threads or self._threads, clock="real", faults=start.faults)
-        job = Job(start, on_bench(self.payload, start.line_rate_hz), options, None if start.held else Feed(channel))
+        job = PassRequest(
+            start, on_bench(self.payload, start.line_rate_hz), options, None if start.held else Feed(channel)
+        )
         self._claim()
         try:
             require(self._held or not start.held, "the unit holds no pass")
@@ -118,7 +120,7 @@ class Unit:
         self.job = job
         return job
 
-    def launch(self, job: Job) -> None:
+    def launch(self, job: PassRequest) -> None:
         self._jobs.put(job)
 
     def order(self, command: Command) -> None:
@@ -148,7 +150,7 @@ class Unit:
         require(not self.stopping, "the unit is stopping")
         require(self._busy.acquire(timeout=1), "the unit is busy with another pass; wait for it, or abort it")
 
-    def _complete(self, job: Job) -> None:
+    def _complete(self, job: PassRequest) -> None:
         outcome: dict[str, Any] = {"error": None, "held_mib": 0.0 if job.feed else self._held_mib}
         try:
             self._fly(job)
@@ -163,7 +165,7 @@ class Unit:
         self._busy.release()
         job.done.set()
 
-    def _fly(self, job: Job) -> None:
+    def _fly(self, job: PassRequest) -> None:
         feed, start = job.feed, job.start
         if feed:
             reader = PassReader(io.BufferedReader(feed, 1), "the feed")  # reading ahead would hide a step's waiting
@@ -182,7 +184,7 @@ class Unit:
         folder, starved = self.outbox.path(start.run), feed.starved if feed else bool
         run_pass(reader, job.payload, folder, job.options, lambda: self._each_step(job), starved, job.abort)
 
-    def _each_step(self, job: Job) -> list[Command]:
+    def _each_step(self, job: PassRequest) -> list[Command]:
         self._watchdog.feed()
         if self.stopping or (job.feed and job.feed.failure):
             job.abort.set()
@@ -190,7 +192,7 @@ class Unit:
             commands, self._pending = list(self._pending.values()), {}
         return commands
 
-    def _await_feed(self, job: Job) -> None:
+    def _await_feed(self, job: PassRequest) -> None:
         self._watchdog.feed()
         if job.feed and (job.abort.is_set() or self.stopping):
             job.feed.shorten_timeout()

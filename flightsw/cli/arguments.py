@@ -5,21 +5,30 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
-from flightsw.config.options import _FLAGS, RunOptions
+from flightsw.config.options import FLAGS, RunOptions
+
+
+def add_profile_options(parser: argparse.ArgumentParser, default: str = "pi3-landsat") -> None:
+    """Adds --profile, --backend and --set. `default` tells the help what happens without --profile."""
+    add = parser.add_argument
+    add("--profile", metavar="P", help=f"a built-in profile or a YAML file (default: {default})")
+    add("--backend", metavar="B", help="tflite, onnx_runtime or tensorrt (default: the profile's)")
+    about = "change a profile key, such as budgets.memory_mib=96"
+    add("--set", dest="sets", metavar="KEY=VALUE", action="append", default=[], help=about)
 
 
 def add_run_options(parser: argparse.ArgumentParser) -> None:
-    def add(name: str, metavar: str, about: str, **more: object) -> None:
-        parser.add_argument(_FLAGS[name], dest=name, metavar=metavar, help=about, **more)  # type: ignore[arg-type]
+    """Adds an option for each field of RunOptions."""
 
-    add("profile", "P", "a built-in profile or a YAML file (default: the one for the input's bands)")
-    add("backend", "B", "tflite, onnx_runtime or tensorrt (default: the profile's)")
+    def add(name: str, metavar: str, about: str, **more: object) -> None:
+        parser.add_argument(FLAGS[name], dest=name, metavar=metavar, help=about, **more)  # type: ignore[arg-type]
+
+    add_profile_options(parser, default="the one for the input's bands")
     add("threads", "N", "the most inference workers; with 1, the loop and the network take turns on one core", type=int)
     add(
         "clock", "simulated|real", "planned time and memory, or measured ones (default: simulated)", default="simulated"
     )
     add("trace", "FILE", "with --clock real, where to record the readings; otherwise, a trace to play back", type=Path)
-    add("sets", "KEY=VALUE", "change a profile key, such as budgets.memory_mib=96", action="append", default=[])
     add(
         "faults",
         "NAME[:KEY=VALUE,...]",
@@ -39,4 +48,4 @@ def add_run_options(parser: argparse.ArgumentParser) -> None:
 
 
 def run_options(args: argparse.Namespace) -> RunOptions:
-    return RunOptions(**{name: getattr(args, name) for name in _FLAGS})
+    return RunOptions(**{name: getattr(args, name) for name in FLAGS})

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import atexit
-import gc
 import importlib
 import os
 import sys
@@ -24,7 +22,6 @@ class _Parser(argparse.ArgumentParser):
 def dispatch(program: str, about: str, package: str, commands: Mapping[str, str], argv: Sequence[str] | None) -> int:
     """Runs the module of `package` that is named after the command. Its docstring is the help, examples included."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads cost start-up time and memory
-    atexit.register(gc.freeze)  # collecting every module on the way out costs a twentieth of a short run
     argv = sys.argv[1:] if argv is None else argv
     layout = argparse.RawDescriptionHelpFormatter
     parser = _Parser(prog=program, description=about, formatter_class=layout)

@@ -43,7 +43,7 @@ class RunOptions:
     def arguments(self) -> list[str]:
         """The same options as a command line."""
         arguments = []
-        for name, flag in _FLAGS.items():
+        for name, flag in FLAGS.items():
             value = getattr(self, name)
             arguments += [
                 f"{flag}={item}" for item in (value if name in ("sets", "faults") else [value]) if item is not None
@@ -51,7 +51,7 @@ class RunOptions:
         return arguments
 
 
-_FLAGS = {
+FLAGS = {
     **{field.name: "--" + field.name.replace("_", "-") for field in dataclasses.fields(RunOptions)},
     "sets": "--set",
     "faults": "--fault",

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import json
 import os
 from pathlib import Path
 from typing import Any
 
-from flightsw.base.errors import InputError, require
-from flightsw.base.files import write_durably
+from flightsw.base.errors import require
+from flightsw.base.files import locked_folder, write_durably
 from flightsw.downlink import spool
 from flightsw.executive.journal import Checkpoint, append_checkpoint, last_checkpoint
 from flightsw.state.run_state import Ledger
@@ -52,7 +51,7 @@ class RunFolder(contextlib.ExitStack):
         claim_folder(self.path)
         self.spool_folder.mkdir(parents=True, exist_ok=True)
         for folder in {self.path.resolve(), self.spool_folder.resolve()}:
-            self._lock(folder)
+            self.enter_context(locked_folder(folder, f"{folder} is in use by another run"))
         self._identity = identity
         checkpoint = self._resumable()
         stale = [self.path / name for name in (SUMMARY, *GROUND_PRODUCTS)]
@@ -98,11 +97,3 @@ class RunFolder(contextlib.ExitStack):
     def _sync_downlink(self) -> None:
         self.downlink.flush()
         os.fsync(self.downlink.fileno())
-
-    def _lock(self, folder: Path) -> None:
-        descriptor = os.open(folder, os.O_RDONLY)
-        self.callback(os.close, descriptor)
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise InputError(f"{folder} is in use by another run") from None

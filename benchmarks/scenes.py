@@ -22,7 +22,7 @@ from flightsw.base.files import replacing
 from flightsw.geolocation import TiePoints
 from flightsw.passfile import PassHeader, PassWriter
 from ground_tools.datasets import optical
-from ground_tools.scene import STANDARD_BANDS
+from ground_tools.science.scene import STANDARD_BANDS
 
 WIDTH, LINES = 7601, 7801
 BANDS = tuple(STANDARD_BANDS[role] for role in (*OPTICAL_ROLES, "tir"))

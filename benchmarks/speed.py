@@ -25,7 +25,7 @@ from flightsw.config.loading import load_profile
 from flightsw.config.payload import Payload
 from flightsw.inference.model import HeadModel
 from flightsw.passfile import PassReader
-from ground_tools.evaluate import rules
+from ground_tools.science import optical_rules
 
 EMULATOR = Path(__file__).parents[1] / "deploy/emulator/a53"
 UNDER_EMULATION = ("--set", "budgets.memory_mib=4096")  # QEMU's own memory counts as the process's
@@ -79,7 +79,7 @@ def dense_baseline_s() -> float:
     return (time.process_time() - began) / BASELINE_WINDOWS * windows
 
 
-def rule_s(rule: rules.Rule, scene: Path) -> float:
+def rule_s(rule: optical_rules.Rule, scene: Path) -> float:
     """Reading, calibrating and one published rule, with no start-up, scars or packets."""
     began = time.process_time()
     with PassReader.open(scene) as reader:
@@ -89,7 +89,7 @@ def rule_s(rule: rules.Rule, scene: Path) -> float:
     def read(lines: slice) -> dict[str, np.ndarray]:
         return {band.role: table.take(plane[lines]) for band, table, plane in zip(bands, tables, counts, strict=False)}
 
-    rules.by_strips(rule, read, LINES)
+    optical_rules.by_strips(rule, read, LINES)
     return time.process_time() - began
 
 
@@ -115,7 +115,7 @@ def main() -> None:
     print(f"floor: {floor.cpu_s:.2f} core-s; quiet / floor: {fly('quiet').cpu_s / floor.cpu_s:.2f}")
     mosaic, baseline_s = fly("mosaic"), dense_baseline_s()
     print(f"dense baseline: {baseline_s:.0f} core-s; baseline / mosaic: {baseline_s / mosaic.cpu_s:.0f}")
-    for rule in (rules.murphy, rules.schroeder, rules.kumar_roy):
+    for rule in (optical_rules.murphy, optical_rules.schroeder, optical_rules.kumar_roy):
         cpu_s = rule_s(rule, scenes["mosaic"])
         print(f"{rule.__name__}: {cpu_s:.2f} core-s; rule / mosaic: {cpu_s / mosaic.cpu_s:.1f}")
     one, two = fly("burnt", "--threads", "1"), fly("burnt", "--threads", "2")

@@ -1,4 +1,4 @@
-from ground_tools.cli import main
+from ground_tools.cli.main import main
 
 if __name__ == "__main__":
     raise SystemExit(main())

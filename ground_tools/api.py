@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from flightsw.api import BudgetError, InputError, RunOptions, run
-    from ground_tools.contacts import contact_table, find_contacts, read_satellite, read_stations
     from ground_tools.decode import Alert, DecodedPass, read_downlink
-    from ground_tools.decode.products import decode
-    from ground_tools.decode.udp import send_downlink
-    from ground_tools.explain import Explanation, explain
     from ground_tools.ingest import IngestOptions, ingest
+    from ground_tools.mission_control.contacts import contact_table, find_contacts, read_satellite, read_stations
+    from ground_tools.mission_control.udp import send_downlink
+    from ground_tools.mission_control.xtce import xtce
+    from ground_tools.products.folder import decode
     from ground_tools.replay import replay
+    from ground_tools.replay.explain import Explanation, explain
     from ground_tools.simulate import simulate
-    from ground_tools.xtce import xtce
 
 __all__ = [
     "Alert", "BudgetError", "DecodedPass", "Explanation", "IngestOptions", "InputError", "RunOptions", "contact_table",
@@ -25,15 +25,15 @@ __all__ = [
 
 _HOMES = {
     "flightsw.api": ("BudgetError", "InputError", "RunOptions", "run"),
-    "ground_tools.contacts": ("contact_table", "find_contacts", "read_satellite", "read_stations"),
+    "ground_tools.mission_control.contacts": ("contact_table", "find_contacts", "read_satellite", "read_stations"),
     "ground_tools.decode": ("Alert", "DecodedPass", "read_downlink"),
-    "ground_tools.decode.products": ("decode",),
-    "ground_tools.decode.udp": ("send_downlink",),
-    "ground_tools.explain": ("Explanation", "explain"),
+    "ground_tools.products.folder": ("decode",),
+    "ground_tools.mission_control.udp": ("send_downlink",),
+    "ground_tools.replay.explain": ("Explanation", "explain"),
     "ground_tools.ingest": ("IngestOptions", "ingest"),
     "ground_tools.replay": ("replay",),
     "ground_tools.simulate": ("simulate",),
-    "ground_tools.xtce": ("xtce",),
+    "ground_tools.mission_control.xtce": ("xtce",),
 }
 
 

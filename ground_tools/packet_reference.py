@@ -10,7 +10,7 @@ import numpy as np
 from flightsw.protocol import ccsds, packets
 from flightsw.protocol.packets import Field, Kind
 from ground_tools.decode.records import members
-from ground_tools.xtce import EVERY_KIND, HEADER
+from ground_tools.mission_control.xtce import EVERY_KIND, HEADER
 
 _INTRODUCTION = f"""# Packets
 

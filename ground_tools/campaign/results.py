@@ -22,9 +22,9 @@ from flightsw.base.files import replacing, write_durably
 from flightsw.base.schema import load_json
 from flightsw.executive.run_folder import DOWNLINK
 from ground_tools.campaign.jobs import FORMAT_VERSION, Job
-from ground_tools.decode.products import REPORT
-from ground_tools.decode.writers import spreadsheet_text
+from ground_tools.products.folder import REPORT
 from ground_tools.replay import replay
+from ground_tools.spreadsheet import spreadsheet_text
 
 RECORD = "campaign-result.json"
 REFUSED, FAILED = "refused", "failed"

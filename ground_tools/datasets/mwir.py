@@ -13,8 +13,8 @@ from scipy import ndimage
 
 from flightsw.bands import brightness_temperature_k
 from flightsw.base.errors import require, unknown
-from ground_tools.evaluate.rules import grow
 from ground_tools.ingest import IngestOptions, load_scene
+from ground_tools.science.optical_rules import grow
 
 Split = Literal["train", "test"]
 

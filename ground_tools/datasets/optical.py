@@ -22,8 +22,8 @@ from rasterio.warp import reproject
 from flightsw.bands import OPTICAL_ROLES
 from flightsw.base.errors import require, unknown
 from ground_tools.datasets import data_folder
-from ground_tools.evaluate import rules
-from ground_tools.scene import Scene
+from ground_tools.science import optical_rules
+from ground_tools.science.scene import Scene
 
 FOLDS = 3
 PIXEL_M = 30.0
@@ -64,7 +64,7 @@ class Sample:
     @cached_property
     def fire(self) -> np.ndarray:
         """The rules' vote on a fire scene, and nothing on any other."""
-        return rules.vote(self.scene.values) if self.kind == "fire" else np.zeros(self.scene.shape, bool)
+        return optical_rules.vote(self.scene.values) if self.kind == "fire" else np.zeros(self.scene.shape, bool)
 
 
 def samples(kinds: Iterable[Kind] | None = None, folds: Iterable[int] = range(FOLDS)) -> list[Sample]:
@@ -88,7 +88,7 @@ def load(name: str) -> Sample:
     hot = _onto(scene, source.unknown_marks) if source.unknown_marks else nowhere.copy()
     for spot in source.hot_spots:
         hot[spot] = True
-    return Sample(name, source.group, source.fold, source.kind, scene, scar, ignore_scar, rules.grow(hot, 2))
+    return Sample(name, source.group, source.fold, source.kind, scene, scar, ignore_scar, optical_rules.grow(hot, 2))
 
 
 def _find(pattern: str) -> Path:
@@ -156,24 +156,24 @@ def calfire_perimeter(fire: str, scene: Scene) -> tuple[np.ndarray, np.ndarray]:
 def _corumba_scar(scene: Scene) -> tuple[np.ndarray, np.ndarray]:
     """From the fall in the burn ratio over 16 days, so this is an algorithm's label."""
     before = load("corumba-before")
-    fall = rules.nbr(before.scene.values) - rules.nbr(scene.values)
+    fall = optical_rules.nbr(before.scene.values) - optical_rules.nbr(scene.values)
     return fall > DNBR_BURNT, ~((fall > DNBR_BURNT) | ((fall < DNBR_UNBURNT) & ~before.ignore_scar))
 
 
 def _older_scars(scene: Scene) -> tuple[np.ndarray, np.ndarray]:
     """Nobody has mapped them, so only green ground is known to be unburnt."""
-    return np.zeros(scene.shape, bool), rules.grow(rules.nbr(scene.values) < NBR_GREEN)
+    return np.zeros(scene.shape, bool), optical_rules.grow(optical_rules.nbr(scene.values) < NBR_GREEN)
 
 
 def _kakadu_scar(scene: Scene) -> tuple[np.ndarray, np.ndarray]:
     """The plainest of its scars, by their burn ratio. This label serves training only."""
-    burnt = rules.nbr(scene.values) < 0.05
+    burnt = optical_rules.nbr(scene.values) < 0.05
     return burnt, ~burnt & _older_scars(scene)[1]
 
 
 def _cold_lava(scene: Scene) -> tuple[np.ndarray, np.ndarray]:
     """Old lava is no scar, but the new flow may have burnt what lay beside it."""
-    return np.zeros(scene.shape, bool), rules.grow(rules.agreement(scene.values) > 0, 10)
+    return np.zeros(scene.shape, bool), optical_rules.grow(optical_rules.agreement(scene.values) > 0, 10)
 
 
 def _unmapped_scar(scene: Scene) -> tuple[np.ndarray, np.ndarray]:

@@ -12,7 +12,7 @@ from flightsw.base.errors import unknown
 if TYPE_CHECKING:
     from ground_tools.evaluate.results import Results
 
-#: Name: the function of this package that takes a `Request` and gives `Results`, and what it scores.
+#: Name: the function in `suites` that takes a `Request` and gives `Results`, and what it scores.
 SUITES = {
     "optical": ("optical:evaluate", "fire, false alarms and scars on the real optical scenes"),
     "injected": ("injected:evaluate", "detection probability against the area of fire injected into real scenes"),
@@ -39,4 +39,4 @@ def run_suite(name: str, request: Request | None = None) -> Results:
     if name not in SUITES:
         raise unknown("suite", name, SUITES)
     module, function = SUITES[name][0].split(":")
-    return getattr(importlib.import_module(f"{__name__}.{module}"), function)(request or Request())
+    return getattr(importlib.import_module(f"{__name__}.suites.{module}"), function)(request or Request())

@@ -16,11 +16,12 @@ from flightsw.config.options import RunOptions
 from flightsw.config.profile import Profile
 from flightsw.gate.engine import gate_image
 from ground_tools.datasets import optical
-from ground_tools.evaluate import Request, rules
-from ground_tools.evaluate.flying import Sent, fly
+from ground_tools.datasets.provenance import held_out_folds
+from ground_tools.evaluate import Request
+from ground_tools.evaluate.flown_scene import Sent, fly
 from ground_tools.evaluate.metrics import CLASSES
-from ground_tools.export.bundling import held_out_folds
-from ground_tools.scene import Scene
+from ground_tools.science import optical_rules
+from ground_tools.science.scene import Scene
 
 EVERY_FOLD = tuple(range(optical.FOLDS))
 SEEN = "SEEN in training"
@@ -108,14 +109,14 @@ def candidates(profile: Profile, label: str, scene: Scene) -> np.ndarray:
     return gate_image(gate, bands, counts, valid) if gate else valid
 
 
-def _rule(name: str, rule: rules.Rule) -> Detector:
+def _rule(name: str, rule: optical_rules.Rule) -> Detector:
     return Detector(name, lambda scene, _: Sent.of_masks(rule(scene.values)))
 
 
-RULES = tuple(_rule(name, rule) for name, rule in rules.FIRE_RULES.items())
+RULES = tuple(_rule(name, rule) for name, rule in optical_rules.FIRE_RULES.items())
 NBR_ALONE = Detector(
-    f"NBR < {rules.NBR_BURNT}",
-    lambda scene, _: Sent.of_masks(np.zeros(scene.shape, bool), rules.nbr_scar(scene.values)),
+    f"NBR < {optical_rules.NBR_BURNT}",
+    lambda scene, _: Sent.of_masks(np.zeros(scene.shape, bool), optical_rules.nbr_scar(scene.values)),
     ("scar",),
 )
 

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import ndimage
 
 from ground_tools.evaluate.results import Series, Table
-from ground_tools.evaluate.rules import grow
+from ground_tools.science.optical_rules import grow
 
 CLEAR, FIRE, SCAR, NOT_EXAMINED = 0, 1, 2, 255
 CLASSES = {"clear": CLEAR, "fire": FIRE, "scar": SCAR, "not examined": NOT_EXAMINED}

@@ -18,13 +18,14 @@ from flightsw.base.errors import InputError, require
 from flightsw.config.options import RunOptions
 from flightsw.passfile import PassHeader, PassReader
 from ground_tools.datasets import DATA_VARIABLE
-from ground_tools.evaluate import Request, firms, metrics, rules
-from ground_tools.evaluate.flying import Sent, fly
+from ground_tools.evaluate import Request, firms, metrics
+from ground_tools.evaluate.flown_scene import Sent, fly
 from ground_tools.evaluate.metrics import CLASSES, FIRE, NOT_EXAMINED, SCAR
 from ground_tools.evaluate.results import Plot, Results, Table
 from ground_tools.ingest import IngestOptions
-from ground_tools.replay import as_pass
-from ground_tools.scene import Scene
+from ground_tools.replay.single import as_pass
+from ground_tools.science import optical_rules
+from ground_tools.science.scene import Scene
 
 MAX_PIXELS = 100_000_000
 
@@ -102,13 +103,15 @@ def _peers(path: Path, header: PassHeader) -> dict[str, Sent]:
     with PassReader.open(path) as reader:
         counts = reader.read_counts()
 
-    def apply(rule: rules.Rule) -> np.ndarray:
-        return rules.by_strips(rule, lambda lines: Scene.from_counts(header, counts[:, lines]).values, header.lines)
+    def apply(rule: optical_rules.Rule) -> np.ndarray:
+        return optical_rules.by_strips(
+            rule, lambda lines: Scene.from_counts(header, counts[:, lines]).values, header.lines
+        )
 
-    fire_rules = rules.FIRE_RULES if "swir1" in header.roles else {}
-    scar = apply(rules.nbr_scar)
+    fire_rules = optical_rules.FIRE_RULES if "swir1" in header.roles else {}
+    scar = apply(optical_rules.nbr_scar)
     peers = {name: Sent.of_masks(apply(rule)) for name, rule in fire_rules.items()}
-    return peers | {f"NBR < {rules.NBR_BURNT}": Sent.of_masks(np.zeros_like(scar), scar)}
+    return peers | {f"NBR < {optical_rules.NBR_BURNT}": Sent.of_masks(np.zeros_like(scar), scar)}
 
 
 def _against_truth(sent: dict[str, Sent], labels: np.ndarray, origin: str) -> tuple[list[Table], list[Plot]]:

@@ -16,18 +16,18 @@ from flightsw.base.errors import InputError, require
 from flightsw.executive.run_folder import MARKER
 from flightsw.passfile import MAGIC, PassReader
 from ground_tools.ingest.archives import ARCHIVE_NAME, unpack
-from ground_tools.ingest.geotiff import described_roles, open_geotiff
-from ground_tools.ingest.goes import find_goes
-from ground_tools.ingest.landsat import open_landsat
-from ground_tools.ingest.landsat_files import LandsatFiles, find_landsat, product_of
-from ground_tools.ingest.master import find_master
-from ground_tools.ingest.mtl import MTL_NAME
 from ground_tools.ingest.netcdf import open_netcdf
 from ground_tools.ingest.product import Block, Found, IngestOptions, Product
 from ground_tools.ingest.rasters import is_tiff, open_raster
-from ground_tools.ingest.recording import SIDECAR_SUFFIXES, find_recordings, open_recording
-from ground_tools.ingest.slstr import find_slstr
-from ground_tools.ingest.viirs import find_viirs
+from ground_tools.ingest.readers.geotiff import described_roles, open_geotiff
+from ground_tools.ingest.readers.goes import find_goes
+from ground_tools.ingest.readers.landsat.files import LandsatFiles, find_landsat, product_of
+from ground_tools.ingest.readers.landsat.mtl import MTL_NAME
+from ground_tools.ingest.readers.landsat.reader import open_landsat
+from ground_tools.ingest.readers.master import find_master
+from ground_tools.ingest.readers.recording import SIDECAR_SUFFIXES, find_recordings, open_recording
+from ground_tools.ingest.readers.slstr import find_slstr
+from ground_tools.ingest.readers.viirs import find_viirs
 
 KNOWN_INPUTS = "a pass, a GeoTIFF, a YAML sidecar, or a Landsat, GOES ABI L1b, SLSTR, VIIRS or MASTER product"
 #: In order of their claim to a file.

@@ -22,7 +22,7 @@ from flightsw.bands import (
 )
 from flightsw.base.errors import require
 from ground_tools.ingest.product import Layer, block_lines, line_ranges
-from ground_tools.scene import STANDARD_BANDS
+from ground_tools.science.scene import STANDARD_BANDS
 
 #: Where the median of a real image lies, by unit.
 PLAUSIBLE = {REFLECTANCE: (-0.05, 2.5), KELVIN: (140.0, 1300.0), RADIANCE: (-5.0, 320.0)}

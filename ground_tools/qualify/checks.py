@@ -10,7 +10,7 @@ import numpy as np
 
 from flightsw.base.memory import MIB
 from flightsw.config.payload import Payload
-from ground_tools.bench.flights import spread
+from ground_tools.bench.session import spread
 from ground_tools.qualify.early_stopping import percentile_verdict, samples_needed
 from ground_tools.qualify.samples import Flight, pooled
 

@@ -14,7 +14,7 @@ from flightsw.config.payload import Payload
 from flightsw.passfile import PassReader, PassWriter, encode_header
 from flightsw.protocol.packets import Ground
 from flightsw.state.ring import Geometry, Ring
-from ground_tools.rescreen import screened_blocks
+from ground_tools.science.rescreen import screened_blocks
 from ground_tools.simulate import truth_path
 
 _STRIP_OVERHEAD_BYTES = 32

@@ -9,7 +9,7 @@ import numpy as np
 
 from flightsw.config.payload import Payload
 from flightsw.costs import STAGE_UNITS, Costs
-from ground_tools.bench.flights import spread
+from ground_tools.bench.session import spread
 from ground_tools.qualify.samples import COLD_SAMPLES, TIME, UNITS, VALUE, Flight, names, pooled
 
 _NEAR_FASTEST = 0.7

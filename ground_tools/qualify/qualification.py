@@ -29,7 +29,7 @@ from ground_tools.qualify.load import design_columns, write_load
 from ground_tools.qualify.report import junit, page
 from ground_tools.qualify.samples import write_samples
 from ground_tools.qualify.trials import Trials
-from ground_tools.replay import as_pass
+from ground_tools.replay.single import as_pass
 
 FORMAT_VERSION = 1
 RESULT, JUNIT, SAMPLES, COSTS, REPORT = "qualification.json", "junit.xml", "samples.csv", "costs.json", "report.html"

@@ -15,7 +15,7 @@ import numpy as np
 
 from flightsw.environment.interface import Outcome, Reading
 from flightsw.executive.run_folder import DOWNLINK, TRACE
-from ground_tools.bench.flights import Flown
+from ground_tools.bench.session import Flown
 from ground_tools.decode import read_reception
 
 FORMAT_VERSION = 1

@@ -13,7 +13,7 @@ from flightsw.bench.sources import LoopedPass
 from flightsw.config.options import RunOptions
 from flightsw.config.payload import Payload
 from flightsw.passfile import MAX_LINES
-from ground_tools.bench.flights import fly, new_start
+from ground_tools.bench.session import fly, new_start
 from ground_tools.qualify.samples import Flight, pooled
 
 #: An overload trial lasts this share of the soak, within these limits.

@@ -18,8 +18,8 @@ from flightsw.geolocation import TiePoints
 from flightsw.passfile import PassHeader, PassWriter
 from ground_tools.ingest.discovery import is_pass
 from ground_tools.progress import track
-from ground_tools.simulate import landsat
-from ground_tools.simulate.landscape import ROLES
+from ground_tools.simulate.optical import landsat
+from ground_tools.simulate.optical.landscape import ROLES
 from ground_tools.simulate.placement import placed
 
 MIN_SIDE = 32
@@ -40,7 +40,7 @@ def _landsat(seed: int, lines: int, width: int, night: bool) -> Simulated:
 def _whole_scene(module: str, seed: int, lines: int, width: int, night: bool) -> Simulated:
     limit = MAX_WHOLE_SCENE_PIXELS
     require(lines * width <= limit, f"a simulated {module} pass is limited to {limit:,} pixels")
-    make = importlib.import_module(f"{__package__}.{module}").demo_scene
+    make = importlib.import_module(f"{__package__}.thermal.{module}").demo_scene
     scene, truth = make(seed, lines, width, night)
     fields, ties = placed((lines, width), scene.header)
     header = PassHeader(scene.name, width, lines, tuple(map(scene.band, scene.values)), **fields)

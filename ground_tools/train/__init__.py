@@ -13,14 +13,17 @@ if TYPE_CHECKING:
 
 #: Name: where its `Recipe` is in this package, and what it trains.
 RECIPES = {
-    "ember-fire": ("ember_fire:RECIPE", "EmberNet's fire head, on fire injected into real backgrounds"),
-    "ember-scar": ("ember_scar:RECIPE", "EmberNet's scar head, on the CAL FIRE perimeters"),
-    "tinyfirenet": ("tinyfirenet:RECIPE", "TinyFireNet, on injected fire and real scars"),
-    "embernet-mwir": ("mwir_student:RECIPE", "EmberNet for one uncalibrated MWIR band, on injected fire"),
-    "master-mlp": ("mlp:RECIPE", "the 4-feature MLP, on injected fire and decoys"),
-    "master-flights": ("mlp:FLIGHTS_RECIPE", "the same MLP, on threshold labels of the MASTER flights in --data"),
+    "ember-fire": ("optical.ember_fire:RECIPE", "EmberNet's fire head, on fire injected into real backgrounds"),
+    "ember-scar": ("optical.ember_scar:RECIPE", "EmberNet's scar head, on the CAL FIRE perimeters"),
+    "tinyfirenet": ("optical.tinyfirenet:RECIPE", "TinyFireNet, on injected fire and real scars"),
+    "embernet-mwir": ("mwir.ember_mwir:RECIPE", "EmberNet for one uncalibrated MWIR band, on injected fire"),
+    "master-mlp": ("master.mlp:RECIPE", "the 4-feature MLP, on injected fire and decoys"),
+    "master-flights": (
+        "master.mlp:FLIGHTS_RECIPE",
+        "the same MLP, on threshold labels of the MASTER flights in --data",
+    ),
     **{
-        f"densemae-{variant}{mode}": (f"densemae:{variant}{mode}", f"DenseMAE, {how}")
+        f"densemae-{variant}{mode}": (f"mwir.densemae:{variant}{mode}", f"DenseMAE, {how}")
         for variant in ("32-trt", "64-trt", "32-dwres", "64-dwres")
         for mode, how in (
             ("", "pretrained and fine-tuned"),

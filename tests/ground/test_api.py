@@ -24,7 +24,7 @@ def test_every_name_exists_and_is_documented():
 
 def test_neither_the_api_nor_help_loads_a_heavy_library():
     modules = ", ".join(
-        f"ground_tools.commands.{name}" for name in ("replay", "decode", "send", "explain", "contacts", "xtce")
+        f"ground_tools.cli.{name}" for name in ("replay", "decode", "send", "explain", "contacts", "xtce")
     )
     code = f"import sys, ground_tools.api, {modules}; sys.exit('numpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -4,8 +4,8 @@ import pytest
 torch = pytest.importorskip("torch")
 
 from ground_tools.datasets import optical  # noqa: E402
-from ground_tools.train import ember_scar  # noqa: E402
-from ground_tools.train.scar_tiles import ScarTiles  # noqa: E402
+from ground_tools.train.optical import ember_scar  # noqa: E402
+from ground_tools.train.optical.scar_tiles import ScarTiles  # noqa: E402
 
 
 def test_folding_keeps_the_function_and_leaves_no_normalisation():

@@ -11,11 +11,11 @@ from torch.nn import functional
 from flightsw.base.errors import InputError
 from flightsw.config.options import RunOptions
 from ground_tools.decode import read_downlink
-from ground_tools.export.bundling import run_model
-from ground_tools.import_model import import_model
-from ground_tools.import_model.onnx_to_torch import OnnxModule
+from ground_tools.models.export.bundling import run_model
+from ground_tools.models.importer.importer import import_model
+from ground_tools.models.importer.onnx_to_torch import OnnxModule
 from ground_tools.replay import replay
-from ground_tools.scene import Scene
+from ground_tools.science.scene import Scene
 
 ROLES = ("blue", "green", "red", "nir", "swir1", "swir2")
 CHANNELS = ["red", "nir", "swir2"]

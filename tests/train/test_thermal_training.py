@@ -6,11 +6,12 @@ from pyhdf.SD import SD, SDC
 
 from flightsw.base.errors import InputError
 from ground_tools.datasets import DATA_VARIABLE, data_folder
-from ground_tools.export.convert import write_onnx
-from ground_tools.simulate.master import demo_scene
-from ground_tools.train import densemae, mlp
-from ground_tools.train.densemae_network import Autoencoder, Encoder
+from ground_tools.models.export.convert import write_onnx
+from ground_tools.simulate.thermal.master import demo_scene
 from ground_tools.train.loop import predict
+from ground_tools.train.master import mlp
+from ground_tools.train.mwir import densemae
+from ground_tools.train.mwir.densemae_network import Autoencoder, Encoder
 from ground_tools.train.recipe import Job, load_tensors, train
 from tests.support.master_files import write_master_line
 

@@ -9,11 +9,12 @@ from backends.runtimes import open_backend  # noqa: E402
 from flightsw.base.errors import InputError  # noqa: E402
 from flightsw.bundle import Bundle, Channel, Head, Target  # noqa: E402
 from flightsw.config.loading import load_profile  # noqa: E402
-from ground_tools.cli import main  # noqa: E402
-from ground_tools.export.trained import export_head  # noqa: E402
-from ground_tools.train import injection, loop  # noqa: E402
+from ground_tools.cli.main import main  # noqa: E402
+from ground_tools.models.export.trained import export_head  # noqa: E402
+from ground_tools.train import loop  # noqa: E402
+from ground_tools.train.optical import injection  # noqa: E402
+from ground_tools.train.optical.tinyfirenet_network import TinyFireNet  # noqa: E402
 from ground_tools.train.recipe import Job, Trained  # noqa: E402
-from ground_tools.train.tinyfirenet_network import TinyFireNet  # noqa: E402
 
 
 @pytest.fixture(autouse=True)

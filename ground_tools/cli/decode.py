@@ -1,0 +1,52 @@
+"""Turn a downlink into alerts.geojson, alerts.csv, detections.tif and report.html. It needs nothing else.
+
+  flightsw-ground decode run/downlink.bin --out decoded
+  flightsw-ground decode run/downlink.bin --out live --follow     a file that is still growing
+  flightsw-ground decode --follow --udp 10015 --out live          datagrams to this machine, kept in live/downlink.bin
+
+Damage is skipped, and ground whose map did not come is not examined. With several passes, the alerts are those of
+all, the map is that of the last, and DIR/passes has a folder for each. Following ends with Ctrl-C or --idle.
+"""
+
+from __future__ import annotations
+
+import argparse
+import functools
+from pathlib import Path
+
+from flightsw.base.errors import InputError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    source = parser.add_mutually_exclusive_group(required=True)
+    source.add_argument("downlink", nargs="?", type=Path, metavar="DOWNLINK")
+    source.add_argument("--udp", metavar="[HOST:]PORT", help="follow the datagrams sent here (default host: 127.0.0.1)")
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR")
+    parser.add_argument(
+        "--follow", action="store_true", help="print alerts as they come, and keep the products current"
+    )
+    parser.add_argument("--idle", type=float, metavar="SECONDS", help="stop following after this long with nothing new")
+
+
+def main(args: argparse.Namespace) -> int:
+    from ground_tools.products.folder import REPORT, decode
+    from ground_tools.products.follow import follow_file, follow_udp
+
+    if args.idle is not None and not (args.idle > 0 and (args.follow or args.udp)):
+        raise InputError("--idle takes a positive number of seconds, and goes with --follow")
+    say = functools.partial(print, flush=True)
+    if args.udp:
+        passes = follow_udp(args.udp, args.out, say, args.idle)
+    elif args.follow:
+        passes = follow_file(args.downlink, args.out, say, args.idle)
+    else:
+        passes = decode(args.downlink, args.out)
+    for decoded in passes:
+        pixels, status = decoded.map.pixel_counts(), decoded.summary["status"] if decoded.summary else "no summary"
+        print(
+            f"{decoded.printable_name}: {status}; {len(decoded.alerts):,} alerts; {pixels['fire']:,} fire and "
+            f"{pixels['scar']:,} scar pixels; {decoded.packets:,} packets, {decoded.missing_packets:,} missing; "
+            f"{pixels['not_received']:,} pixels not received"
+        )
+    print(f"Open {args.out / REPORT}" if passes else "Nothing came.")
+    return 0

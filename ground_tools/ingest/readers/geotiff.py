@@ -1,0 +1,55 @@
+"""One GeoTIFF whose bands are named by their descriptions or by the user."""
+
+from __future__ import annotations
+
+import contextlib
+from pathlib import Path
+
+import numpy as np
+from rasterio.enums import ColorInterp
+from rasterio.io import DatasetReader
+
+from flightsw.bands import RADIANCE, UNCALIBRATED, UNITS
+from flightsw.base.errors import require
+from ground_tools.ingest.encoding import Image, mwir_layer
+from ground_tools.ingest.product import SKIP, IngestOptions, Layer, Product, layered_product
+from ground_tools.ingest.rasters import band_image, open_raster, place_raster
+from ground_tools.ingest.readers.landsat.reader import unlabelled_layers
+
+MWIR_WAVELENGTH_UM = 3.8  # of a calibrated band that does not state its own
+
+
+def described_roles(dataset: DatasetReader) -> tuple[str, ...]:
+    """Empty if no band's description is a role."""
+    names = [(description or "").strip().lower() for description in dataset.descriptions]
+    return tuple(name if name in UNITS else SKIP for name in names) if set(names) & set(UNITS) else ()
+
+
+def open_geotiff(path: Path, options: IngestOptions, stack: contextlib.ExitStack) -> Product:
+    dataset = open_raster(path, stack)
+    indexes = _band_indexes(dataset, path, options)
+    images = {role: band_image(dataset, index) for role, index in indexes.items()}
+    layers = [_mwir(dataset, indexes["mwir"], images.pop("mwir"))] if "mwir" in images else []
+    layers += unlabelled_layers(images, path.stem, options)
+    placed = place_raster(dataset)
+    facts = {"sun_elevation_deg": options.sun_elevation_deg, **placed.facts}
+    return layered_product(path.stem, dataset.shape, layers, placed.ties, notes=placed.notes, **facts)
+
+
+def _band_indexes(dataset: DatasetReader, path: Path, options: IngestOptions) -> dict[str, int]:
+    count = dataset.count - (dataset.colorinterp[-1] == ColorInterp.alpha)
+    roles = options.bands or described_roles(dataset) or (options.roles if len(options.roles) == count == 1 else ())
+    example = "mwir" if count == 1 else f"with {count} names, such as -,blue,green,red,nir,swir1,swir2 (- skips one)"
+    require(roles, f"{path} does not say what its bands are; give --bands {example}")
+    require(len(roles) in (count, dataset.count), f"--bands names {len(roles)} bands, but {path} has {dataset.count}")
+    named = [role for role in roles if role != SKIP]
+    require(len(set(named)) == len(named), f"{path} describes two bands alike; choose with --bands")
+    return {role: index for index, role in enumerate(roles, 1) if role != SKIP}
+
+
+def _mwir(dataset: DatasetReader, index: int, image: Image) -> Layer:
+    bits = dataset.tags(index, "IMAGE_STRUCTURE").get("NBITS")
+    clips_at = None if image.dtype.kind == "f" else 2 ** int(bits) - 1 if bits else np.iinfo(image.dtype).max
+    if dataset.units[index - 1] == RADIANCE:
+        return mwir_layer(image, RADIANCE, MWIR_WAVELENGTH_UM, clips_at)
+    return mwir_layer(image, UNCALIBRATED, None, clips_at)

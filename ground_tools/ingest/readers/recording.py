@@ -1,0 +1,215 @@
+"""A user's own recording: raw counts, NPY or TIFF files, as a sidecar describes them."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import functools
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pyproj.exceptions import ProjError
+
+from flightsw.bands import MAX_COUNT, UNCALIBRATED
+from flightsw.base.errors import InputError, require
+from flightsw.base.schema import MAX_DOCUMENT_BYTES
+from ground_tools.ingest.encoding import Image, check_plausible, clipping_band, counts_layer, mwir_layer, values_layer
+from ground_tools.ingest.product import Found, IngestOptions, Layer, Product, layered_product, posix_time_s
+from ground_tools.ingest.rasters import band_image, check_same_grid, is_tiff, open_raster, place_raster
+from ground_tools.ingest.readers.sidecar import Layout, RecordedBand, Sidecar, Ties
+from ground_tools.ingest.ties import (
+    Angles,
+    Placement,
+    interpolated,
+    interpolated_angles,
+    place_grid,
+    place_swath,
+    sun_at,
+    sun_elevation_deg,
+)
+
+SIDECAR_SUFFIXES = (".yaml", ".yml")
+_BAND_AXES = {"band": 0, "line": 1, "pixel": 2}
+
+
+def find_recordings(files: Sequence[Path]) -> list[Found]:
+    """YAML files that list bands. A recording's files are those that its sidecar mentions."""
+    found = []
+    for path in files:
+        if path.suffix.lower() in SIDECAR_SUFFIXES and path.stat().st_size <= MAX_DOCUMENT_BYTES:
+            text = path.read_text("utf-8-sig", "replace")
+            if re.search(r"^bands\s*:", text, re.MULTILINE) and re.search(r"\brole\s*:", text):
+                words = set(re.split(r"[\s,{}\"']+", text))
+                mentioned = (file for file in files if file.name in words)
+                found.append(Found((path, *mentioned), functools.partial(open_recording, path)))
+    return found
+
+
+def open_recording(path: Path, options: IngestOptions, stack: contextlib.ExitStack) -> Product:
+    sidecar = Sidecar.read(path)
+    try:
+        return _product(sidecar, path, stack)
+    except (InputError, ProjError) as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def _product(sidecar: Sidecar, path: Path, stack: contextlib.ExitStack) -> Product:
+    by_file: dict[Path, list[RecordedBand]] = {}
+    for band in sidecar.bands:
+        by_file.setdefault(path.parent / (band.file or sidecar.file), []).append(band)
+    images: dict[RecordedBand, Image] = {}
+    datasets = []
+    for file, bands in by_file.items():
+        require(file.is_file(), f"{file} does not exist")
+        if is_tiff(file):
+            datasets.append(dataset := open_raster(file, stack))
+            planes = [band_image(dataset, index) for index in dataset.indexes]
+        else:
+            planes = _array_images(file, sidecar.layout, len(bands))
+        for place, band in enumerate(bands):
+            index = place if band.index is None else band.index
+            require(index < len(planes), f"{band.role} is band {index}, from 0, but {file.name} has {len(planes)}")
+            images[band] = planes[index]
+    require(len(images) == len(sidecar.bands), "a band is listed twice")
+    shapes = {image.shape for image in images.values()}
+    require(len(shapes) == 1, f"the bands differ in size: {', '.join(f'{s[1]} x {s[0]}' for s in sorted(shapes))}")
+    (shape,) = shapes
+    stated = (sidecar.layout.lines or shape[0], sidecar.layout.width or shape[1])
+    require(stated == shape, f"the recording is {shape[1]} x {shape[0]}, not the layout's {stated[1]} x {stated[0]}")
+
+    times_s, period_s = _line_times_s(sidecar, path.parent, shape[0])
+    start_s = posix_time_s(sidecar.start_time_utc, "start_time_utc") if sidecar.start_time_utc else None
+    sun = None if start_s is None else sun_at(start_s, period_s or 0)
+    if sidecar.tie_points:
+        placed = _place_ties(sidecar.tie_points, path.parent, shape, sun)
+    elif sidecar.transform:
+        placed = place_grid(shape, sidecar.crs, sidecar.transform, sun)
+        require(placed.ties, "crs and transform place no pixel on the Earth")
+    elif datasets:
+        check_same_grid(datasets)
+        placed = place_raster(datasets[0], sun)
+    else:
+        placed = Placement()
+    facts = {"sun_elevation_deg": sun_elevation_deg(placed.ties), **placed.facts}
+    facts |= {
+        key: value for key in ("pixel_size_m", "sun_elevation_deg") if (value := getattr(sidecar, key)) is not None
+    }
+    return layered_product(
+        sidecar.name or path.stem,
+        shape,
+        [_layer(band, image) for band, image in images.items()],
+        placed.ties,
+        times_s=times_s,
+        notes=placed.notes,
+        start_time_s=start_s,
+        line_period_s=period_s,
+        **facts,
+    )
+
+
+def _load_npy(path: Path) -> np.ndarray:
+    try:
+        array = np.load(path, mmap_mode="r")
+    except (ValueError, EOFError) as error:
+        raise InputError(f"{path.name} is truncated or is not an NPY file of numbers: {error}") from None
+    require(isinstance(array, np.ndarray) and array.dtype.kind in "uif", f"{path.name} does not hold real numbers")
+    return array
+
+
+def _raw_mapper(path: Path, layout: Layout, count: int) -> Callable[[], np.ndarray]:
+    if layout.width is None:
+        raise InputError(f"layout.width is needed to read {path.name}")
+    dtype = np.dtype(layout.dtype).newbyteorder("<" if layout.byte_order == "little" else ">")
+    lines, spare = divmod(path.stat().st_size - layout.header_bytes, layout.width * count * dtype.itemsize)
+    line = f"{layout.width} x {count} {layout.dtype}"
+    require(
+        lines > 0 and not spare, f"{path.name} is truncated, or the layout is wrong: it is not whole lines of {line}"
+    )
+    shape = [lines, layout.width]
+    if count > 1:
+        shape.insert(_BAND_AXES[layout.interleave or "line"], count)
+    return functools.partial(np.memmap, path, dtype, "r", layout.header_bytes, tuple(shape))
+
+
+def _array_images(path: Path, layout: Layout, listed: int) -> list[Image]:
+    """The file is mapped afresh for each block, so that its pages do not stay in memory."""
+    npy = path.suffix.lower() == ".npy"
+    mapped = functools.partial(_load_npy, path) if npy else _raw_mapper(path, layout, layout.band_count or listed)
+    array = mapped()
+    require(array.ndim in (2, 3) and array.size, f"{path.name} must have 2 or 3 axes, not the shape {array.shape}")
+    require(array.ndim == 2 or layout.interleave, f"give layout.interleave (line, band or pixel) for {path.name}")
+
+    def planes() -> np.ndarray:
+        return mapped()[None] if array.ndim == 2 else np.moveaxis(mapped(), _BAND_AXES[layout.interleave or "line"], 0)
+
+    def read(index: int, rows: slice) -> np.ndarray:
+        return np.array(planes()[index, rows], dtype)
+
+    dtype, (count, *shape) = array.dtype.newbyteorder("="), planes().shape
+    require(count <= 256, f"{path.name} would have {count:,} bands; check layout.interleave")
+    return [Image(path.name, tuple(shape), dtype, functools.partial(read, index)) for index in range(count)]
+
+
+def _layer(recorded: RecordedBand, source: Image) -> Layer:
+    band = recorded.band
+    if source.scaled and (band.scale, band.offset) == (1, 0):
+        band = dataclasses.replace(band, scale=source.scale, offset=source.offset)
+    nodata = source.nodata if recorded.fill is None else recorded.fill
+    image = dataclasses.replace(source, scale=band.scale, offset=band.offset, nodata=nodata)
+    clips_at = recorded.saturation
+    if clips_at is None and image.dtype.kind != "f":
+        clips_at = np.iinfo(image.dtype).max
+    if band.role == "mwir":
+        require(band.unit == UNCALIBRATED or band.wavelength_um, "mwir radiance needs wavelength_um")
+        return mwir_layer(image, band.unit, band.wavelength_um, clips_at)
+    check_plausible(image, band, band.values(image.sample), "Check its scale and offset, and the layout.")
+    if clips_at is not None and image.dtype in (np.uint8, np.uint16):
+        return counts_layer(image, dataclasses.replace(band, saturation=min(int(clips_at), MAX_COUNT)))
+    top = None if clips_at is None else float(band.values(np.array(clips_at)))
+    values = image.values if band.linear else lambda rows: band.values(image.stored(rows))
+    return values_layer(clipping_band(band.role, top, band.wavelength_um), values)
+
+
+def _numbers(value: Any, folder: Path, key: str, axes: int) -> np.ndarray:
+    try:
+        numbers = np.array(_load_npy(folder / value) if isinstance(value, str) else value, float)
+    except (ValueError, TypeError, OverflowError):
+        numbers = np.empty(())
+    wanted = "numbers" if axes == 1 else "equal rows of numbers"
+    require(numbers.ndim == axes, f"{key} must be a list of {wanted}, or an NPY file of them")
+    return numbers
+
+
+def _line_times_s(sidecar: Sidecar, folder: Path, lines: int) -> tuple[np.ndarray | None, float | None]:
+    """Each line's time if the sidecar lists them, and the line period."""
+    if sidecar.line_times_s is None:
+        return None, sidecar.line_period_s
+    times_s = _numbers(sidecar.line_times_s, folder, "line_times_s", 1)
+    require(len(times_s) == lines, f"line_times_s has {len(times_s):,} times for {lines:,} lines")
+    require((np.diff(times_s, prepend=0) >= 0).all(), "line_times_s must be seconds after the start, in order")
+    return times_s, sidecar.line_period_s or float(np.ptp(times_s)) / max(lines - 1, 1) or None
+
+
+def _place_ties(ties: Ties, folder: Path, shape: tuple[int, ...], sun: Angles | None) -> Placement:
+    steps = (ties.line_step, ties.column_step)
+    given = {name: value for name, value in vars(ties).items() if not name.endswith("_step") and value is not None}
+    require({"latitude", "longitude"} <= given.keys(), "tie_points needs latitude and longitude")
+    planes = {name: _numbers(value, folder, f"tie_points.{name}", 2) for name, value in given.items()}
+    grid = planes["latitude"].shape
+    for name, plane in planes.items():
+        limit = 90 if name == "latitude" else 360
+        require(plane.shape == grid, f"tie_points.{name} and tie_points.latitude differ in shape")
+        require(not (np.abs(plane) > limit).any(), f"tie_points.{name} must be within {limit} degrees of zero")
+    locate = interpolated(planes["latitude"], planes["longitude"], *steps)
+    covered = all(
+        (count - 2) * step < size <= count * step + 1 for count, step, size in zip(grid, steps, shape, strict=True)
+    )
+    sizes = f"{grid[0]} rows of {grid[1]} at steps of {steps[0]} and {steps[1]}"
+    require(covered, f"tie_points has {sizes}, which do not fit {shape[0]} lines of {shape[1]} pixels")
+    bodies = [body for body in ("sun", "view") if f"{body}_zenith" in planes]
+    placed = place_swath(shape, locate, interpolated_angles(planes.__getitem__, bodies, *steps, sun=sun))
+    require(placed.ties, "tie_points places no pixel: its positions are unknown or all the same")
+    return placed

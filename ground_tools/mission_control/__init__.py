@@ -1,0 +1,1 @@
+"""What a mission control system exchanges with us: XTCE, contact tables and packets over UDP."""

@@ -1,0 +1,159 @@
+"""When stations can hear a spacecraft, from its two-line elements. It needs no network."""
+
+from __future__ import annotations
+
+import csv
+import io
+import itertools
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from sgp4.io import compute_checksum
+from skyfield.api import EarthSatellite, load, wgs84
+
+from flightsw.base.csv_table import MAX_TABLE_BYTES, read_table
+from flightsw.base.errors import require, unknown
+from flightsw.config.contacts import MAX_CONTACTS
+from ground_tools.spreadsheet import spreadsheet_text
+
+DEFAULT_MIN_ELEVATION_DEG = 5.0
+#: Low orbits drift by kilometres a day from their elements.
+MAX_ELEMENT_AGE_DAYS = 14
+MAX_STATIONS = 500
+COLUMNS = ("start", "end", "station", "duration_s", "max_elevation_deg")
+_TLE_CHARACTERS = 69
+_STATION_COLUMNS = {
+    "name": ("station", "station_name", "site"),
+    "latitude": ("lat", "latitude_deg", "lat_deg"),
+    "longitude": ("lon", "long", "lng", "longitude_deg", "lon_deg"),
+    "altitude_m": ("altitude", "alt", "alt_m", "height", "height_m", "elevation_m"),
+    "min_elevation_deg": (
+        "min_elevation",
+        "min_elev",
+        "min_el",
+        "mask",
+        "mask_deg",
+        "elevation_mask",
+        "elevation_mask_deg",
+    ),
+}
+
+
+class Station(NamedTuple):
+    name: str
+    latitude: float
+    longitude: float
+    altitude_m: float = 0.0
+    min_elevation_deg: float = DEFAULT_MIN_ELEVATION_DEG
+
+
+class Contact(NamedTuple):
+    start: datetime
+    end: datetime
+    station: str
+    max_elevation_deg: float
+
+
+def read_stations(path: Path, min_elevation_deg: float = DEFAULT_MIN_ELEVATION_DEG) -> list[Station]:
+    """`min_elevation_deg` serves the stations that have none of their own."""
+    require(-5 <= min_elevation_deg < 90, "--min-elevation must be -5 to 90 degrees")
+    stations: list[Station] = []
+    for row in read_table(path, _STATION_COLUMNS, ("latitude", "longitude")):
+        position = (
+            row.number("latitude", -90, 90),
+            row.number("longitude", -180, 360),
+            row.number("altitude_m", -500, 9000, 0),
+        )
+        name = (
+            "".join(filter(str.isprintable, " ".join(row.cells.get("name", "").split())))
+            or f"station {len(stations) + 1}"
+        )
+        stations.append(Station(name, *position, row.number("min_elevation_deg", -5, 90, min_elevation_deg)))
+        require(len(stations) <= MAX_STATIONS, f"{path} is over the limit of {MAX_STATIONS} stations")
+    require(stations, f"{path} lists no station")
+    return list(dict.fromkeys(stations))
+
+
+def read_satellite(path: Path, name: str | None = None) -> EarthSatellite:
+    """`name`, or a catalogue number, picks from a file of several. Of several sets for one, the newest is used."""
+    require(path.stat().st_size <= MAX_TABLE_BYTES, f"{path} is over the limit of 4 MiB")
+    lines = ["", *filter(None, map(str.strip, path.read_text("utf-8-sig", "replace").splitlines()))]
+    sets = [
+        ("" if title.startswith("2 ") else title.removeprefix("0 "), first, second)
+        for title, first, second in zip(lines, lines[1:], lines[2:], strict=False)
+        if first.startswith("1 ") and second.startswith("2 ")
+    ]
+    require(sets, f"{path} holds no two-line elements: a line that starts with '1 ', then one with '2 '")
+    if name:
+        chosen = [
+            s for s in sets if name.strip().lstrip("0").lower() in (s[0].lower(), s[1][2:7].strip().lstrip("0").lower())
+        ]
+        if not chosen:
+            raise unknown("satellite", name, [title or first[2:7] for title, first, _ in sets[:20]])
+        sets = chosen
+    require(
+        len({first[2:7] for _, first, _ in sets}) == 1, f"{path} holds several satellites; pick one with --satellite"
+    )
+    for line in (line for _, *pair in sets for line in pair):
+        whole = len(line) == _TLE_CHARACTERS and line.isascii()
+        require(
+            whole, f"{path}: a line of elements has {_TLE_CHARACTERS} ASCII characters, spaces included: {line[:80]!r}"
+        )
+        require(line[-1] == str(compute_checksum(line)), f"{path}: the checksum is wrong in {line!r}")
+    satellites = [EarthSatellite(first, second, title or first[2:7], load.timescale()) for title, first, second in sets]
+    require(
+        all(not s.model.error and s.model.no_kozai > 0 for s in satellites), f"{path}: the elements describe no orbit"
+    )
+    return max(satellites, key=lambda satellite: satellite.epoch.tt)
+
+
+def find_contacts(
+    satellite: EarthSatellite, stations: Sequence[Station], start: datetime | None = None, hours: float = 24
+) -> list[Contact]:
+    """In order, in whole seconds, cut to the interval. By default it starts at the elements' epoch."""
+    epoch = satellite.epoch.utc_datetime()
+    start = (start or epoch).astimezone(UTC).replace(microsecond=0)
+    require(0 < hours <= 48 * MAX_ELEMENT_AGE_DAYS, f"--hours must be over 0, and at most {48 * MAX_ELEMENT_AGE_DAYS}")
+    end = start + timedelta(hours=hours)
+    age_days = max(abs(moment - epoch) for moment in (start, end)) / timedelta(days=1)
+    reach = f"the interval reaches {age_days:,.1f} days from the elements' epoch, {epoch:%Y-%m-%d}"
+    require(age_days <= MAX_ELEMENT_AGE_DAYS, f"{reach}; use elements within {MAX_ELEMENT_AGE_DAYS} days of it")
+    ends = satellite.at(load.timescale().from_datetimes([start, end]))
+    require(np.isfinite(ends.xyz.km).all(), "by these elements the spacecraft has decayed within the interval")
+    contacts = sorted(contact for station in stations for contact in _passes_over(satellite, station, start, end))
+    require(len(contacts) <= MAX_CONTACTS, f"that is over the limit of {MAX_CONTACTS:,} contacts; use fewer --hours")
+    return contacts
+
+
+def _passes_over(satellite: EarthSatellite, station: Station, start: datetime, end: datetime) -> Iterator[Contact]:
+    """Rises and sets cut the interval into parts, and a part is a contact if the spacecraft is up in its middle."""
+    scale, site = load.timescale(), wgs84.latlon(station.latitude, station.longitude, station.altitude_m)
+    orbit = min(timedelta(minutes=2 * np.pi / satellite.model.no_kozai), timedelta(days=1))
+    padded = scale.from_datetime(start - orbit), scale.from_datetime(end + orbit)  # to see passes that the ends cut
+    times, events = satellite.find_events(site, *padded, station.min_elevation_deg)
+    found = (
+        [(time, event) for time, event in zip(times.utc_datetime(), events, strict=True) if start < time < end]
+        if len(events)
+        else []
+    )
+    edges = [start, *(time for time, event in found if event != 1), end]
+    for rise, fall in itertools.pairwise(edges):
+        moments = [rise + (fall - rise) / 2, rise, fall, *(time for time, _ in found if rise < time < fall)]
+        elevations = (satellite - site).at(scale.from_datetimes(moments)).altaz()[0].degrees
+        rise, fall = (rise + timedelta(microseconds=999_999)).replace(microsecond=0), fall.replace(microsecond=0)
+        if elevations[0] >= station.min_elevation_deg and rise < fall:
+            yield Contact(rise, fall, station.name, round(float(elevations.max()), 1))
+
+
+def contact_table(contacts: Sequence[Contact]) -> str:
+    """The CSV that `--contacts` reads."""
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(COLUMNS)
+    for start, end, station, elevation in contacts:
+        times = (f"{time:%Y-%m-%dT%H:%M:%SZ}" for time in (start, end))
+        writer.writerow([*times, spreadsheet_text(station), round((end - start).total_seconds()), elevation])
+    return text.getvalue()

@@ -1,0 +1,1 @@
+"""Imports a user's own ONNX or TFLite model."""

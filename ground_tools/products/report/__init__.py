@@ -1,0 +1,6 @@
+"""The report: one HTML file that needs no network."""
+
+from ground_tools.products.report.page import write_report
+from ground_tools.products.report.pictures import Pictures, Survey
+
+__all__ = ["Pictures", "Survey", "write_report"]

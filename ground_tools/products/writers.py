@@ -1,0 +1,115 @@
+"""The files that GIS tools and spreadsheets read: GeoJSON, a FIRMS-style CSV and a GeoTIFF."""
+
+from __future__ import annotations
+
+import csv
+import json
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import rasterio
+from rasterio.control import GroundControlPoint
+from rasterio.crs import CRS
+from rasterio.errors import CRSError, NotGeoreferencedWarning
+from rasterio.windows import Window
+
+from flightsw.base.files import replacing
+from flightsw.geolocation import degrees
+from ground_tools.decode.ground_map import NOT_EXAMINED
+from ground_tools.products.chart import Chart
+from ground_tools.spreadsheet import spreadsheet_text
+
+FORMAT_VERSION = 1
+POLAR_LATITUDE_DEG = 80
+_TILE = 512
+_COLOURS = {0: (245, 245, 240), 1: (230, 40, 20), 2: (130, 70, 170), NOT_EXAMINED: (150, 150, 150)}
+_FIRMS_COLUMNS = (
+    *("latitude", "longitude", "path", "row", "scan", "track", "acq_date", "acq_time", "satellite", "instrument"),
+    *("confidence", "bright_ti4", "bright_ti5", "frp", "daynight"),
+)
+_OWN_COLUMNS = (
+    *("class", "pixels", "confirmed", "area_ha", "saturated", "folded", "glint", "standing_source", "line", "column"),
+    *("latency_s", "unit_delay_s", "contact_wait_s", "mosaic", "simulated", "pass"),
+)
+
+
+def write_geojson(path: Path, alerts: Sequence[dict[str, Any]]) -> None:
+    """One feature a line. Points never straddle the antimeridian, so none needs cutting."""
+    features = (json.dumps(_feature(number, alert), allow_nan=False) for number, alert in enumerate(alerts, 1))
+    with replacing(path) as partial, partial.open("w", encoding="utf-8") as file:
+        file.write(f'{{"type": "FeatureCollection", "format_version": {FORMAT_VERSION}, "features": [\n')
+        file.write(",\n".join(features) + "\n]}\n")
+
+
+def _feature(number: int, alert: dict[str, Any]) -> dict[str, Any]:
+    position = [alert["longitude"], alert["latitude"]]
+    geometry = None if None in position else {"type": "Point", "coordinates": position}
+    return {"type": "Feature", "id": number, "geometry": geometry, "properties": alert}
+
+
+def write_csv(path: Path, alerts: Sequence[dict[str, Any]]) -> None:
+    """FIRMS's columns, then ours. What is not measured is blank."""
+    columns = _FIRMS_COLUMNS + _OWN_COLUMNS
+    with replacing(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(columns)
+        for row in map(_with_firms_names, alerts):
+            writer.writerow([spreadsheet_text(cell) if type(cell) is str else cell for cell in map(row.get, columns)])
+
+
+def _with_firms_names(alert: dict[str, Any]) -> dict[str, Any]:
+    time, size_km = alert["acquired"] or "", alert["pixel_size_m"] and round(alert["pixel_size_m"] / 1000, 4)
+    return alert | {
+        "scan": size_km,
+        "track": size_km,
+        "acq_date": time[:10],
+        "acq_time": time[11:13] + time[14:16],
+        "bright_ti4": None if alert["mwir_unit"] else alert["peak_mwir"],
+        "bright_ti5": alert["peak_thermal_k"],
+        "frp": alert["frp_mw"],
+    }
+
+
+def write_geotiff(path: Path, chart: Chart) -> None:
+    ground = chart.map
+    layout = {"tiled": True, "blockxsize": _TILE, "blockysize": _TILE, "compress": "deflate", "zlevel": 3}
+    size = {"width": ground.width, "height": ground.lines, "count": 1, "dtype": "uint8", "nodata": NOT_EXAMINED}
+    with replacing(path) as partial, rasterio.Env(GDAL_CACHEMAX=64 << 20), warnings.catch_warnings():
+        warnings.simplefilter("ignore", NotGeoreferencedWarning)
+        with rasterio.open(partial, "w", "GTiff", **size, **layout, **_georeferencing(chart)) as file:
+            file.write_colormap(1, _COLOURS)
+            file.set_band_description(1, "0 clear, 1 fire, 2 burn scar, 255 not examined")
+            file.update_tags(FLIGHTSW_FORMAT_VERSION=FORMAT_VERSION)
+            for lines in ground.bands(_TILE):
+                file.write(ground.detections(lines), 1, window=Window.from_slices(lines, (0, ground.width)))
+
+
+def _georeferencing(chart: Chart) -> dict[str, Any]:
+    if chart.transform:
+        try:
+            crs = CRS.from_string(chart.crs) if chart.crs else None
+        except CRSError:
+            crs = None
+        return {"crs": crs, "transform": rasterio.Affine(*chart.transform)}
+    if chart.ties is None:
+        return {}
+    crs, x, y = _continuous(degrees(chart.ties["latitude"]), degrees(chart.ties["longitude"]))
+    rows = zip(chart.ties["line"] + 0.5, chart.ties["column"] + 0.5, x, y, strict=True)
+    return {"crs": crs, "gcps": [GroundControlPoint(*row, id=str(number)) for number, row in enumerate(rows, 1)]}
+
+
+def _continuous(latitude: np.ndarray, longitude: np.ndarray) -> tuple[CRS, np.ndarray, np.ndarray]:
+    """Control points in coordinates with no jump: polar stereographic near a pole, and past 180 east if need be."""
+    if POLAR_LATITUDE_DEG < np.abs(latitude).max() <= 90:
+        from pyproj import Transformer
+
+        code = 3995 if latitude.mean() > 0 else 3031
+        return CRS.from_epsg(code), *Transformer.from_crs(4326, code).transform(latitude, longitude)
+    return (
+        CRS.from_epsg(4326),
+        longitude % 360 if np.ptp(longitude % 360) + 1 < np.ptp(longitude) else longitude,
+        latitude,
+    )

@@ -1,0 +1,77 @@
+"""Replays the lines of an airborne flight one by one, and joins their products."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+from flightsw.base.errors import require
+from flightsw.base.files import write_durably
+from flightsw.executive.run_folder import DOWNLINK, SUMMARY
+from flightsw.protocol.packets import Status
+from ground_tools.decode import decode_passes, read_reception
+from ground_tools.ingest import open_product
+from ground_tools.products.chart import Chart
+from ground_tools.products.folder import PASSES, REPORT, Context, remove_passes, remove_run, write_products
+from ground_tools.products.mosaic import mosaic
+from ground_tools.replay.single import (
+    Replayer,
+    Summary,
+    claimed,
+)
+
+
+def replay_flight(replayer: Replayer, sources: Sequence[Path], out: Path) -> Summary:
+    """Each line is a run of its own, under passes/. Their downlinks, end to end, are the flight's."""
+    require(not replayer.options.trace, "--trace belongs to one pass; replay the flight's lines one at a time")
+    folders = [out / PASSES / f"{number:02}-{source.stem}" for number, source in enumerate(sources, 1)]
+    for source in sources:
+        open_product(source, replayer.ingest_options).close()
+    with claimed(out):
+        summaries: list[Summary] = []
+        charts: list[Chart] = []
+        for source, folder in zip(sources, folders, strict=True):
+            replayer.say(f"Line {len(summaries) + 1} of {len(sources)}: {source.name}")
+            summary, chart = replayer.replay_pass(source, folder)
+            if not summaries:  # the flight has begun, so the earlier run goes
+                remove_run(out)
+                remove_passes(out, keep=folders)
+            summaries.append(summary)
+            charts.append(chart)
+            if summary["stopped_by"] == "operator":
+                break
+        remove_passes(out, keep=folders[: len(charts)])
+        write_durably(out / DOWNLINK, b"".join((folder / DOWNLINK).read_bytes() for folder in folders[: len(charts)]))
+        reception = read_reception(out / DOWNLINK)
+        flight = mosaic(decode_passes(reception, str(out / DOWNLINK)))
+        summary = _flight_summary(summaries, len(sources), placed=flight is not None)
+        write_durably(out / SUMMARY, json.dumps(summary, indent=2).encode() + b"\n")
+        links = [
+            (chart.name, f"{PASSES}/{folder.name}/{REPORT}") for chart, folder in zip(charts, folders, strict=False)
+        ]
+        alerts = flight.alerts if flight else [alert for chart in charts for alert in chart.alerts]
+        write_products(
+            out, flight or charts[-1], alerts, Context(reception, summary, None, links) if replayer.report else None
+        )
+    return summary
+
+
+def _flight_summary(lines: Sequence[Summary], planned: int, placed: bool) -> Summary:
+    pixels = {name: sum(line["pixels"][name] for line in lines) for name in lines[0]["pixels"]}
+    examined, valid = pixels["clear"] + pixels["fire"] + pixels["scar"], sum(pixels.values()) - pixels["fill"]
+    notes = [note for line in lines for note in line["notes"]]
+    notes += [f"The flight stopped after {len(lines)} of {planned} lines."] * (len(lines) < planned)
+    notes += ["No line's position came down, so there is no mosaic: the map is that of the last line."] * (not placed)
+    return {
+        **{name: lines[0][name] for name in ("format_version", "flightsw_version", "profile", "model", "backend")},
+        "status": max((line["status"] for line in lines), key=lambda name: Status[name.upper()]),
+        "exit_status": max(line["exit_status"] for line in lines),
+        "examined_fraction": examined / max(valid - pixels["cloud"], 1),
+        "cloud_fraction": pixels["cloud"] / max(valid, 1),
+        "peak_memory_mib": max(line["peak_memory_mib"] for line in lines),
+        "budgets_broken": sorted({name for line in lines for name in line["budgets_broken"]}),
+        "notes": list(dict.fromkeys(notes)),
+        "pixels": pixels,
+        "lines": list(lines),
+    }

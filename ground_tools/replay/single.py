@@ -1,0 +1,134 @@
+"""Replays one pass: ingests it, flies it in a process of its own, decodes its downlink, and reports."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import fcntl
+import tempfile
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from flightsw import api
+from flightsw.base.errors import InputError
+from flightsw.config.loading import DEFAULT_PROFILE, default_profile, load_profile
+from flightsw.config.options import RunOptions
+from flightsw.config.profile import Profile
+from flightsw.executive.run_folder import DOWNLINK, MARKER, claim_folder
+from flightsw.passfile import PassReader
+from ground_tools.decode import decode_passes, read_reception
+from ground_tools.decode.passes import decode_pass
+from ground_tools.ingest import IngestOptions, is_pass, open_product, write_pass
+from ground_tools.products.chart import Chart
+from ground_tools.products.folder import Context, write_each, write_products
+from ground_tools.products.report import Survey
+
+Summary = dict[str, Any]
+Say = Callable[[str], object]
+#: Flies a pass, and leaves downlink.bin and summary.json in a folder.
+Fly = Callable[[Path, Path, RunOptions], Summary]
+
+_SCRATCH_PASS = ".input.pass"
+
+
+def silent(_: str) -> None:
+    pass
+
+
+@contextlib.contextmanager
+def as_pass(
+    source: Path | None, scratch: Callable[[], Path], options: RunOptions, ingest_options: IngestOptions, say: Say
+) -> Iterator[tuple[Path, Profile]]:
+    """Any input as a pass, with the profile that flies it. `scratch` is asked for a path once the input has opened."""
+    profile = _profile(options, options.profile) if options.profile else None
+    with contextlib.ExitStack() as stack:
+        if source is None:
+            from ground_tools.simulate import simulate
+
+            say("No INPUT: flying a SIMULATED pass.")
+            folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="flightsw-")))
+            source = simulate(folder / "demo.pass", options.profile or DEFAULT_PROFILE)
+        with open_product(source, ingest_options.for_profile(profile) if profile else ingest_options) as product:
+            if profile is None:
+                profile = _profile(options, default_profile(product.header.roles))
+                say(f"Profile: {profile.name}, the default for {' '.join(product.header.roles)}.")
+            for note in product.notes:
+                say(f"Note: {note}")
+            path = scratch()
+            stack.callback(path.unlink, missing_ok=True)
+            path = source if source.is_file() and is_pass(source) else write_pass(product, path)
+        del product  # its buffers
+        yield path, profile
+
+
+def _profile(options: RunOptions, name: str | Path) -> Profile:
+    return load_profile(name, options.settings, options.backend)
+
+
+@dataclasses.dataclass(frozen=True)
+class Replayer:
+    options: RunOptions
+    ingest_options: IngestOptions
+    report: bool
+    say: Say
+    fly: Fly
+
+    def replay_pass(self, source: Path | None, out: Path) -> tuple[Summary, Chart]:
+        with contextlib.ExitStack() as stack:
+
+            def scratch() -> Path:
+                stack.enter_context(claimed(out))
+                return out / _SCRATCH_PASS
+
+            with as_pass(source, scratch, self.options, self.ingest_options, self.say) as (path, profile):
+                options = dataclasses.replace(self.options, profile=self.options.profile or profile.name)
+                with self._surveying(path, profile) as survey:
+                    summary = self.fly(path, out, options)
+                    return summary, self._decode(path, profile, out, summary, survey)
+
+    @contextlib.contextmanager
+    def _surveying(self, path: Path, profile: Profile) -> Iterator[Callable[[], Survey]]:
+        """Draws the report's pictures during the flight, unless that could disturb a flight whose time is real."""
+        if not (self.report and self.options.clock == "simulated" and self.fly is api.run):
+            yield lambda: Survey(path, profile)
+            return
+        ended = threading.Event()
+        with ThreadPoolExecutor(1) as pool:
+            try:
+                yield pool.submit(Survey, path, profile, ended.is_set).result
+            finally:
+                ended.set()
+
+    def _decode(
+        self, pass_path: Path, profile: Profile, out: Path, summary: Summary, survey: Callable[[], Survey]
+    ) -> Chart:
+        """A shared spool may bring down earlier passes too: their alerts are listed, and their maps go in passes/."""
+        reception, source = read_reception(out / DOWNLINK), str(out / DOWNLINK)
+        number = summary["pass"]["number"]  # a bench unit may have a spacecraft number of its own
+        key = next((key for key in reception.passes if key[1] == number), (profile.link.spacecraft_id, number))
+        with PassReader.open(pass_path) as reader:
+            header = reader.header
+        own = decode_pass(key, reception.passes.pop(key, {}), source, (header.lines, header.width))
+        chart = Chart.of_pass(own)
+        if not (chart.crs and chart.transform):  # the description is still on board, or was lost
+            chart = dataclasses.replace(chart, name=header.name, crs=header.crs, transform=header.transform)
+        others = [Chart.of_pass(decoded) for decoded in decode_passes(reception, source)]
+        links, context = write_each(out, others, self.report), None
+        if self.report:
+            context = Context(reception, summary, survey().pictures(chart.places), links)
+        write_products(out, chart, [alert for each in (chart, *others) for alert in each.alerts], context)
+        return chart
+
+
+@contextlib.contextmanager
+def claimed(out: Path) -> Iterator[None]:
+    claim_folder(out)
+    with (out / MARKER).open("ab") as marker:  # the flight process locks the folder itself
+        try:
+            fcntl.flock(marker, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise InputError(f"{out} is in use by another run") from None
+        yield

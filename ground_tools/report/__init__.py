@@ -1,6 +1,0 @@
-"""The report: one HTML file that needs no network."""
-
-from ground_tools.report.page import write_report
-from ground_tools.report.pictures import Pictures, Survey
-
-__all__ = ["Pictures", "Survey", "write_report"]

@@ -1,0 +1,1 @@
+"""Simulated thermal scenes and sensors."""

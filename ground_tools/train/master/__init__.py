@@ -1,0 +1,1 @@
+"""The recipe for the three-band MLP, and its training pixels."""

@@ -1,0 +1,1 @@
+"""The recipes for one uncalibrated MWIR band, and their training blocks."""

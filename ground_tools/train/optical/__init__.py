@@ -1,0 +1,1 @@
+"""The recipes for optical sensors, and their training images."""

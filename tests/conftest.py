@@ -10,6 +10,10 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--update-references", action="store_true", help="rewrite the downlinks in tests/flight/reference")
+
+
 @pytest.fixture(scope="session")
 def data():
     """The folder of real imagery that docs/data.md describes."""

@@ -4,7 +4,7 @@ import re
 import pytest
 
 from flightsw.api import RunOptions, run
-from ground_tools.simulate.landsat import demo_scene
+from ground_tools.simulate import demo_scene
 
 pytestmark = pytest.mark.slow
 

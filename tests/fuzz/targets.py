@@ -23,9 +23,9 @@ from flightsw.executive.startup import run_pass
 from flightsw.passfile import MAGIC, PassReader
 from flightsw.protocol import ccsds
 from ground_tools.decode import decode_passes
-from ground_tools.decode.chart import alert_properties
 from ground_tools.decode.records import receive
-from ground_tools.ingest.mtl import Mtl
+from ground_tools.ingest.readers.landsat.mtl import Mtl
+from ground_tools.products.chart import alert_properties
 from tests.support import tiny_models
 from tests.support.synthetic import PROFILE, fly, landscape, options, write_pass
 

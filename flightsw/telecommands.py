@@ -8,12 +8,10 @@ import re
 import struct
 import zlib
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, Optional, Sequence, Tuple, Union
+from typing import Any, NamedTuple, Optional, Sequence, Tuple, Union
 
 from flightsw.base.errors import InputError, require
 from flightsw.base.schema import build, parse_json
-from flightsw.config.contacts import MAX_CONTACTS
-from flightsw.config.hot_spots import MAX_HOT_SPOTS
 from flightsw.passfile import MAX_LINES
 from flightsw.protocol import ccsds
 
@@ -22,6 +20,7 @@ PING, SET_PARAMETER = (17, 1), (20, 3)
 START, ABORT, LOAD_CONTACTS, LOAD_HOT_SPOTS = ((132, subtype) for subtype in (1, 2, 3, 4))
 #: The key of each table in its command, and the layout of a row.
 TABLES = {LOAD_CONTACTS: ("contacts", struct.Struct(">2d")), LOAD_HOT_SPOTS: ("hot_spots", struct.Struct(">3d"))}
+MAX_CONTACTS, MAX_HOT_SPOTS = 10_000, 20_000
 RUN_PATTERN = "[0-9a-f]{16}"
 
 _HEADER = struct.Struct(">HHHBBBH")  # primary header; PUS version and acknowledgement flags, service, subtype, source
@@ -33,25 +32,58 @@ _PART_ROWS = 2048
 
 
 @dataclass(frozen=True)
-class _Command:
-    name: Literal["abort", "set_threshold", "load_contacts", "load_hot_spots"]
-    threshold: str = ""
-    value: float = 0.0
-    contacts: Tuple[Tuple[float, float], ...] = ()  # start and end in POSIX seconds
-    hot_spots: Tuple[Tuple[float, float, float], ...] = ()  # latitude, longitude and radius in metres
+class Abort:
+    """Stop reading lines, and send what is in hand."""
+
+
+@dataclass(frozen=True)
+class SetThreshold:
+    threshold: str
+    value: float
+
+
+@dataclass(frozen=True)
+class LoadContacts:
+    contacts: Tuple[Tuple[float, float], ...]  # start and end in POSIX seconds
 
     def __post_init__(self) -> None:
-        require(len(self.contacts) <= MAX_CONTACTS and len(self.hot_spots) <= MAX_HOT_SPOTS, "the table is too long")
+        require(len(self.contacts) <= MAX_CONTACTS, "the table is too long")
         require(all(0 <= start < end < 1e10 for start, end in self.contacts), "a contact must end after it starts")
+
+
+@dataclass(frozen=True)
+class LoadHotSpots:
+    hot_spots: Tuple[Tuple[float, float, float], ...]  # latitude, longitude and radius in metres
+
+    def __post_init__(self) -> None:
+        require(len(self.hot_spots) <= MAX_HOT_SPOTS, "the table is too long")
         for latitude, longitude, radius_m in self.hot_spots:
             require(
                 abs(latitude) <= 90 and abs(longitude) <= 360 and 0 <= radius_m <= 1e5, "a hot spot is out of range"
             )
 
 
-def check_command(command: Any, source: str) -> dict[str, Any]:
-    """The command with every field present and of its type."""
-    return dict(vars(build(_Command, command, source)))
+#: What a running pass obeys, and the name under which a trace stores each.
+Command = Union[Abort, SetThreshold, LoadContacts, LoadHotSpots]
+COMMANDS = {
+    "abort": Abort,
+    "set_threshold": SetThreshold,
+    "load_contacts": LoadContacts,
+    "load_hot_spots": LoadHotSpots,
+}
+
+
+def command_record(command: Command) -> dict[str, Any]:
+    """Returns the command as a trace stores it."""
+    name = next(name for name, kind in COMMANDS.items() if isinstance(command, kind))
+    return {"name": name, **vars(command)}
+
+
+def read_command(record: Any, source: str) -> Command:
+    """The inverse of `command_record`. A record may also hold other commands' fields, which are passed over."""
+    require(isinstance(record, dict) and str(record.get("name")) in COMMANDS, f"{source} holds an unknown command")
+    kind: Any = COMMANDS[record["name"]]
+    return build(kind, {field.name: record.get(field.name) for field in dataclasses.fields(kind)}, source)
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,6 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:
 
 
 def require(condition: object, message: str) -> None:
-    """For `__post_init__`: `build` adds the key's path to the message."""
+    """Raises InputError(message) unless the condition holds."""
     if not condition:
         raise InputError(message)

@@ -1,4 +1,4 @@
-"""The real process: its memory, and the signal that asks it to stop."""
+"""Measures and tunes the real process's memory."""
 
 from __future__ import annotations
 

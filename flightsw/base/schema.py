@@ -5,13 +5,15 @@ The annotations of those dataclasses are evaluated on Python 3.8, so they use `t
 
 from __future__ import annotations
 
+import collections
 import dataclasses
+import enum
 import functools
 import json
 import math
 import reprlib
 from pathlib import Path
-from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
+from typing import Any, Dict, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
 
 from flightsw.base.errors import InputError, require, unknown
 
@@ -73,6 +75,8 @@ def _convert(kind: Any, value: Any, key: str) -> Any:
         kinds = arguments[:1] * len(value) if arguments[-1] is Ellipsis else arguments
         _expect(len(kinds) == len(value), key, f"a list of {len(kinds)}", value)
         return tuple(_convert(kinds[index], item, f"{key}[{index}]") for index, item in enumerate(value))
+    if origin is collections.Counter:
+        return collections.Counter(_convert(Dict[arguments[0], int], value, key))  # type: ignore[valid-type]
     if origin is dict:
         _expect(isinstance(value, dict), key, "a mapping", value)
         return {
@@ -81,6 +85,10 @@ def _convert(kind: Any, value: Any, key: str) -> Any:
         }
     if dataclasses.is_dataclass(kind):
         return _instance(kind, value, key)
+    if issubclass(kind, enum.IntEnum):
+        number = _scalar(int, value, key)
+        _expect(number in list(kind), key, f"the number of a {kind.__name__}", value)
+        return kind(number)
     return _scalar(kind, value, key)
 
 

@@ -15,7 +15,7 @@ from flightsw.base.schema import build, parse_json
 from flightsw.bench.link import Channel, Frame, LinkError
 from flightsw.bench.unit import PassRequest, Unit
 from flightsw.protocol import ccsds, packets
-from flightsw.telecommands import SetParameter, Start, TablePart, Telecommand
+from flightsw.telecommands import SetParameter, SetThreshold, Start, TablePart, Telecommand
 
 #: A fetch waits this long for new packets, and looks this often.
 FETCH_WAIT_S, FETCH_POLL_S = 1.0, 0.01
@@ -38,11 +38,11 @@ class Session:
     def __init__(self, unit: Unit, channel: Channel) -> None:
         self._unit, self._channel = unit, channel
         self._tables: dict[tuple[int, int], list[tuple[float, ...]]] = {}  # those partly loaded
-        self._job: PassRequest | None = None
+        self._admitted: PassRequest | None = None
 
     def serve(self) -> None:
         """Until the link fails or a live pass, which takes the connection over, ends."""
-        while not (self._job and self._job.feed):
+        while not (self._admitted and self._admitted.feed):
             kind, payload = self._channel.receive()
             try:
                 if kind == Frame.TELECOMMAND:
@@ -79,11 +79,11 @@ class Session:
             time.sleep(FETCH_POLL_S)
 
     def _flying(self, run: str) -> bool:
-        job = self._unit.job
-        return job is not None and job.start.run == run
+        flying = self._unit.request
+        return flying is not None and flying.start.run == run
 
     def _telecommand(self, packet: bytes) -> None:
-        request_id, self._job = int.from_bytes(packet[:4], "big"), None
+        request_id, self._admitted = int.from_bytes(packet[:4], "big"), None
         reports, failure = b"", packets.REJECTED
         try:
             command = telecommands.parse_telecommand(packet)
@@ -98,10 +98,10 @@ class Session:
         try:
             self._channel.send(Frame.REPORTS, reports)
         finally:
-            if self._job:
-                self._unit.launch(self._job)
-                if self._job.feed:
-                    self._job.done.wait()
+            if self._admitted:
+                self._unit.launch(self._admitted)
+                if self._admitted.feed:
+                    self._admitted.done.wait()
 
     def _execute(self, command: Telecommand) -> bytes:
         arguments = command.arguments
@@ -111,7 +111,7 @@ class Session:
             self._set_threshold(arguments)
             return self._report(packets.PARAMETERS, [tuple(arguments)])
         if isinstance(arguments, Start):
-            self._job = self._unit.admit(arguments, self._channel)
+            self._admitted = self._unit.admit(arguments, self._channel)
         elif isinstance(arguments, TablePart):
             self._load(command.kind, arguments)
         else:
@@ -125,7 +125,7 @@ class Session:
         low, high = thresholds[name].range or (None, None)
         require(low is not None, f"{name} declares no range, so no telecommand can change it")
         require(thresholds[name].allows(parameter.value), f"{name} must be {low} to {high}, not {parameter.value}")
-        self._order(name="set_threshold", threshold=name, value=parameter.value)
+        self._unit.order(SetThreshold(name, parameter.value))
 
     def _load(self, kind: tuple[int, int], part: TablePart) -> None:
         """A table takes effect only once its last part has come."""
@@ -136,10 +136,7 @@ class Session:
             self._tables[kind] = rows
         else:
             key = telecommands.TABLES[kind][0]
-            self._order(name=f"load_{key}", **{key: rows})
-
-    def _order(self, **command: Any) -> None:
-        self._unit.order(telecommands.check_command(command, command["name"]))
+            self._unit.order(telecommands.read_command({"name": f"load_{key}", key: rows}, f"load_{key}"))
 
     def _report(self, kind: packets.Kind, items: list[Any] | None = None, **values: int) -> bytes:
         link, number, tail = self._unit.payload.profile.link, next(_report_numbers) & 0xFFFF_FFFF, b""

@@ -29,10 +29,9 @@ from flightsw.bench.systemd import Watchdog
 from flightsw.config.options import RunOptions
 from flightsw.config.payload import Payload
 from flightsw.environment.faults import Faults
-from flightsw.environment.interface import Command
 from flightsw.executive.startup import run_pass
 from flightsw.passfile import PassReader
-from flightsw.telecommands import Start
+from flightsw.telecommands import Command, Start
 
 #: The loop reports progress once a block, and the service's watchdog allows 30 s.
 MAX_BLOCK_S = 20.0
@@ -53,18 +52,18 @@ class Unit:
 
     def __init__(self, payload: Payload, threads: int | None, outbox: Outbox) -> None:
         self.payload, self.outbox = payload, outbox
-        self.job: PassRequest | None = None
+        self.request: PassRequest | None = None
         self.stopping = False
         self._threads, self._digest = threads, shared_digest(payload)
         self._watchdog, self._board = Watchdog(), probe(payload.profile.board.name)
-        self._jobs: queue.SimpleQueue[PassRequest] = queue.SimpleQueue()
-        self._pending: dict[tuple[str, str], Command] = {}  # a later command replaces an earlier one of its kind
+        self._requests: queue.SimpleQueue[PassRequest] = queue.SimpleQueue()
+        self._pending: dict[tuple[type, str], Command] = {}  # a later command replaces an earlier one of its kind
         self._held: BinaryIO | None = None
         self._held_mib = 0.0
         self._lock, self._busy = threading.Lock(), threading.Lock()  # busy flying, or taking a pass to hold
 
     def status(self) -> dict[str, Any]:
-        profile, job = self.payload.profile, self.job
+        profile, request = self.payload.profile, self.request
         return {
             "profile": {"name": profile.name, "sha256": self._digest},
             "model": {"name": self.payload.bundle.manifest.name, "sha256": self.payload.bundle.digest},
@@ -74,7 +73,7 @@ class Unit:
             "problems": [dataclasses.asdict(problem) for problem in self._board.problems()],
             "memory_mib": memory.memory_mib()[0],
             "held_mib": self._held_mib,
-            "flying": job and job.start.run,
+            "flying": request and request.start.run,
             "runs": self.outbox.runs(),
             "command_apid": profile.link.apids["link"],
         }
@@ -105,7 +104,7 @@ class Unit:
             )
         Faults(start.faults)
         options = RunOptions(threads=start.threads or self._threads, clock="real", faults=start.faults)
-        job = PassRequest(
+        request = PassRequest(
             start, on_bench(self.payload, start.line_rate_hz), options, None if start.held else Feed(channel)
         )
         self._claim()
@@ -115,24 +114,24 @@ class Unit:
         except BaseException:
             self._busy.release()
             raise
-        if job.feed:
-            channel.on_wait = lambda: self._await_feed(job)
-        self.job = job
-        return job
+        if request.feed:
+            channel.on_wait = lambda: self._await_feed(request)
+        self.request = request
+        return request
 
-    def launch(self, job: PassRequest) -> None:
-        self._jobs.put(job)
+    def launch(self, request: PassRequest) -> None:
+        self._requests.put(request)
 
     def order(self, command: Command) -> None:
         """The pass in flight takes it at its next step; if there is none, the next pass takes it before its first."""
         with self._lock:
-            self._pending[command["name"], command["threshold"]] = command
+            self._pending[type(command), getattr(command, "threshold", "")] = command
 
     def abort(self) -> bool:
-        job = self.job
-        if job:
-            job.abort.set()
-        return job is not None
+        request = self.request
+        if request:
+            request.abort.set()
+        return request is not None
 
     def stop(self) -> None:
         self.stopping = True
@@ -140,33 +139,33 @@ class Unit:
 
     def fly_until_stopped(self) -> None:
         self._watchdog.notify("READY=1")
-        while self.job or not self.stopping:
+        while self.request or not self.stopping:
             self._watchdog.feed()
             with contextlib.suppress(queue.Empty):
-                self._complete(self._jobs.get(timeout=TICK_S))
+                self._complete(self._requests.get(timeout=TICK_S))
         self._watchdog.notify("STOPPING=1")
 
     def _claim(self) -> None:
         require(not self.stopping, "the unit is stopping")
         require(self._busy.acquire(timeout=1), "the unit is busy with another pass; wait for it, or abort it")
 
-    def _complete(self, job: PassRequest) -> None:
-        outcome: dict[str, Any] = {"error": None, "held_mib": 0.0 if job.feed else self._held_mib}
+    def _complete(self, request: PassRequest) -> None:
+        outcome: dict[str, Any] = {"error": None, "held_mib": 0.0 if request.feed else self._held_mib}
         try:
-            self._fly(job)
+            self._fly(request)
         except (InputError, BackendError, BudgetError, OSError, MemoryError) as error:
             status = EXIT_BUDGET if isinstance(error, (BudgetError, MemoryError)) else EXIT_BAD_INPUT
             outcome.update(error=str(error) or "out of memory", exit_status=status)
-        outcome["feed_failure"] = job.feed and job.feed.failure
+        outcome["feed_failure"] = request.feed and request.feed.failure
         _start_afresh()
         with contextlib.suppress(OSError):  # with a full disk the packets can still be fetched
-            self.outbox.seal(job.start.run, outcome)
-        self.job = None
+            self.outbox.seal(request.start.run, outcome)
+        self.request = None
         self._busy.release()
-        job.done.set()
+        request.done.set()
 
-    def _fly(self, job: PassRequest) -> None:
-        feed, start = job.feed, job.start
+    def _fly(self, request: PassRequest) -> None:
+        feed, start = request.feed, request.start
         if feed:
             reader = PassReader(io.BufferedReader(feed, 1), "the feed")  # reading ahead would hide a step's waiting
         else:
@@ -174,28 +173,30 @@ class Unit:
             reader = LoopedPass(self._held, start.lines)
         if start.checksums:
             reader.header_checksum, reader.content_checksum = start.checksums
-        period_s = job.payload.line_period_us(reader.header) / 1e6
-        block_s = period_s * job.payload.profile.sensor.block_lines
+        period_s = request.payload.line_period_us(reader.header) / 1e6
+        block_s = period_s * request.payload.profile.sensor.block_lines
         require(
             block_s <= MAX_BLOCK_S, f"a block of lines would take over {MAX_BLOCK_S:g} s; choose a higher line rate"
         )
         if feed:
             feed.expect_strips(block_s, min(period_s * reader.header.strip_lines, 3600))
         folder, starved = self.outbox.path(start.run), feed.starved if feed else bool
-        run_pass(reader, job.payload, folder, job.options, lambda: self._each_step(job), starved, job.abort)
+        run_pass(
+            reader, request.payload, folder, request.options, lambda: self._each_step(request), starved, request.abort
+        )
 
-    def _each_step(self, job: PassRequest) -> list[Command]:
+    def _each_step(self, request: PassRequest) -> list[Command]:
         self._watchdog.feed()
-        if self.stopping or (job.feed and job.feed.failure):
-            job.abort.set()
+        if self.stopping or (request.feed and request.feed.failure):
+            request.abort.set()
         with self._lock:
             commands, self._pending = list(self._pending.values()), {}
         return commands
 
-    def _await_feed(self, job: PassRequest) -> None:
+    def _await_feed(self, request: PassRequest) -> None:
         self._watchdog.feed()
-        if job.feed and (job.abort.is_set() or self.stopping):
-            job.feed.shorten_timeout()
+        if request.feed and (request.abort.is_set() or self.stopping):
+            request.feed.shorten_timeout()
 
 
 def _start_afresh() -> None:

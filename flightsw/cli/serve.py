@@ -12,19 +12,11 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
+from flightsw.cli.arguments import add_profile_options
 from flightsw.config.options import RunOptions
 
 DEFAULT_ADDRESS = "127.0.0.1:7700"
 ANNOUNCEMENT = "Listening on "
-
-
-def add_profile_options(parser: argparse.ArgumentParser) -> None:
-    """Those on which a bench and its unit must agree."""
-    parser.add_argument("--profile", metavar="P", help="a built-in profile or a YAML file")
-    parser.add_argument("--backend", metavar="B", help="tflite, onnx_runtime or tensorrt (default: the profile's)")
-    parser.add_argument(
-        "--set", dest="sets", metavar="KEY=VALUE", action="append", default=[], help="change a profile key"
-    )
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

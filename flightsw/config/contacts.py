@@ -1,4 +1,4 @@
-"""When the ground can hear the spacecraft."""
+"""Reads a table of ground-station contacts."""
 
 from __future__ import annotations
 
@@ -6,8 +6,8 @@ from pathlib import Path
 
 from flightsw.base.csv_table import read_table
 from flightsw.base.errors import require
+from flightsw.telecommands import MAX_CONTACTS
 
-MAX_CONTACTS = 10_000
 _COLUMNS = {"start": ("start_utc", "start_time", "aos"), "end": ("end_utc", "end_time", "stop", "los")}
 
 

@@ -10,8 +10,8 @@ import numpy as np
 from flightsw.base.csv_table import read_table
 from flightsw.base.errors import require
 from flightsw.geolocation import EARTH_RADIUS_M, degrees, unit_vectors
+from flightsw.telecommands import MAX_HOT_SPOTS
 
-MAX_HOT_SPOTS = 20_000
 DEFAULT_RADIUS_M = 500.0
 _COLUMNS = {"latitude": ("lat", "latitude_deg"), "longitude": ("lon", "long", "longitude_deg"), "radius_m": ("radius",)}
 

@@ -64,7 +64,7 @@ class Payload:
 
     @cached_property
     def profile_digest(self) -> str:
-        """Of what the profile means, wherever its files lie. The bundle and the cost table are not part of it."""
+        """The hash of the profile's settings and tables. It ignores file paths, the bundle and the cost table."""
         document = dataclasses.asdict(self.profile)
         for key in ("name", "description", "model", "costs"):
             del document[key]
@@ -94,7 +94,7 @@ class Payload:
         return [role for role in header.roles if role in self.profile.sensor.roles]
 
     def labels(self, header: PassHeader) -> list[str]:
-        """What can be decided in a pass: scars need daylight."""
+        """The classes that can be decided in a pass. Scars need daylight."""
         labels = [target.label for head in self.bundle.heads for target in head.targets]
         return [label for label in labels if label == "fire" or not header.night]
 
@@ -103,7 +103,7 @@ class Payload:
         return 1e6 * (1 / rate_hz if rate_hz else header.line_period_s or 1 / self.profile.design_load.line_rate_hz)
 
     def caveats(self, header: PassHeader) -> list[str]:
-        """What weakens detection in a pass, or qualifies its results."""
+        """Returns a sentence for each thing that weakens detection in a pass, or qualifies its results."""
         sensor, sizes = self.profile.sensor, self.bundle.manifest.pixel_size_m
         notes = [
             f"The pass has no {role} band, which weakens detection."
@@ -127,7 +127,7 @@ class Payload:
 
 
 def find_costs(profile: Profile, model_sha256: str) -> Costs | None:
-    """For the profile's own backend, whatever stands in for it on this host."""
+    """Returns the model's costs on the profile's board and backend, even if another backend stands in for it."""
     for path in (*([Path(profile.costs)] if profile.costs else ()), BUILT_IN / "costs.json"):
         for costs in load_json(CostTable, path, FORMAT_VERSION).entries:
             if (costs.model_sha256, costs.backend, costs.board) == (model_sha256, profile.backend, profile.board.name):

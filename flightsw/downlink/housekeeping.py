@@ -12,8 +12,8 @@ from flightsw.environment.interface import Reading
 from flightsw.geolocation import TiePoints, microdegrees
 from flightsw.passfile import PassHeader
 from flightsw.protocol import packets
-from flightsw.protocol.packets import Ground, PassFlag, Subject
-from flightsw.state.run_state import Ledger
+from flightsw.protocol.packets import Cause, Ground, PassFlag, Subject
+from flightsw.state.run_state import RunState
 
 CONTROL_POINTS = 16  # along each side of a swath
 MAX_TEXT_BYTES = 4096
@@ -27,10 +27,10 @@ class StatusReporter:
         ties: TiePoints | None,
         real_clock: bool,
         telemetry: Telemetry,
-        ledger: Ledger,
+        state: RunState,
     ) -> None:
         self._payload, self._header, self._ties = payload, header, ties
-        self._telemetry, self._ledger = telemetry, ledger
+        self._telemetry, self._state = telemetry, state
         self._hashes = {
             "profile_hash": int(payload.profile_digest[:16], 16),
             "model_hash": int(payload.bundle.digest[:16], 16),
@@ -80,21 +80,21 @@ class StatusReporter:
             telemetry.send_items(packets.TIES, self._control_points(self._ties))
 
     def housekeeping(self, reading: Reading, line: int, spool_bytes: int) -> None:
-        ledger, board = self._ledger, reading.board
+        budgets, board = self._state.budgets, reading.board
         self._telemetry.send(
             packets.HOUSEKEEPING,
             structure_id=1,
             line=line,
             elapsed_s=reading.time_us / 1e6,
-            level=ledger.orders[-1].level,
+            level=self._state.orders.level,
             memory_mib=reading.memory_mib,
             peak_memory_mib=reading.peak_memory_mib,
-            backlog_lines=ledger.backlog_lines,
-            peak_backlog_lines=int(ledger.peaks.get("line_rate", 0)),
-            peak_inference_ms=ledger.peaks.get("inference_latency"),
-            peak_alert_latency_s=ledger.peaks.get("alert_latency"),
-            inference_overruns=ledger.counted("overruns", "inference_latency"),
-            lines_lost=ledger.counted("sensor", "lost_lines"),
+            backlog_lines=budgets.backlog_lines,
+            peak_backlog_lines=int(budgets.peaks.get(Cause.LINE_RATE, 0)),
+            peak_inference_ms=budgets.peaks.get(Cause.INFERENCE_LATENCY),
+            peak_alert_latency_s=budgets.peaks.get(Cause.ALERT_LATENCY),
+            inference_overruns=budgets.overruns[Cause.INFERENCE_LATENCY],
+            lines_lost=self._state.sensor.lost_lines,
             spool_bytes=spool_bytes,
             **{name: board.get(name) for name in ("temperature_c", "power_w", "cpu_mhz")},
             throttled=-1 if board.get("throttled") is None else board["throttled"],
@@ -103,15 +103,15 @@ class StatusReporter:
         )
 
     def summary(self, processing_us: int) -> None:
-        ledger = self._ledger
+        mapped = self._state.packetiser
         self._telemetry.send(
             packets.SUMMARY,
-            status=ledger.status,
-            budgets_broken=sum(1 << cause for cause in ledger.broken),
-            lines_mapped=ledger.lines_mapped,
-            **{f"{ground.name.lower()}_pixels": ledger.counted("pixels", ground.name.lower()) for ground in Ground},
-            fire_pieces=ledger.fire_pieces,
-            scar_pieces=ledger.scar_pieces,
+            status=self._state.status,
+            budgets_broken=sum(1 << cause for cause in self._state.budgets.broken),
+            lines_mapped=mapped.lines_mapped,
+            **{f"{ground.name.lower()}_pixels": mapped.pixels[ground] for ground in Ground},
+            fire_pieces=mapped.fire_pieces,
+            scar_pieces=mapped.scar_pieces,
             processing_s=processing_us / 1e6,
             **self._totals(),
         )

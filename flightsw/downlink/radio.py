@@ -9,13 +9,13 @@ from flightsw.downlink.spool import Spool
 from flightsw.downlink.telemetry import Telemetry
 from flightsw.environment.faults import Faults
 from flightsw.protocol import ccsds, packets
-from flightsw.state.run_state import Ledger
+from flightsw.state.run_state import RadioState
 
 FOREVER_US = 1 << 62
 _BURST_BYTES = ccsds.OVERHEAD_BYTES + packets.BURST.dtype.itemsize
 
 
-class Downlink:
+class Radio:
     def __init__(
         self,
         sink: BinaryIO,
@@ -23,50 +23,50 @@ class Downlink:
         rate_bps: int,
         spool: Spool,
         telemetry: Telemetry,
-        ledger: Ledger,
+        state: RadioState,
         faults: Faults,
     ) -> None:
         self.schedule = schedule
         self._sink, self._rate_bps, self._faults = sink, rate_bps, faults
-        self._spool, self._telemetry, self._ledger = spool, telemetry, ledger
+        self._spool, self._telemetry, self._own = spool, telemetry, state
 
     def advance(self, until_us: int) -> None:
         """Sends what can start by then. Call it before queueing anything newer, so that no packet leaves early."""
-        before = self._ledger.counted("packets", "sent")
+        before = self._own.sent
         self._sink.writelines(self._faults.packets(enumerate(self._transmit(until_us), before + 1)))
-        if self._ledger.counted("packets", "sent") > before:
+        if self._own.sent > before:
             self._sink.flush()
 
     def _transmit(self, until_us: int) -> Iterator[bytes]:
-        ledger = self._ledger
-        for start_us, end_us in self.schedule.ending_after(ledger.link_free_us):
+        own = self._own
+        for start_us, end_us in self.schedule.ending_after(own.free_us):
             if start_us > until_us or not self._spool.packets:
                 break
-            if start_us > ledger.link_free_us:
-                ledger.link_free_us, ledger.link_busy = start_us, False
+            if start_us > own.free_us:
+                own.free_us, own.busy = start_us, False
             yield from self._transmit_in_contact(start_us, end_us, until_us)
-            if ledger.link_free_us > until_us:
+            if own.free_us > until_us:
                 return
-        if ledger.link_free_us < until_us < FOREVER_US:
-            ledger.link_free_us, ledger.link_busy = until_us, False
+        if own.free_us < until_us < FOREVER_US:
+            own.free_us, own.busy = until_us, False
 
     def _transmit_in_contact(self, start_us: int, end_us: int, until_us: int) -> Iterator[bytes]:
-        ledger = self._ledger
+        own = self._own
         for queue in self._spool.queues:
             while queue.packets:
                 packet = queue.peek()
-                lead_us = 0 if ledger.link_busy else self._duration_us(_BURST_BYTES)
-                finish_us = ledger.link_free_us + lead_us + self._duration_us(len(packet))
-                if ledger.link_free_us > until_us or finish_us > end_us:
+                lead_us = 0 if own.busy else self._duration_us(_BURST_BYTES)
+                finish_us = own.free_us + lead_us + self._duration_us(len(packet))
+                if own.free_us > until_us or finish_us > end_us:
                     return
                 if lead_us:
-                    open_s = (ledger.link_free_us - start_us) / 1e6
+                    open_s = (own.free_us - start_us) / 1e6
                     yield self._telemetry.make(
-                        packets.BURST, ledger.link_free_us, rate_bps=self._rate_bps, contact_open_s=open_s
+                        packets.BURST, own.free_us, rate_bps=self._rate_bps, contact_open_s=open_s
                     )
                 queue.pop(len(packet))
-                ledger.count("packets", "sent", 1 + bool(lead_us))
-                ledger.link_free_us, ledger.link_busy = finish_us, True
+                own.sent += 1 + bool(lead_us)
+                own.free_us, own.busy = finish_us, True
                 yield packet
 
     def _duration_us(self, size_bytes: int) -> int:

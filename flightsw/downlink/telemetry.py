@@ -13,7 +13,7 @@ from flightsw.downlink.spool import SPILL_BYTES, Spool
 from flightsw.passfile import PassHeader
 from flightsw.protocol import ccsds, packets
 from flightsw.protocol.packets import Cause, Event, Kind, Priority
-from flightsw.state.run_state import Ledger
+from flightsw.state.run_state import RunState
 
 #: Scars and the map may fill this share of the spool; the rest is kept for alerts and status.
 BULK_SHARE = 0.75
@@ -23,7 +23,7 @@ MEMORY_QUEUE_BYTES = 256 << 10
 
 
 class Telemetry:
-    def __init__(self, profile: Profile, header: PassHeader, pass_number: int, spool: Spool, ledger: Ledger) -> None:
+    def __init__(self, profile: Profile, header: PassHeader, pass_number: int, spool: Spool, state: RunState) -> None:
         self.disk_free_bytes = 1 << 60
         self.start_us = None if header.start_time_s is None else round(header.start_time_s * 1e6)
         link = self._link = profile.link
@@ -36,19 +36,28 @@ class Telemetry:
             "pass_number": pass_number,
         }
         self._limit_bytes = profile.budgets.spool_mib * MIB
-        self._spool, self._ledger = spool, ledger
+        self._spool, self._own, self._state = spool, state.telemetry, state
 
     @property
     def time_us(self) -> int:
-        return self._ledger.time_us
+        return self._state.loop.time_us
 
     def capacity(self, kind: Kind) -> int:
         return kind.capacity(self._link.max_packet_bytes)
 
     def totals(self) -> dict[str, int]:
         """Produced = sent + queued + dropped. What a shared spool brought from earlier runs counts as produced."""
-        counted = {name: self._ledger.counted("packets", name) for name in ("produced", "sent", "dropped")}
-        return {**counted, "queued": self._spool.packets}
+        own = self._own
+        return {
+            "produced": own.produced,
+            "sent": self._state.radio.sent,
+            "dropped": own.dropped,
+            "queued": self._spool.packets,
+        }
+
+    def count_inherited(self) -> None:
+        self._own.inherited = self._spool.packets
+        self._own.produced += self._own.inherited
 
     def send(self, kind: Kind, **values: Any) -> None:
         self.send_many(kind, _records(kind, 1, values))
@@ -72,7 +81,7 @@ class Telemetry:
             if room >= 0:
                 queue.push(packet)
             else:
-                self._ledger.count("packets", "dropped")
+                self._own.dropped += 1
         if on_disk and queue.memory_bytes > SPILL_BYTES and not queue.spill():
             self.disk_free_bytes = 0
 
@@ -82,25 +91,28 @@ class Telemetry:
 
     def event(self, event: Event, cause: Cause, line: int, measured: float = np.nan, allowed: float = np.nan) -> None:
         """Every step of the ladder and every command is sent. Other repeats thin out."""
-        occurrences = self._ledger.count("events", f"{event.name.lower()}.{cause.name.lower()}")
+        name = f"{event.name.lower()}.{cause.name.lower()}"
+        self._own.events[name] += 1
+        occurrences = self._own.events[name]
         routine = event in (Event.RECOVERED, Event.COMMAND_APPLIED)
         if routine or event == Event.DEGRADED or not occurrences & (occurrences - 1):
             values = {"line": line, "measured": measured, "allowed": allowed, "occurrences": occurrences}
             kind = packets.EVENT if routine else packets.ANOMALY
-            self.send(kind, event=event, cause=cause, level=self._ledger.orders[-1].level, **values)
+            self.send(kind, event=event, cause=cause, level=self._state.orders.level, **values)
 
     def _encode(self, kind: Kind, records: np.ndarray, items: np.ndarray | None, time_us: int) -> list[bytes]:
-        ledger, sequences, count = self._ledger, self._spool.sequences, len(records)
+        own, sequences, count = self._own, self._spool.sequences, len(records)
         if not count:
             return []
         for name, value in self._identity.items():
             records[name] = value
-        records["product_number"] = np.arange(ledger.next_product, ledger.next_product + count)
-        ledger.next_product += count
-        ledger.count("packets", "produced", count)
+        records["product_number"] = np.arange(own.next_product, own.next_product + count)
+        own.next_product += count
+        own.produced += count
         first_sequence = sequences[kind.priority]
         sequences[kind.priority] += count
-        first_message = ledger.count("messages", kind.name, count) - count
+        first_message = own.messages[kind.name]
+        own.messages[kind.name] += count
         fixed, size, tail = records.tobytes(), records.itemsize, b"" if items is None else items.tobytes()
         ends = [0] * count if items is None else (np.cumsum(records["count"], dtype=int) * items.itemsize).tolist()
         apid, stamp_us = self._apids[kind.priority], self._origin_us + time_us

@@ -13,11 +13,8 @@ from typing import Any, Callable, Dict, NamedTuple, Protocol, Sequence
 from flightsw.config.payload import Payload
 from flightsw.environment.faults import Faults
 from flightsw.inference.workers import Call
+from flightsw.telecommands import Abort, Command
 
-#: One of {"name": "abort"}, {"name": "set_threshold", "threshold": str, "value": float},
-#: {"name": "load_contacts", "contacts": [[start, end], ...]} in POSIX seconds, and
-#: {"name": "load_hot_spots", "hot_spots": [[latitude, longitude, radius_m], ...]}. The sender validates it.
-Command = Dict[str, Any]
 Submit = Callable[[Sequence[Call]], None]
 
 
@@ -82,7 +79,7 @@ class RunInputs:
         return round(self.payload.profile.budgets.watchdog_ms * 1000)
 
     def pending_commands(self) -> list[Command]:
-        return [*self.commands(), *([{"name": "abort"}] if self.stop.is_set() else ())]
+        return [*self.commands(), *([Abort()] if self.stop.is_set() else ())]
 
 
 def await_call(call: Call, watchdog_us: int) -> Outcome:

@@ -13,7 +13,6 @@ from flightsw.environment.interface import (
     Submit,
     await_call,
 )
-from flightsw.executive.memory_plan import Plan
 from flightsw.inference.workers import Call
 from flightsw.state.ring import CALL_DEPTH
 
@@ -27,10 +26,10 @@ class SimulatedEnvironment:
     #: A real call may be slow on a busy host without being hung.
     HOST_WATCHDOG_US = 30_000_000
 
-    def __init__(self, inputs: RunInputs, plan: Plan) -> None:
-        self._inputs, self._plan = inputs, plan
+    def __init__(self, inputs: RunInputs, planned_mib: float, workers: int) -> None:
+        self._inputs, self._planned_mib = inputs, planned_mib
         self._costs = inputs.payload.costs
-        self._spare_cores = min(plan.workers, inputs.payload.profile.board.cores - 1)
+        self._spare_cores = min(workers, inputs.payload.profile.board.cores - 1)
         self._now_us = 0
         self._finish_us = [0] * CALL_DEPTH  # of each step's calls in flight
 
@@ -67,7 +66,7 @@ class SimulatedEnvironment:
 
     def read(self, line: int) -> Reading:
         inputs = self._inputs
-        now = peak = self._plan.total_mib + inputs.faults.leaked_mib(line)
+        now = peak = self._planned_mib + inputs.faults.leaked_mib(line)
         limit_mib = inputs.payload.profile.budgets.memory_mib
         if memory.may_have_peaked_over(limit_mib) and (real := memory.memory_mib())[1] > limit_mib:
             now, peak = real

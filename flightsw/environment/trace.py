@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO, Sequence, Tuple
 
@@ -13,7 +12,7 @@ from flightsw.base.schema import build, check_version, parse_json
 from flightsw.environment.interface import Environment, Outcome, Reading, Submit, await_call
 from flightsw.environment.simulated import SimulatedEnvironment
 from flightsw.inference.workers import Call
-from flightsw.telecommands import check_command
+from flightsw.telecommands import command_record, read_command
 
 FORMAT_VERSION = 1
 MAX_LINE_BYTES = 4 << 20
@@ -56,7 +55,8 @@ class RecordingEnvironment:
 
     def read(self, line: int) -> Reading:
         reading = self._real.read(line)
-        self._write("read", *reading)
+        fields = {**reading._asdict(), "commands": [command_record(command) for command in reading.commands]}
+        self._write("read", *fields.values())
         return reading
 
     def save(self) -> tuple[int, ...]:
@@ -71,15 +71,6 @@ class RecordingEnvironment:
 
     def _write(self, *record: object) -> None:
         self._file.write(json.dumps(record, separators=(",", ":")).encode() + b"\n")
-
-
-@dataclass(frozen=True)
-class _Board:
-    temperature_c: float = 0.0
-    power_w: float = 0.0
-    cpu_mhz: float = 0.0
-    throttled: bool = False
-    gpu_memory_mib: float = 0.0
 
 
 class TraceEnvironment:
@@ -112,8 +103,10 @@ class TraceEnvironment:
     def read(self, line: int) -> Reading:
         reading = Reading(*self._next("read"))
         require(isinstance(reading.board, dict), self._diverged)
-        build(_Board, {name: value for name, value in reading.board.items() if value is not None}, self._file.name)
-        return reading._replace(commands=[check_command(command, self._file.name) for command in reading.commands])
+        numbers = [value for value in reading.board.values() if value is not None]
+        require(all(isinstance(value, (int, float)) and abs(value) < 1e30 for value in numbers), self._diverged)
+        require(reading.board.get("throttled") in (None, False, True), self._diverged)
+        return reading._replace(commands=[read_command(command, self._file.name) for command in reading.commands])
 
     def save(self) -> tuple[int, ...]:
         return (self._file.tell(),)

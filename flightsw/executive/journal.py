@@ -8,24 +8,25 @@ import os
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Tuple
+from typing import Iterator, Tuple
 
 from flightsw.base.errors import require
 from flightsw.base.schema import build, check_version, parse_json
+from flightsw.costs import STAGE_UNITS
 from flightsw.downlink.spool import SpoolState
-from flightsw.protocol.packets import Cause, Level
+from flightsw.executive.journal_upgrade import upgrade_version_1
 from flightsw.state.ring import Geometry
-from flightsw.state.run_state import Ledger
-from flightsw.telecommands import check_command
+from flightsw.state.run_state import RunState
+from flightsw.telecommands import LoadContacts, LoadHotSpots
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_RECORD_BYTES = 4 << 20
 
 
 @dataclass(frozen=True)
 class Checkpoint:
     identity: str
-    ledger: Ledger
+    state: RunState
     environment: Tuple[int, ...]
     spool: SpoolState
     downlink_bytes: int
@@ -33,24 +34,38 @@ class Checkpoint:
 
     def check_against(self, lines: int, geometry: Geometry, event_lines: int, source: Path) -> None:
         """Refuses a record that no run of this pass could have written."""
-        ledger = self.ledger
-        counts = [abs(count) for group in ledger.counts.values() for count in group.values()]
-        numbers = [value for value in vars(ledger).values() if isinstance(value, int)]
+        state, ladder, mapped = self.state, self.state.ladder, self.state.packetiser
         sound = (
-            all(0 <= number < 1 << 50 for number in (*numbers, *counts, *self.environment, *ledger.peaks.values()))
-            and ledger.next_product < 1 << 31
-            and ledger.lines_mapped == max(ledger.step - geometry.lag, 0) * geometry.block_lines
-            and ledger.lines_mapped % event_lines == 0
-            and len(ledger.orders) == min(ledger.step, geometry.history) + 1
-            and all(ledger.lines_mapped <= o.end_line <= lines and o.level in list(Level) for o in ledger.orders)
-            and max(ledger.floor, ledger.highest_level) in list(Level)
-            and all(0 <= first < end <= geometry.width for first, end in ledger.scar_edge)
-            and ledger.stopped_by in list(Cause)
+            all(abs(number) < 1 << 50 for number in _numbers(state.loop.gates))
+            and all(0 <= number < 1 << 50 for number in _numbers((self.environment, *_counted_parts(state))))
+            and state.loop.stage_units.keys() == state.loop.stage_us.keys() == STAGE_UNITS.keys()
+            and state.telemetry.next_product < 1 << 31
+            and mapped.lines_mapped == max(state.loop.step - geometry.lag, 0) * geometry.block_lines
+            and mapped.lines_mapped % event_lines == 0
+            and len(ladder.orders) == min(state.loop.step, geometry.history) + 1
+            and all(mapped.lines_mapped <= orders.end_line <= lines for orders in ladder.orders)
+            and all(0 <= first < end <= geometry.width for first, end in mapped.scar_edge)
         )
         require(sound, f"{source} is damaged; delete it to fly the pass from its start")
-        check_command(
-            {"name": "abort", "contacts": ledger.contacts or (), "hot_spots": ledger.hot_spots or ()}, str(source)
-        )
+        build(LoadContacts, {"contacts": state.uploads.contacts or ()}, str(source))
+        build(LoadHotSpots, {"hot_spots": state.uploads.hot_spots or ()}, str(source))
+
+
+def _counted_parts(state: RunState) -> tuple[object, ...]:
+    """The parts of the state in which no number can be negative. A gate's step may remove pixels, so its count can."""
+    loop = dataclasses.replace(state.loop, gates={})
+    return loop, state.ladder.calm_blocks, state.budgets, state.sensor, state.packetiser, state.telemetry, state.radio
+
+
+def _numbers(value: object) -> Iterator[float]:
+    """Every number within nested dataclasses, mappings and tuples."""
+    if isinstance(value, (int, float)):
+        yield value
+    elif isinstance(value, (tuple, dict)):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _numbers(item)
+    elif dataclasses.is_dataclass(value):
+        yield from _numbers(vars(value))
 
 
 def last_checkpoint(path: Path) -> Checkpoint | None:
@@ -66,6 +81,8 @@ def last_checkpoint(path: Path) -> Checkpoint | None:
     data = parse_json(last, str(path))
     require(isinstance(data, dict), f"{path} is not a journal")
     check_version(data.get("format_version"), FORMAT_VERSION, str(path))
+    if data["format_version"] == 1:
+        data = upgrade_version_1(data, str(path))
     return build(Checkpoint, data, str(path))
 
 

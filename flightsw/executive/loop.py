@@ -2,46 +2,33 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections import Counter
 from typing import Iterator
 
-from flightsw.config.hot_spots import HotSpots
-from flightsw.config.payload import Payload
 from flightsw.downlink.housekeeping import StatusReporter
-from flightsw.downlink.radio import FOREVER_US, Downlink
-from flightsw.downlink.schedule import Schedule
+from flightsw.downlink.radio import Radio
 from flightsw.downlink.telemetry import Telemetry
-from flightsw.environment.faults import Faults
-from flightsw.environment.interface import Command, Environment, Reading
+from flightsw.environment.interface import Environment, Reading
+from flightsw.executive.commands import CommandHandlers, schedule_in_force
+from flightsw.executive.context import RunContext
 from flightsw.executive.run_folder import RunFolder
-from flightsw.geolocation import TiePoints
+from flightsw.executive.summary import Ending
 from flightsw.inference.workers import Workers
-from flightsw.passfile import PassHeader, Strip
+from flightsw.passfile import Strip
 from flightsw.pipeline.packetiser import Packetiser
 from flightsw.pipeline.wiring import Pipeline, StepResult
-from flightsw.protocol.packets import Cause, Event
+from flightsw.protocol.packets import Cause
 from flightsw.state.ring import Ring
-from flightsw.state.run_state import Ledger, Orders
+from flightsw.state.run_state import RunState
+from flightsw.supervisor.degradation import Ladder
 from flightsw.supervisor.limits import Supervisor
+from flightsw.supervisor.sensor_health import SensorHealth
 
 HOUSEKEEPING_PERIOD_US = 1_000_000
 DESCRIPTION_PERIOD_LINES = 4096
 
 
-@dataclass(frozen=True)
-class RunContext:
-    """What one flight is given."""
-
-    payload: Payload
-    header: PassHeader
-    ties: TiePoints | None
-    pass_number: int
-    faults: Faults
-    real_clock: bool
-    until_us: int = FOREVER_US  # the radio stops here
-
-
-class Flight:
+class Executive:
     def __init__(
         self,
         context: RunContext,
@@ -49,125 +36,112 @@ class Flight:
         ring: Ring,
         workers: Workers,
         folder: RunFolder,
-        ledger: Ledger,
+        state: RunState,
     ) -> None:
-        payload, header = context.payload, context.header
-        self._context, self._geometry, self._folder, self.ledger = context, ring.geometry, folder, ledger
-        self.telemetry = telemetry = Telemetry(payload.profile, header, context.pass_number, folder.spool, ledger)
-        self.pipeline = Pipeline(payload, header, strips, ring, workers, context.faults)
-        self.supervisor = Supervisor(payload, header, ring.geometry, telemetry, ledger)
-        self._packetiser = Packetiser(payload, header, context.ties, ring, telemetry, ledger)
-        self._status = StatusReporter(payload, header, context.ties, context.real_clock, telemetry, ledger)
-        rate_bps = payload.profile.link.rate_bps
-        self._downlink = Downlink(
-            folder.downlink, self._schedule(), rate_bps, folder.spool, telemetry, ledger, context.faults
+        payload, header, profile = context.payload, context.header, context.payload.profile
+        self._context, self._geometry, self._folder = context, ring.geometry, folder
+        self._own, self._state = state.loop, state
+        self._telemetry = telemetry = Telemetry(profile, header, context.pass_number, folder.spool, state)
+        self._pipeline = Pipeline(payload, header, strips, ring, workers, context.faults)
+        self._packetiser = Packetiser(payload, header, context.ties, ring, telemetry, state)
+        self._ladder = Ladder(ring.geometry, profile.responses.recovery_blocks, telemetry, state)
+        self._supervisor = Supervisor(payload, header, ring.geometry, self._ladder, telemetry, state)
+        self._health = SensorHealth(profile.sensor, header, telemetry, state.sensor)
+        self._status = StatusReporter(payload, header, context.ties, context.real_clock, telemetry, state)
+        schedule, rate_bps = schedule_in_force(context, state.uploads), profile.link.rate_bps
+        self._radio = Radio(folder.downlink, schedule, rate_bps, folder.spool, telemetry, state.radio, context.faults)
+        self._commands = CommandHandlers(
+            context, self._ladder, self._supervisor, self._packetiser, self._radio, telemetry, state.uploads
         )
-        self.supervisor.set_window(self._downlink.schedule)
+        self._supervisor.set_window(schedule)
 
     def warm_up(self, environment: Environment) -> None:
         """Refills the pipeline after a restart: repeats the last steps under their orders, and sends nothing."""
-        past = self.ledger.orders[:-1]
-        for index, orders in enumerate(past, self.ledger.step - len(past)):
-            self.pipeline.step(index, orders, environment, None)
-        self.pipeline.tiles.abandoned |= bool(self.ledger.counted("broken", "watchdog"))
+        past = self._state.ladder.orders[:-1]
+        for index, orders in enumerate(past, self._own.step - len(past)):
+            self._pipeline.step(index, orders, environment, None)
+        self._pipeline.tiles.abandoned |= bool(self._state.budgets.breaches[Cause.WATCHDOG])
 
-    def fly(self, environment: Environment, resumed: bool) -> Reading:
-        ledger, geometry, supervisor = self.ledger, self._geometry, self.supervisor
+    def fly(self, environment: Environment, resumed: bool) -> Ending:
+        state, geometry = self._state, self._geometry
         if not resumed:
-            ledger.count("packets", "produced", ledger.count("packets", "inherited", self._folder.spool.packets))
-            self._status.describe(supervisor.window_us)
-            self._folder.checkpoint(ledger, environment.save())
-        saved_line = ledger.lines_mapped
+            self._telemetry.count_inherited()
+            self._status.describe(self._supervisor.window_us)
+            self._folder.checkpoint(state, environment.save())
+        saved_line = state.packetiser.lines_mapped
         while True:
             reading = self._step(environment)
-            if (ledger.step - geometry.lag) * geometry.block_lines >= supervisor.orders.end_line:
-                break
-            due = ledger.lines_mapped - saved_line >= self._context.payload.profile.journal_lines
-            if due and self._packetiser.at_boundary and self.telemetry.disk_free_bytes:
-                self._folder.checkpoint(ledger, environment.save())
-                saved_line = ledger.lines_mapped
-        self._status.housekeeping(reading, supervisor.line, self._folder.spool.size_bytes)
-        self._status.describe(supervisor.window_us)
-        supervisor.check_spool()
-        self._status.summary(reading.time_us)
-        self._downlink.advance(self._context.until_us)
-        return reading
+            if (self._own.step - geometry.lag) * geometry.block_lines >= state.orders.end_line:
+                return self._finish(reading)
+            due = state.packetiser.lines_mapped - saved_line >= self._context.payload.profile.journal_lines
+            if due and self._packetiser.at_boundary and self._telemetry.disk_free_bytes:
+                self._folder.checkpoint(state, environment.save())
+                saved_line = state.packetiser.lines_mapped
 
     def _step(self, environment: Environment) -> Reading:
-        ledger, supervisor, block_lines = self.ledger, self.supervisor, self._geometry.block_lines
-        paced, arrival_us = self._context.payload.profile.source.paced, supervisor.due_us(supervisor.line + block_lines)
+        """Waits for a block, runs the pipeline once, then supervises and reports."""
+        began_us = self._await_block(environment)
+        self._packetiser.oldest_alert_line = None
+        result = self._pipeline.step(self._own.step, self._state.orders, environment, self._packetiser)
+        self._own.step += 1
+        self._ladder.carry_forward()
+
+        reading = environment.read(self._ladder.line)
+        self._advance(reading.time_us)
+        self._telemetry.disk_free_bytes = reading.disk_free_bytes
+        self._account(result)
+        for command in reading.commands:
+            self._commands.obey(command)
+        self._supervisor.check_calls(result.outcomes)
+        self._supervisor.check_alerts(self._packetiser.oldest_alert_line)
+        self._supervisor.review(reading, reading.time_us - began_us)
+        self._report(reading)
+        self._supervisor.check_spool()
+        self._count_stage("supervisor", 1, environment.spent("supervisor", 1))
+        return reading
+
+    def _await_block(self, environment: Environment) -> int:
+        """Returns the time at which the step begins. Only a paced source is waited for."""
+        paced = self._context.payload.profile.source.paced
+        arrival_us = self._supervisor.due_us(self._ladder.line + self._geometry.block_lines)
         began_us = environment.wait_until(arrival_us if paced else 0)
         self._advance(max(began_us, arrival_us))
         if paced:
-            supervisor.check_backlog(began_us)
-
-        self._packetiser.oldest_alert_line = None
-        orders: Orders = supervisor.orders
-        result = self.pipeline.step(ledger.step, orders, environment, self._packetiser)
-        ledger.step += 1
-        ledger.orders = (*ledger.orders[-self._geometry.history :], orders)
-
-        reading = environment.read(supervisor.line)
-        self._advance(reading.time_us)
-        self.telemetry.disk_free_bytes = reading.disk_free_bytes
-        self._account(result)
-        for command in reading.commands:
-            self._obey(command)
-        supervisor.check_calls(result.outcomes)
-        supervisor.check_alerts(self._packetiser.oldest_alert_line)
-        supervisor.review(reading, reading.time_us - began_us)
-        self._report(reading)
-        supervisor.check_spool()
-        ledger.count("stage_units", "supervisor")
-        ledger.count("stage_us", "supervisor", environment.spent("supervisor", 1))
-        return reading
+            self._supervisor.check_backlog(began_us)
+        return began_us
 
     def _advance(self, time_us: int) -> None:
-        """Moves the mission's clock, and the radio with it."""
-        self.ledger.time_us = max(self.ledger.time_us, time_us)
-        self._downlink.advance(min(self.ledger.time_us, self._context.until_us))
+        """Moves the run's clock, and the radio with it."""
+        self._own.time_us = max(self._own.time_us, time_us)
+        self._radio.advance(min(self._own.time_us, self._context.until_us))
 
     def _account(self, result: StepResult) -> None:
-        ledger = self.ledger
-        for stage, units, spent_us in result.stage_work:
-            ledger.count("stage_units", stage, units)
-            ledger.count("stage_us", stage, spent_us)
+        for work in result.stage_work:
+            self._count_stage(*work)
         if result.judged:
-            self.supervisor.check_sensor(result.judged)
+            self._health.check(result.judged)
             for label, tally in result.judged.tallies.items():
-                for name, pixels in tally.items():
-                    ledger.count(f"gate.{label}", name, pixels)
+                self._own.gates.setdefault(label, Counter()).update(tally)
+
+    def _count_stage(self, stage: str, units: int, spent_us: int) -> None:
+        self._own.stage_units[stage] += units
+        self._own.stage_us[stage] += spent_us
 
     def _report(self, reading: Reading) -> None:
-        ledger, line, spool = self.ledger, self.supervisor.line, self._folder.spool
-        if ledger.time_us >= ledger.next_housekeeping_us:
-            ledger.next_housekeeping_us = ledger.time_us + HOUSEKEEPING_PERIOD_US
+        own, line, orders, spool = self._own, self._ladder.line, self._state.orders, self._folder.spool
+        if own.time_us >= own.next_housekeeping_us:
+            own.next_housekeeping_us = own.time_us + HOUSEKEEPING_PERIOD_US
             self._status.housekeeping(reading, line, spool.size_bytes)
-        if line % DESCRIPTION_PERIOD_LINES < self._geometry.block_lines and line < self.supervisor.orders.end_line:
-            self._status.describe(self.supervisor.window_us)
-        if self.supervisor.orders.shrunk and reading.disk_free_bytes:
+        if line % DESCRIPTION_PERIOD_LINES < self._geometry.block_lines and line < orders.end_line:
+            self._status.describe(self._supervisor.window_us)
+        if orders.shrunk and reading.disk_free_bytes:
             spool.spill()
 
-    def _obey(self, command: Command) -> None:
-        ledger, supervisor, name = self.ledger, self.supervisor, command["name"]
-        if name == "abort":
-            supervisor.stop(Cause.OPERATOR)
-            return
-        if name == "set_threshold":
-            threshold = self._context.payload.profile.thresholds.get(command["threshold"])
-            if not (threshold and threshold.allows(command["value"])):
-                return
-            supervisor.order(thresholds={**supervisor.orders.thresholds, command["threshold"]: command["value"]})
-        elif name == "load_contacts":
-            ledger.contacts = command["contacts"]
-            self._downlink.schedule = self._schedule()
-            supervisor.set_window(self._downlink.schedule)
-        elif name == "load_hot_spots":
-            ledger.hot_spots = command["hot_spots"]
-            self._packetiser.hot_spots = HotSpots(command["hot_spots"])
-        self.telemetry.event(Event.COMMAND_APPLIED, Cause.OPERATOR, supervisor.line, command.get("value", float("nan")))
-
-    def _schedule(self) -> Schedule:
-        payload = self._context.payload
-        table = payload.contacts if self.ledger.contacts is None else self.ledger.contacts
-        return Schedule(payload.profile.link.nominal_contacts, table, self._context.header.start_time_s or 0)
+    def _finish(self, reading: Reading) -> Ending:
+        """Queues the last status packets, and sends all that the contacts allow."""
+        self._status.housekeeping(reading, self._ladder.line, self._folder.spool.size_bytes)
+        self._status.describe(self._supervisor.window_us)
+        self._supervisor.check_spool()
+        self._status.summary(reading.time_us)
+        self._radio.advance(self._context.until_us)
+        return Ending(self._supervisor.window_us, self._telemetry.totals(), self._pipeline.tiles.last_error)

@@ -12,7 +12,7 @@ from flightsw.base.errors import require
 from flightsw.base.files import locked_folder, write_durably
 from flightsw.downlink import spool
 from flightsw.executive.journal import Checkpoint, append_checkpoint, last_checkpoint
-from flightsw.state.run_state import Ledger
+from flightsw.state.run_state import RunState
 
 DOWNLINK = "downlink.bin"
 SUMMARY = "summary.json"
@@ -67,13 +67,13 @@ class RunFolder(contextlib.ExitStack):
         self.downlink.seek(self.downlink.truncate(checkpoint.downlink_bytes if checkpoint else 0))
         return checkpoint
 
-    def checkpoint(self, ledger: Ledger, environment: tuple[int, ...]) -> None:
+    def checkpoint(self, state: RunState, environment: tuple[int, ...]) -> None:
         """A checkpoint that the disk refuses is skipped: the run goes on, and the one before still holds."""
         with contextlib.suppress(OSError):
             if self.spool.spill(durably=True):
                 self._sync_downlink()
-                state = Checkpoint(self._identity, ledger, environment, self.spool.state(), self.downlink.tell())
-                append_checkpoint(self.path / JOURNAL, state)
+                record = Checkpoint(self._identity, state, environment, self.spool.state(), self.downlink.tell())
+                append_checkpoint(self.path / JOURNAL, record)
 
     def finish(self, summary: dict[str, Any]) -> None:
         self._sync_downlink()

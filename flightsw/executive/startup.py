@@ -3,31 +3,31 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import threading
 from pathlib import Path
-from typing import Any, Callable
+from typing import Any, Callable, Iterator
 
-from flightsw import __version__
 from flightsw.base import memory, signals
 from flightsw.base.errors import require
 from flightsw.config.loading import default_profile, load_profile
 from flightsw.config.options import RunOptions
-from flightsw.config.payload import Payload, digest
-from flightsw.downlink.radio import FOREVER_US
-from flightsw.environment.faults import Faults
-from flightsw.environment.interface import Command, Environment, RunInputs
+from flightsw.config.payload import Payload
+from flightsw.environment.interface import Environment, RunInputs
 from flightsw.environment.real import RealEnvironment
 from flightsw.environment.simulated import SimulatedEnvironment
 from flightsw.environment.trace import RecordingEnvironment, TraceEnvironment, is_trace
-from flightsw.executive.loop import Flight, RunContext
+from flightsw.executive.context import RunContext
+from flightsw.executive.journal import Checkpoint
+from flightsw.executive.loop import Executive
 from flightsw.executive.memory_plan import Plan, default_threads, plan_memory
 from flightsw.executive.run_folder import JOURNAL, TRACE, RunFolder
 from flightsw.executive.summary import summarise
 from flightsw.inference.workers import Workers
-from flightsw.passfile import PassReader
+from flightsw.passfile import PassReader, Strip
+from flightsw.protocol.packets import Cause
 from flightsw.state.ring import Ring
-from flightsw.state.run_state import Ledger, Orders
+from flightsw.state.run_state import RunState
+from flightsw.telecommands import Command
 
 
 def run_file(pass_path: Path, out: Path, options: RunOptions) -> dict[str, Any]:
@@ -51,59 +51,87 @@ def run_pass(
 
     Setting `abort` stops the pass. A caller that gives none leaves that to SIGTERM and SIGINT.
     """
-    header, profile, faults = reader.header, payload.profile, Faults(options.faults)
-    roles = payload.roles(header)
-    known_start = payload.contacts is None or header.start_time_s is not None
-    require(known_start, "the pass has no start time, so a contact table cannot be placed against it")
-    faults.check_model(payload)
+    context = RunContext.of(reader, payload, options)
     plan = _plan(reader, payload, options.threads or default_threads(payload))
-    clock = "trace" if options.trace and options.clock != "real" else options.clock
-
-    content = digest(reader.header_checksum, reader.content_checksum, payload.profile_digest, payload.bundle.digest)
-    until_us = FOREVER_US if options.until_s is None else round(options.until_s * 1e6)
-    context = RunContext(payload, header, reader.ties, int(content[:8], 16), faults, clock != "simulated", until_us)
-    traced = digest(content, list(options.faults), until_us)
-    identity = digest(traced, clock, payload.backend, payload.costs and dataclasses.asdict(payload.costs), __version__)
-
     stopping = contextlib.nullcontext(abort) if abort else signals.stop_signal()
     with RunFolder(out, options.spool) as folder, stopping as stop:
-        inputs = RunInputs(payload, faults, folder.spool_folder, stop, commands, starved)
-        simulation_plan = _plan(reader, payload, profile.board.cores)
-        environment: Environment = SimulatedEnvironment(inputs, simulation_plan)
-        trace = options.trace or out / TRACE
-        if clock == "trace":
-            environment = TraceEnvironment(folder.enter_context(trace.open("rb")), traced)
-        elif clock == "real":
-            require(not trace.exists() or is_trace(trace), f"{trace} exists and is not a trace; choose another --trace")
-            environment = RealEnvironment(inputs)
+        inputs = RunInputs(payload, context.faults, folder.spool_folder, stop, commands, starved)
+        return _Run(context, reader, plan, folder, inputs).fly()
 
+
+class _Run:
+    """Whatever can refuse the run is opened first, and only then is the folder touched."""
+
+    def __init__(
+        self, context: RunContext, reader: PassReader, plan: Plan, folder: RunFolder, inputs: RunInputs
+    ) -> None:
+        self._context, self._reader, self._plan, self._folder, self._inputs = context, reader, plan, folder, inputs
+        self._trace = context.trace or folder.path / TRACE
+        self._state = RunState.at_start(context.header.lines)
+
+    def fly(self) -> dict[str, Any]:
+        environment = self._open_environment()
         memory.tune_allocator()
-        ring = Ring(plan.geometry, roles)
-        workers = Workers(
-            payload.bundle, payload.backend, ring, plan.workers, inputs.watchdog_us / 1e6, clock == "real"
-        )
-        ledger = Ledger((Orders(header.lines),))
-        folder.callback(lambda: workers.close(wait=not ledger.counted("broken", "watchdog")))
-        checkpoint = folder.begin(identity, keep=trace if clock == "trace" else None)
-        if checkpoint:
-            checkpoint.check_against(header.lines, plan.geometry, payload.event_lines, out / JOURNAL)
-            ledger = checkpoint.ledger
-        if clock == "real":
-            file = folder.enter_context(trace.open("ab" if checkpoint else "wb"))
-            environment = RecordingEnvironment(environment, file, traced)
+        ring = Ring(self._plan.geometry, self._context.payload.roles(self._context.header))
+        workers = self._start_workers(ring)
+        checkpoint = self._begin_or_resume()
+        environment = self._recorded(environment, resumed=checkpoint is not None)
 
-        first_line = (ledger.step - len(ledger.orders) + 1) * plan.geometry.block_lines
-        strips = faults.strips(reader.strips(first_line), header, profile.sensor.required_bands[-1])
-        flight = Flight(context, strips, ring, workers, folder, ledger)
+        first_line = (self._state.loop.step - len(self._state.ladder.orders) + 1) * ring.geometry.block_lines
+        executive = Executive(self._context, self._strips(first_line), ring, workers, self._folder, self._state)
         memory.release_start_up_pages()
         if checkpoint:
-            flight.warm_up(SimulatedEnvironment(inputs, simulation_plan))
+            executive.warm_up(self._simulated_environment())
             environment.restore(checkpoint.environment)
-        flight.fly(environment, resumed=checkpoint is not None)
-        summary = summarise(context, flight, plan, workers.runtimes, clock)
+        ending = executive.fly(environment, resumed=checkpoint is not None)
+
+        summary = summarise(self._context, self._state, ending, self._plan, workers.runtimes)
         summary["resumed_at_line"] = first_line if checkpoint else None
-        folder.finish(summary)
+        self._folder.finish(summary)
         return summary
+
+    def _open_environment(self) -> Environment:
+        trace = self._trace
+        if self._context.clock == "trace":
+            return TraceEnvironment(self._folder.enter_context(trace.open("rb")), self._context.trace_identity)
+        if self._context.clock == "real":
+            require(not trace.exists() or is_trace(trace), f"{trace} exists and is not a trace; choose another --trace")
+            return RealEnvironment(self._inputs)
+        return self._simulated_environment()
+
+    def _simulated_environment(self) -> SimulatedEnvironment:
+        """It plans for the board's cores, whatever the host has."""
+        payload = self._context.payload
+        plan = _plan(self._reader, payload, payload.profile.board.cores)
+        return SimulatedEnvironment(self._inputs, plan.total_mib, plan.workers)
+
+    def _recorded(self, environment: Environment, resumed: bool) -> Environment:
+        """A real environment's readings go into the trace."""
+        if self._context.clock != "real":
+            return environment
+        file = self._folder.enter_context(self._trace.open("ab" if resumed else "wb"))
+        return RecordingEnvironment(environment, file, self._context.trace_identity)
+
+    def _start_workers(self, ring: Ring) -> Workers:
+        payload, watchdog_s, real = self._context.payload, self._inputs.watchdog_us / 1e6, self._context.clock == "real"
+        workers = Workers(payload.bundle, payload.backend, ring, self._plan.workers, watchdog_s, sleep=real)
+        self._folder.callback(lambda: workers.close(wait=not self._state.budgets.breaches[Cause.WATCHDOG]))
+        return workers
+
+    def _begin_or_resume(self) -> Checkpoint | None:
+        """Opens the folder. If it holds this run unfinished, the state becomes that of its last checkpoint."""
+        context = self._context
+        checkpoint = self._folder.begin(context.identity, keep=self._trace if context.clock == "trace" else None)
+        if checkpoint:
+            journal = self._folder.path / JOURNAL
+            checkpoint.check_against(context.header.lines, self._plan.geometry, context.payload.event_lines, journal)
+            self._state = checkpoint.state
+        return checkpoint
+
+    def _strips(self, first_line: int) -> Iterator[Strip]:
+        context = self._context
+        default_band = context.payload.profile.sensor.required_bands[-1]
+        return context.faults.strips(self._reader.strips(first_line), context.header, default_band)
 
 
 def _plan(reader: PassReader, payload: Payload, threads: int) -> Plan:

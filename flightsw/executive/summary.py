@@ -2,40 +2,57 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Mapping, NamedTuple
 
 from flightsw import __version__
 from flightsw.base import memory
 from flightsw.base.errors import EXIT_BUDGET, EXIT_OK
 from flightsw.base.memory import MIB
-from flightsw.executive.loop import Flight, RunContext
+from flightsw.config.profile import Profile
+from flightsw.executive.context import RunContext
 from flightsw.executive.memory_plan import Plan
-from flightsw.protocol.packets import Cause, Ground, Level
-from flightsw.state.run_state import Ledger
+from flightsw.protocol.packets import Cause, Ground
+from flightsw.state.run_state import BudgetState, RunState, SensorState
 
 FORMAT_VERSION = 1
 
 
-def summarise(context: RunContext, flight: Flight, plan: Plan, runtimes: dict[str, Any], clock: str) -> dict[str, Any]:
-    payload, header, ledger = context.payload, context.header, flight.ledger
+class Ending(NamedTuple):
+    """What a finished run knows beyond its state."""
+
+    window_us: int
+    packets: dict[str, int]
+    backend_error: Exception | None
+
+
+def summarise(
+    context: RunContext, state: RunState, ending: Ending, plan: Plan, runtimes: dict[str, Any]
+) -> dict[str, Any]:
+    payload, header, ladder, budgets, mapped = (
+        context.payload,
+        context.header,
+        state.ladder,
+        state.budgets,
+        state.packetiser,
+    )
     profile, heads = payload.profile, payload.bundle.heads
-    pixels = {ground.name.lower(): ledger.counted("pixels", ground.name.lower()) for ground in Ground}
-    pixels["unread"] = (header.lines - ledger.lines_mapped) * header.width
+    pixels = {ground.name.lower(): mapped.pixels[ground] for ground in Ground}
+    pixels["unread"] = (header.lines - mapped.lines_mapped) * header.width
     examined = pixels["clear"] + pixels["fire"] + pixels["scar"]
     valid = sum(pixels.values()) - pixels["fill"]
     timed = context.real_clock or payload.costs is not None
     return {
         "format_version": FORMAT_VERSION,
         "flightsw_version": __version__,
-        "status": ledger.status.name.lower(),
-        "exit_status": EXIT_BUDGET if ledger.broken else EXIT_OK,
+        "status": state.status.name.lower(),
+        "exit_status": EXIT_BUDGET if budgets.broken else EXIT_OK,
         "examined_fraction": examined / max(valid - pixels["cloud"], 1),
         "cloud_fraction": pixels["cloud"] / max(valid, 1),
         "peak_memory_mib": round(memory.memory_mib()[1], 2),
-        "budgets_broken": [cause.name.lower() for cause in ledger.broken],
-        "stopped_by": Cause(ledger.stopped_by).name.lower() if ledger.stopped_by else None,
-        "highest_level": Level(ledger.highest_level).name.lower(),
-        "notes": _notes(context, flight, runtimes, timed),
+        "budgets_broken": [cause.name.lower() for cause in budgets.broken],
+        "stopped_by": ladder.stopped_by.name.lower() if ladder.stopped_by else None,
+        "highest_level": ladder.highest_level.name.lower(),
+        "notes": _notes(context, state.sensor, ending, runtimes, timed),
         "pass": {
             "name": header.name,
             "number": context.pass_number,
@@ -53,8 +70,8 @@ def summarise(context: RunContext, flight: Flight, plan: Plan, runtimes: dict[st
             "heads": runtimes,
         },
         "pixels": pixels,
-        "alerts": {name: getattr(ledger, name) for name in ("fire_pieces", "scar_pieces", "unconfirmed_pixels")},
-        "gates": {group[5:]: tally for group, tally in ledger.counts.items() if group.startswith("gate.")},
+        "alerts": {name: getattr(mapped, name) for name in ("fire_pieces", "scar_pieces", "unconfirmed_pixels")},
+        "gates": {label: dict(tally) for label, tally in state.loop.gates.items()},
         "memory": {
             "measure": memory.MEMORY_MEASURE,
             "model_mib": round(payload.model_bytes / MIB, 3),
@@ -63,51 +80,50 @@ def summarise(context: RunContext, flight: Flight, plan: Plan, runtimes: dict[st
             "plan_mib": plan.items_mib,
         },
         "timing": {
-            "clock": clock,
+            "clock": context.clock,
             "assessed": timed,
             "source": "measured" if context.real_clock else payload.costs.source if payload.costs else None,
             "paced": profile.source.paced,
-            "processing_s": ledger.peaks["processing_window"] if timed else None,
+            "processing_s": budgets.peaks[Cause.PROCESSING_WINDOW] if timed else None,
             "sensor_s": round(header.lines * payload.line_period_us(header) / 1e6, 6),
-            "stages": _totals(ledger, "stage_units", "stage_us", "units"),
-            "calls": _totals(ledger, "calls", "call_us", "calls"),
+            "stages": _totals(state.loop.stage_units, state.loop.stage_us, "units"),
+            "calls": _totals(budgets.calls, budgets.call_us, "calls"),
         },
-        "budgets": _budgets(context, flight),
-        "events": ledger.counts.get("events", {}),
-        "packets": {**flight.telemetry.totals(), "inherited": ledger.counted("packets", "inherited")},
+        "budgets": _budgets(profile, budgets, ending.window_us),
+        "events": dict(state.telemetry.events),
+        "packets": {**ending.packets, "inherited": state.telemetry.inherited},
     }
 
 
-def _totals(ledger: Ledger, amounts: str, times: str, unit: str) -> dict[str, dict[str, int]]:
-    return {
-        name: {unit: n, "total_us": ledger.counted(times, name)} for name, n in ledger.counts.get(amounts, {}).items()
-    }
+def _totals(amounts: Mapping[str, int], times_us: Mapping[str, int], unit: str) -> dict[str, dict[str, int]]:
+    return {name: {unit: amount, "total_us": times_us[name]} for name, amount in amounts.items()}
 
 
-def _budgets(context: RunContext, flight: Flight) -> dict[str, dict[str, Any]]:
-    profile, ledger = context.payload.profile, flight.ledger
+def _budgets(profile: Profile, state: BudgetState, window_us: int) -> dict[str, dict[str, Any]]:
     limits = {
-        "memory": (profile.budgets.memory_mib, "MiB"),
-        "inference_latency": (profile.budgets.inference_latency_ms, "ms"),
-        "line_rate": (profile.source.buffer_lines, "lines of backlog"),
-        "alert_latency": (profile.budgets.alert_latency_s, "s"),
-        "processing_window": (flight.supervisor.window_us / 1e6, "s"),
+        Cause.MEMORY: (profile.budgets.memory_mib, "MiB"),
+        Cause.INFERENCE_LATENCY: (profile.budgets.inference_latency_ms, "ms"),
+        Cause.LINE_RATE: (profile.source.buffer_lines, "lines of backlog"),
+        Cause.ALERT_LATENCY: (profile.budgets.alert_latency_s, "s"),
+        Cause.PROCESSING_WINDOW: (window_us / 1e6, "s"),
     }
     return {
-        name: {
+        cause.name.lower(): {
             "allowed": allowed,
-            "peak": ledger.peaks.get(name),
+            "peak": state.peaks.get(cause),
             "unit": unit,
-            "overruns": ledger.counted("overruns", name),
+            "overruns": state.overruns[cause],
         }
-        for name, (allowed, unit) in limits.items()
+        for cause, (allowed, unit) in limits.items()
     }
 
 
-def _notes(context: RunContext, flight: Flight, runtimes: dict[str, Any], timed: bool) -> list[str]:
-    ledger, error, queued = flight.ledger, flight.pipeline.tiles.last_error, flight.telemetry.totals()["queued"]
+def _notes(
+    context: RunContext, sensor: SensorState, ending: Ending, runtimes: dict[str, Any], timed: bool
+) -> list[str]:
+    queued = ending.packets["queued"]
     notes = context.payload.caveats(context.header)
-    notes += [f"The {role} band was dead in {n} blocks." for role, n in ledger.counts.get("dead_blocks", {}).items()]
+    notes += [f"The {role} band was dead in {blocks} blocks." for role, blocks in sensor.dead_blocks.items()]
     notes += [
         f"Part of the {name} model ran outside its accelerator."
         for name, info in runtimes.items()
@@ -115,11 +131,9 @@ def _notes(context: RunContext, flight: Flight, runtimes: dict[str, Any], timed:
     ]
     conditions = {
         "Timing was not assessed: no cost table matches this model, backend and board.": not timed,
-        f"{ledger.counted('sensor', 'lost_lines')} lines were lost, and not examined.": ledger.counted(
-            "sensor", "lost_lines"
-        ),
-        "Stuck detectors were read as fill.": ledger.counted("sensor", "stuck_pixels"),
-        f"The backend failed: {error!r}": error,
+        f"{sensor.lost_lines} lines were lost, and not examined.": sensor.lost_lines,
+        "Stuck detectors were read as fill.": sensor.stuck_pixels,
+        f"The backend failed: {ending.backend_error!r}": ending.backend_error,
         "The pass has no position, so its alerts have none.": context.ties is None,
         "The pass has no time, so its alerts have none.": context.header.start_time_s is None,
         f"{queued} packets are still in the spool.": queued,

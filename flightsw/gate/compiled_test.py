@@ -43,7 +43,7 @@ class Check:
         elif self._waive:
             form = self._form(planes)
             fails = form <= self._limit if self._unit > 0 else form >= self._limit
-            return np.greater(mask, fails, out=fails)
+            return mask & ~fails
         else:
             holds = self._form(planes) > self._limit if self._unit > 0 else self._form(planes) < self._limit
         holds &= mask

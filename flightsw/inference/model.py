@@ -36,7 +36,7 @@ def _input_table(channel: Channel, band: Band, tensor: Tensor) -> np.ndarray:
 
 
 class HeadModel:
-    """Belongs to the thread that makes it."""
+    """One head, loaded on one backend. Only the thread that makes it may use it."""
 
     def __init__(self, bundle: Bundle, head: Head, backend: str, batch: int) -> None:
         model_format = RUNTIMES[backend].model_format

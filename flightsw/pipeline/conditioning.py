@@ -26,7 +26,7 @@ class Conditioning:
         self._self_calibrating = [role for role in sensor.self_calibrate if role in ring.roles]
 
     def calibrate(self, block: Block) -> None:
-        """What a block needs as it arrives, before its neighbour looks into it."""
+        """Self-calibrates a new block and blanks its stuck columns, before the block above reads it as context."""
         if not block.lines:
             return
         counts = self._ring.block(block.first_line)[:, : block.lines, : self._ring.geometry.width]
@@ -41,7 +41,7 @@ class Conditioning:
         present = {role: self._ring.plane(role, block) != FILL for role in (*self._steady, *self._folding)}
         steady = _all([present[role] for role in self._steady], next(iter(present.values())).shape)
         if self._folding and self._steady and "evidence" in block.gates:
-            suspects = steady > _all([present[role] for role in self._folding], steady.shape)
+            suspects = steady & ~_all([present[role] for role in self._folding], steady.shape)
             block.folded = self._mend_folds(block, above, suspects)
         valid = _all([steady, *(present[role] for role in self._folding if role in self._required)], steady.shape)
         if block.folded is not None:

@@ -10,12 +10,13 @@ from flightsw.downlink.telemetry import Telemetry
 from flightsw.geolocation import UNKNOWN, TiePoints, microdegrees
 from flightsw.passfile import PassHeader
 from flightsw.pipeline.fires import PEAK_ROLES, describe_pieces, fire_runs, select_runs
+from flightsw.pipeline.scars import Scars, select_scars
 from flightsw.protocol import packets
 from flightsw.protocol.packets import AlertFlag, Ground
 from flightsw.protocol.run_length import MAX_RUNS, Runs, connect, find_runs
 from flightsw.state.block import Block
 from flightsw.state.ring import Ring
-from flightsw.state.run_state import Ledger
+from flightsw.state.run_state import RunState
 
 _MARKS = int(AlertFlag.GLINT | AlertFlag.STANDING_SOURCE)
 
@@ -28,13 +29,13 @@ class Packetiser:
         ties: TiePoints | None,
         ring: Ring,
         telemetry: Telemetry,
-        ledger: Ledger,
+        state: RunState,
     ) -> None:
-        self.hot_spots = payload.hot_spots if ledger.hot_spots is None else HotSpots(ledger.hot_spots)
+        self.hot_spots = payload.hot_spots if state.uploads.hot_spots is None else HotSpots(state.uploads.hot_spots)
         self._work = 0
         self.oldest_alert_line: int | None = None  # among the alerts sent since it was last cleared
         self._alerts, self._header, self._ties = payload.profile.alerts, header, ties
-        self._ring, self._telemetry, self._ledger = ring, telemetry, ledger
+        self._ring, self._telemetry, self._own = ring, telemetry, state.packetiser
         self._bands = {band.role: band for band in header.bands}
         self._ground = np.zeros((payload.event_lines, header.width), np.uint8)
         self._scar_scores = np.zeros_like(self._ground)
@@ -65,10 +66,12 @@ class Packetiser:
     def _flush(self) -> None:
         self._send_fires()
         for runs in find_runs(self._ground[: self._lines]):
-            self._send_scars(runs)
-            self._send_map(runs)
+            scars = select_scars(runs, self._scar_scores, self._own.scar_edge, self._alerts)
+            self._own.scar_edge = scars.edge
+            self._send_scars(scars)
+            self._send_map(scars.runs)
             self._work += len(runs.starts)
-        self._ledger.lines_mapped += self._lines
+        self._own.lines_mapped += self._lines
         self._lines = 0
 
     def _send_fires(self) -> None:
@@ -103,8 +106,8 @@ class Packetiser:
         marked = pieces["flags"] & _MARKS != 0
         for kind, chosen in ((packets.FIRE, ~marked), (packets.MARKED_FIRE, marked)):
             self._telemetry.send_many(kind, pieces[chosen], items[np.repeat(chosen, counts)])
-        self._ledger.fire_pieces += len(pieces)
-        self._ledger.unconfirmed_pixels += int(runs["length"].sum()) * int(runs["flags"][0] & AlertFlag.UNCONFIRMED)
+        self._own.fire_pieces += len(pieces)
+        self._own.unconfirmed_pixels += int(runs["length"].sum()) * int(runs["flags"][0] & AlertFlag.UNCONFIRMED)
         if self.oldest_alert_line is None:
             self.oldest_alert_line = int(runs["line"][0])
         self._work += 8 * len(pieces)
@@ -116,42 +119,23 @@ class Packetiser:
         standing = self.hot_spots.near(pieces["latitude"], pieces["longitude"], self._header.pixel_size_m or 0)
         return glint * int(AlertFlag.GLINT) | standing * int(AlertFlag.STANDING_SOURCE)
 
-    def _send_scars(self, runs: Runs) -> None:
-        """Also clears from `runs` each doubtful piece, and each whole scar under the minimum mapping unit."""
-        above, self._ledger.scar_edge = np.array(self._ledger.scar_edge, int).reshape(-1, 2), ()
-        scarred = np.flatnonzero(runs.value == np.uint8(Ground.SCAR))
-        if not len(scarred):
+    def _send_scars(self, scars: Scars) -> None:
+        if not len(scars.kept):
             return
-        line, column, length = runs.line[scarred], runs.column[scarred], runs.length[scarred]
-        root = connect(line, column, length)
-        may_go_on = (line == runs.lines.start) | (line == runs.lines.stop - 1)
-        least, scores = self._alerts.scar_min_pixels, runs.maximum(self._scar_scores)[scarred]
-        large = np.bincount(root, length + may_go_on * least) >= least
-        touches = np.searchsorted(above[:, 0], column + length, "right") > np.searchsorted(above[:, 1], column)
-        continues = touches & (line == runs.lines.start)
-        sure = np.bincount(root, (scores >= self._alerts.scar_peak_percent) | continues) > 0
-        kept = (large & sure)[root]
-        runs.value[scarred[~kept]] = Ground.CLEAR
-        if not kept.any():
-            return
-        edge = kept & (line == runs.lines.stop - 1)
-        self._ledger.scar_edge = tuple(zip(column[edge].tolist(), (column + length)[edge].tolist()))
-        order = np.argsort(root[kept], kind="stable")
-        scarred, root = scarred[kept][order], root[kept][order]
-        records = select_runs(runs, scarred, self._ledger.lines_mapped)
-        records["heat"], records["confidence"] = records["length"], scores[kept][order]
-        pieces = describe_pieces(records, np.flatnonzero(np.diff(root, prepend=-1)), packets.SCARS.item_dtype)
+        records = select_runs(scars.runs, scars.kept, self._own.lines_mapped)
+        records["heat"], records["confidence"] = records["length"], scars.scores
+        pieces = describe_pieces(records, scars.starts, packets.SCARS.item_dtype)
         self._place(pieces)
         self._telemetry.send_items(packets.SCARS, pieces)
-        self._ledger.scar_pieces += len(pieces)
+        self._own.scar_pieces += len(pieces)
 
     def _send_map(self, runs: Runs) -> None:
         coded = (runs.value.astype(np.uint16) << packets.RUN_LENGTH_BITS) + (runs.length - 1)
         firsts = slice(None, None, self._telemetry.capacity(packets.MAP))
-        line, column = runs.line[firsts] + self._ledger.lines_mapped, runs.column[firsts]
+        line, column = runs.line[firsts] + self._own.lines_mapped, runs.column[firsts]
         self._telemetry.send_items(packets.MAP, coded.astype(">u2"), line=line, column=column)
         for ground, pixels in enumerate(np.bincount(runs.value, runs.length).tolist()):
-            self._ledger.count("pixels", Ground(ground).name.lower(), int(pixels))
+            self._own.pixels[Ground(ground)] += int(pixels)
 
     def _place(self, pieces: np.ndarray) -> np.ndarray:
         """Fills in position and time, and returns each piece's time after the start of the pass."""
@@ -160,7 +144,7 @@ class Packetiser:
             pieces["latitude"], pieces["longitude"] = map(
                 microdegrees, self._ties.locate(pieces["line"], pieces["column"])
             )
-        times_us = self._times_us[pieces["line"] - self._ledger.lines_mapped]
+        times_us = self._times_us[pieces["line"] - self._own.lines_mapped]
         start_us = self._telemetry.start_us
         pieces["acquired_us"] = packets.UNKNOWN_TIME if start_us is None else start_us + times_us
         return times_us

@@ -9,17 +9,13 @@ import numpy as np
 from flightsw.bundle import Bundle, Target
 from flightsw.environment.faults import Faults
 from flightsw.environment.interface import Environment, Outcome
-from flightsw.inference.model import NO_VERDICT
 from flightsw.inference.workers import Call, Workers
 from flightsw.pipeline.lattice import Lattice
-from flightsw.protocol.packets import Ground, Level
+from flightsw.pipeline.verdicts import SHED_AT, judge
+from flightsw.protocol.packets import Level
 from flightsw.state.block import Block
 from flightsw.state.ring import CALL_DEPTH, Ring
 from flightsw.state.run_state import Orders
-
-#: The level from which each label's network no longer runs. Fire goes last.
-SHED_AT = {"scar": Level.NO_SCARS, "fire": Level.GATE_ONLY}
-_FOUND = {"scar": Ground.SCAR, "fire": Ground.FIRE}
 
 
 class TileLoop:
@@ -70,34 +66,10 @@ class TileLoop:
 
     def judge(self, block: Block) -> None:
         """Completes the map of a block whose tiles have all been committed."""
-        for label in SHED_AT:  # fire last, so that it shows over a scar
+        for label, shed_at in SHED_AT.items():
             if label in block.candidates:
-                self._judge(block, block.candidates.pop(label), *self._targets[label])
+                lattice, index, target = self._targets[label]
+                scores = lattice.combine(block, index) if block.level < shed_at else None
+                judge(block, self._ring, target, block.candidates.pop(label), scores)
         for lattice in self._lattices:
             lattice.forget(block)
-
-    def _judge(self, block: Block, candidates: np.ndarray, lattice: Lattice, index: int, target: Target) -> None:
-        label = target.label
-        unjudged, why = candidates, Ground.SHED
-        if block.level < SHED_AT[label]:
-            scores = lattice.combine(block, index)
-            unjudged, why = candidates & (scores == NO_VERDICT), Ground.FAILED
-            wanted = block.thresholds.get(f"{label}_confidence_percent", target.threshold_percent)
-            threshold = np.uint8(min(max(wanted, 1), 100))
-            if label == "fire" and "certain" in block.gates:
-                certain = block.gates["certain"].apply(self._ring.planes(block), candidates & (scores < threshold))
-                if certain.any():
-                    scores[certain] = threshold
-            found = (candidates & (scores >= threshold)) > unjudged
-            if found.any():
-                block.scores[label] = scores
-                _paint(block.ground, found, _FOUND[label])
-        if unjudged.any():
-            _paint(block.ground, unjudged, why)
-            if label == "fire":
-                evidence = block.gates.get("evidence")
-                block.unconfirmed = evidence.apply(self._ring.planes(block), unjudged) if evidence else unjudged
-
-
-def _paint(ground: np.ndarray, where: np.ndarray, value: Ground) -> None:
-    ground ^= (ground ^ np.uint8(value)) * where.view(np.uint8)  # no branches, so as quick on ragged masks as on blank

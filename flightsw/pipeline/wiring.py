@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections import deque
-from typing import Iterator, NamedTuple
+from typing import Iterator, NamedTuple, Sequence
 
 from flightsw.config.payload import Payload
+from flightsw.config.profile import Profile
 from flightsw.environment.faults import Faults
 from flightsw.environment.interface import Environment, Outcome
 from flightsw.gate.engine import Gate
 from flightsw.inference.workers import Workers
-from flightsw.passfile import PassHeader, Strip
+from flightsw.passfile import PassHeader, PassReader, Strip
 from flightsw.pipeline.acquisition import Acquisition
 from flightsw.pipeline.conditioning import Conditioning
 from flightsw.pipeline.gating import screen
@@ -86,4 +87,28 @@ class Pipeline:
         if self._rules is None or self._rules[0] != orders.thresholds:
             values = {**self._profile.threshold_values(), **orders.thresholds}
             self._rules = orders.thresholds, values, self._profile.compile_gates(orders.thresholds)
-        block.level, (_, block.thresholds, block.gates) = Level(orders.level), self._rules
+        block.level, (_, block.thresholds, block.gates) = orders.level, self._rules
+
+
+def screened_blocks(
+    reader: PassReader, profile: Profile, ring: Ring, labels: Sequence[str], first_line: int = 0
+) -> Iterator[Block]:
+    """Stages 1 to 3 alone, for the ground: blocks from `first_line` on, with their ground and candidates.
+
+    The ring holds each block and the next. They go on past the end of the pass, empty, as they do in flight.
+    """
+    header, step = reader.header, ring.geometry.block_lines
+    acquisition = Acquisition(header, reader.strips(first_line), ring)
+    conditioning, gates = Conditioning(profile.sensor, ring), profile.compile_gates()
+    above, block = None, None
+    while True:
+        arrived = acquisition.read(first_line, header.lines)
+        conditioning.calibrate(arrived)
+        if block:
+            if block.lines:
+                block.gates, block.thresholds = gates, profile.threshold_values()
+                valid = conditioning.validate(block, above)
+                if labels:
+                    screen(block, valid, ring, labels, header.night)
+            yield block
+        above, block, first_line = block, arrived, first_line + step

@@ -16,19 +16,28 @@ from flightsw.protocol.packets import Level
 class Block:
     """Planes are (block_lines, pitch). Lines past `lines` lie beyond the pass."""
 
+    # From acquisition. Self-calibration replaces `bands`.
     first_line: int
     lines: int
     bands: Mapping[str, Band]
     times_us: np.ndarray
     lost: np.ndarray  # by line
+
+    # From the wiring: the orders in force when the block was gated.
     level: Level = Level.NOMINAL
     gates: Mapping[str, Gate] = field(default_factory=dict)
     thresholds: Mapping[str, float] = field(default_factory=dict)
+
+    # From conditioning. Gating and then the verdicts add to `ground`.
     folded: np.ndarray | None = None
     dead_bands: list[str] = field(default_factory=list)
     stuck_columns: int = 0
     ground: np.ndarray = field(init=False)  # of packets.Ground
+
+    # From gating.
     candidates: dict[str, np.ndarray] = field(default_factory=dict)  # by label, where there are any
     tallies: dict[str, Tally] = field(default_factory=dict)
+
+    # From the verdicts.
     scores: dict[str, np.ndarray] = field(default_factory=dict)
     unconfirmed: np.ndarray | None = None

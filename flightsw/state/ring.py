@@ -1,4 +1,4 @@
-"""The only copy of the counts: a ring of the last few blocks of lines, and what the stages note about each block."""
+"""The only copy of the counts: a ring of the last few blocks of lines."""
 
 from __future__ import annotations
 

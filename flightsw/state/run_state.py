@@ -1,11 +1,16 @@
-"""Everything that a run counts or must remember. The journal stores it, and the summary is drawn from it."""
+"""Everything that a run counts or must remember. The journal stores it, and the summary is drawn from it.
+
+Each part has one owner, which alone writes it. Anything may read it.
+"""
 
 from __future__ import annotations
 
+import collections
 from dataclasses import dataclass, field
-from typing import Dict, Optional, Tuple
+from typing import Counter, Dict, Optional, Tuple
 
-from flightsw.protocol.packets import Cause, Level, Status
+from flightsw.costs import STAGE_UNITS
+from flightsw.protocol.packets import Cause, Ground, Level, Status
 
 
 @dataclass(frozen=True)
@@ -13,53 +18,128 @@ class Orders:
     """What the supervisor tells the stages for one step. With the pass, recent orders rebuild the pipeline."""
 
     end_line: int
-    level: int = Level.NOMINAL
+    level: Level = Level.NOMINAL
     discard: bool = False  # the input buffer has overrun
-    shrunk: bool = False
+    shrunk: bool = False  # memory is low, so batches are small and one worker runs
     thresholds: Dict[str, float] = field(default_factory=dict)  # those changed by telecommand
 
 
 @dataclass
-class Ledger:
-    orders: Tuple[Orders, ...]  # of the most recent steps; the last is for the next one
+class LoopState:
+    """Owned by executive.loop."""
+
     step: int = 0
     time_us: int = 0  # the clock's reading, but never before the newest line was acquired
     next_housekeeping_us: int = 0
+    stage_units: Dict[str, int] = field(default_factory=lambda: dict.fromkeys(STAGE_UNITS, 0))
+    stage_us: Dict[str, int] = field(default_factory=lambda: dict.fromkeys(STAGE_UNITS, 0))
+    gates: Dict[str, Counter[str]] = field(default_factory=dict)  # pixels, by label and then by the gate's step
+
+
+@dataclass
+class UploadState:
+    """The tables that telecommands have loaded. Owned by executive.commands."""
+
+    contacts: Optional[Tuple[Tuple[float, float], ...]] = None
+    hot_spots: Optional[Tuple[Tuple[float, float, float], ...]] = None
+
+
+@dataclass
+class LadderState:
+    """Owned by supervisor.degradation."""
+
+    orders: Tuple[Orders, ...]  # of the most recent steps; the last is for the next one
+    calm_blocks: int = 0
+    floor: Level = Level.NOMINAL  # the ladder does not recover past this
+    highest_level: Level = Level.NOMINAL
+    stopped_by: Cause = Cause.NONE
+
+
+@dataclass
+class BudgetState:
+    """Owned by supervisor.limits."""
+
     slip_us: int = 0  # how late a live feed has run
     step_us: int = 0  # a running mean, at the level in force
-    calm_blocks: int = 0
-    floor: int = Level.NOMINAL  # the ladder does not recover past this
-    highest_level: int = Level.NOMINAL
-    stopped_by: int = Cause.NONE
     backlog_lines: int = 0
+    peaks: Dict[Cause, float] = field(default_factory=dict)  # in each budget's unit
+    overruns: Counter[Cause] = field(default_factory=collections.Counter)
+    streaks: Counter[Cause] = field(default_factory=collections.Counter)  # overruns in a row
+    breaches: Counter[Cause] = field(default_factory=collections.Counter)
+    calls: Counter[str] = field(default_factory=collections.Counter)  # by head
+    call_us: Counter[str] = field(default_factory=collections.Counter)
+
+    @property
+    def broken(self) -> list[Cause]:
+        return [cause for cause in Cause if self.breaches[cause]]
+
+
+@dataclass
+class SensorState:
+    """Owned by supervisor.sensor_health."""
+
+    lost_lines: int = 0
+    blind_blocks: int = 0  # with a required band dead
+    stuck_pixels: int = 0
+    dead_blocks: Counter[str] = field(default_factory=collections.Counter)  # by band
+
+
+@dataclass
+class PacketiserState:
+    """Owned by pipeline.packetiser."""
+
     lines_mapped: int = 0
     fire_pieces: int = 0
     scar_pieces: int = 0
     scar_edge: Tuple[Tuple[int, int], ...] = ()  # the first and end columns of each run of scar on the last line mapped
     unconfirmed_pixels: int = 0
+    pixels: Counter[Ground] = field(default_factory=collections.Counter)
+
+
+@dataclass
+class TelemetryState:
+    """Owned by downlink.telemetry."""
+
     next_product: int = 0
-    link_free_us: int = 0
-    link_busy: bool = False
-    peaks: Dict[str, float] = field(default_factory=dict)  # by budget, in its unit
-    counts: Dict[str, Dict[str, int]] = field(default_factory=dict)
-    contacts: Optional[Tuple[Tuple[float, float], ...]] = None  # as uploaded by telecommand
-    hot_spots: Optional[Tuple[Tuple[float, float, float], ...]] = None
+    produced: int = 0
+    inherited: int = 0  # packets that earlier runs left in a shared spool
+    dropped: int = 0
+    messages: Counter[str] = field(default_factory=collections.Counter)  # by the kind of packet
+    events: Counter[str] = field(default_factory=collections.Counter)  # by event and cause
 
-    def count(self, group: str, name: str, amount: int = 1) -> int:
-        counts = self.counts.setdefault(group, {})
-        counts[name] = counts.get(name, 0) + amount
-        return counts[name]
 
-    def counted(self, group: str, name: str) -> int:
-        return self.counts.get(group, {}).get(name, 0)
+@dataclass
+class RadioState:
+    """Owned by downlink.radio."""
+
+    free_us: int = 0  # when the link can next start a packet
+    busy: bool = False  # a packet ends at that moment, so the next needs no burst packet
+    sent: int = 0
+
+
+@dataclass(frozen=True)
+class RunState:
+    ladder: LadderState
+    loop: LoopState = field(default_factory=LoopState)
+    uploads: UploadState = field(default_factory=UploadState)
+    budgets: BudgetState = field(default_factory=BudgetState)
+    sensor: SensorState = field(default_factory=SensorState)
+    packetiser: PacketiserState = field(default_factory=PacketiserState)
+    telemetry: TelemetryState = field(default_factory=TelemetryState)
+    radio: RadioState = field(default_factory=RadioState)
+
+    @classmethod
+    def at_start(cls, lines: int) -> RunState:
+        return cls(LadderState((Orders(lines),)))
 
     @property
-    def broken(self) -> list[Cause]:
-        return [cause for cause in Cause if self.counted("broken", cause.name.lower())]
+    def orders(self) -> Orders:
+        """The orders in force."""
+        return self.ladder.orders[-1]
 
     @property
     def status(self) -> Status:
-        if self.stopped_by:
+        if self.ladder.stopped_by:
             return Status.STOPPED
-        impaired = self.counted("pixels", "lost") or self.counted("sensor", "blind_blocks")
-        return Status.DEGRADED if self.broken or impaired else Status.NOMINAL
+        impaired = self.packetiser.pixels[Ground.LOST] or self.sensor.blind_blocks
+        return Status.DEGRADED if self.budgets.broken or impaired else Status.NOMINAL

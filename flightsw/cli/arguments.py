@@ -8,10 +8,21 @@ from pathlib import Path
 from flightsw.config.options import FLAGS, RunOptions
 
 
-def add_profile_options(parser: argparse.ArgumentParser, default: str = "pi3-landsat") -> None:
-    """Adds --profile, --backend and --set. `default` tells the help what happens without --profile."""
+def add_profile_option(parser: argparse.ArgumentParser, default: str = "pi3-landsat", repeat: bool = False) -> None:
+    """Adds --profile. `default` tells the help what happens without it. With `repeat`, its value is a list."""
+    about = (
+        f"a built-in profile or a YAML file{'; repeat it to compare several' if repeat else ''} (default: {default})"
+    )
+    if repeat:
+        parser.add_argument("--profile", metavar="P", action="append", default=[], help=about)
+    else:
+        parser.add_argument("--profile", metavar="P", help=about)
+
+
+def add_profile_options(parser: argparse.ArgumentParser, default: str = "pi3-landsat", repeat: bool = False) -> None:
+    """Adds --profile, --backend and --set."""
+    add_profile_option(parser, default, repeat)
     add = parser.add_argument
-    add("--profile", metavar="P", help=f"a built-in profile or a YAML file (default: {default})")
     add("--backend", metavar="B", help="tflite, onnx_runtime or tensorrt (default: the profile's)")
     about = "change a profile key, such as budgets.memory_mib=96"
     add("--set", dest="sets", metavar="KEY=VALUE", action="append", default=[], help=about)

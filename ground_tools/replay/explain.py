@@ -22,6 +22,8 @@ from flightsw.geolocation import EARTH_RADIUS_M, TiePoints, unit_vectors
 from flightsw.inference.model import NO_VERDICT, HeadModel
 from flightsw.passfile import PassHeader, PassReader
 from flightsw.pipeline.lattice import Lattice
+from flightsw.pipeline.verdicts import Reason, judge, threshold_percent
+from flightsw.pipeline.wiring import screened_blocks
 from flightsw.protocol.packets import Ground
 from flightsw.state.block import Block
 from flightsw.state.ring import Geometry, Ring
@@ -29,7 +31,6 @@ from ground_tools.decode import GROUND_NAMES, Alert, read_reception
 from ground_tools.decode.passes import decode_pass
 from ground_tools.ingest import IngestOptions
 from ground_tools.replay.single import Say, as_pass, silent
-from ground_tools.science.rescreen import screened_blocks
 
 _UNEXAMINED = {
     "cloud": "it is under opaque cloud, and showed no fire through it",
@@ -57,6 +58,7 @@ class Judgement:
     candidate: bool
     score_percent: int | None
     threshold_percent: float
+    reason: str  # the name of a `flightsw.pipeline.verdicts.Reason`, in lower case
 
 
 @dataclass(frozen=True)
@@ -160,7 +162,9 @@ def _inspect(reader: PassReader, payload: Payload, line: int, column: int) -> Ex
             for lattice, network in zip(lattices, networks, strict=True):
                 _run_ready_tiles(lattice, network, ring, block.first_line + step)
             if block.first_line >= first_line + ring.geometry.lag * step:
-                return dataclasses.replace(found, judgements=dict(_judgements(lattices, own, labels, row, column)))
+                return dataclasses.replace(
+                    found, judgements=dict(_judgements(lattices, own, ring, labels, row, column))
+                )
     finally:
         for network in networks:
             network.backend.close()
@@ -192,15 +196,16 @@ def _run_ready_tiles(lattice: Lattice, network: HeadModel, ring: Ring, end_line:
 
 
 def _judgements(
-    lattices: list[Lattice], block: Block, labels: list[str], row: int, column: int
+    lattices: list[Lattice], block: Block, ring: Ring, labels: list[str], row: int, column: int
 ) -> Iterator[tuple[str, Judgement]]:
     for lattice in lattices:
         for index, target in enumerate(lattice.head.targets):
             if (label := target.label) in labels:
-                score = int(lattice.combine(block, index)[row, column])
-                candidate = label in block.candidates and bool(block.candidates[label][row, column])
-                threshold = block.thresholds.get(f"{label}_confidence_percent", target.threshold_percent)
-                yield label, Judgement(candidate, None if score == NO_VERDICT else score, threshold)
+                scores, only = lattice.combine(block, index), np.zeros(block.ground.shape, bool)
+                score = None if scores[row, column] == NO_VERDICT else int(scores[row, column])
+                only[row, column] = candidate = label in block.candidates and bool(block.candidates[label][row, column])
+                reason = judge(block, ring, target, only, scores).reason(row, column)
+                yield label, Judgement(candidate, score, threshold_percent(block, target), reason.name.lower())
 
 
 def steps(findings: list[Finding]) -> dict[tuple[str, str], bool]:
@@ -217,12 +222,13 @@ def _reason(found: Explanation, ground: str) -> str:
         absent = [reading.role for reading in found.readings if reading.count == FILL and ground == "fill"]
         return f"not examined: {_UNEXAMINED[ground]}" + (f" (missing: {', '.join(absent)})" if absent else "")
     if ground != "clear":
-        return f"{ground}: it passed the gate, and the network agreed"
+        return f"{ground}: {Reason[found.judgements[ground].reason.upper()].value}"
     return "clear: " + "; ".join(_why_not(label, judgement, found) for label, judgement in found.judgements.items())
 
 
 def _why_not(label: str, judgement: Judgement, found: Explanation) -> str:
-    if not judgement.candidate:
+    reason = Reason[judgement.reason.upper()]
+    if reason is Reason.GATED_OUT:
         removed_by = None
         for (name, action), holds in steps(found.gates.get(label, [])).items():
             if action == "admit":
@@ -231,7 +237,7 @@ def _why_not(label: str, judgement: Judgement, found: Explanation) -> str:
                 removed_by = removed_by or name
         cause = f"its step {removed_by!r}" if removed_by else "too few pixels of its cell passing"
         return f"the {label} gate removed it, by {cause}"
-    if (judgement.score_percent or 0) < judgement.threshold_percent:
+    if reason is Reason.REJECTED:
         return f"its {label} score is under {judgement.threshold_percent:g}%"
     if label == "scar":
         return "its scar was too small or too weak to map (alerts.scar_min_pixels and scar_peak_percent)"

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support import tiny_models
-from tests.support.synthetic import landscape, write_pass
+from tests.support.synthetic import fly, landscape, write_pass
 
 
 @pytest.fixture(scope="session")
@@ -25,3 +25,9 @@ def bundle(bundles):
 def burning(tmp_path_factory):
     """1,200 lines with fire and scar all the way."""
     return write_pass(tmp_path_factory.mktemp("pass") / "burning.pass", landscape(1200, 100, fires=300, scars=80))
+
+
+@pytest.fixture(scope="session")
+def nominal(tmp_path_factory, burning, bundle):
+    """The untroubled flight of `burning`."""
+    return fly(burning, tmp_path_factory.mktemp("nominal"), bundle)

@@ -1,4 +1,4 @@
-"""What a machine is and how it is doing, read from /proc and /sys. Whatever cannot be read is None: unknown."""
+"""Each board's identity, readings and problems, from /proc and /sys. A value that cannot be read is None."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Any computer, taken as itself."""
+"""The `host` board, which matches any computer."""
 
 from __future__ import annotations
 
@@ -18,4 +18,4 @@ class Probe(Board):
         self._throttling = EventCounters(self, "sys/devices/system/cpu/cpu*/thermal_throttle/*_throttle_count")
 
     def _state(self) -> BoardState:
-        return BoardState(self.temperature_c(), cpu_mhz=self.cpu_mhz(), throttled=self._throttling.advanced())
+        return BoardState(self.temperature_c(), cpu_mhz=self.cpu_mhz(), throttled=self._throttling.increased())

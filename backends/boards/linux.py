@@ -1,4 +1,4 @@
-"""What every Linux machine tells through /proc and /sys."""
+"""The readings that every Linux machine offers in /proc and /sys."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from backends.boards import BoardState, Identity, Problem
 
 
 class Board:
-    """What every Linux machine tells. `root` is where /proc and /sys are found."""
+    """The base of each board's `Probe`. `root` is where /proc and /sys are found."""
 
     name: str
     title: str
@@ -23,11 +23,12 @@ class Board:
         self.model = self.text("proc/device-tree/model") or self.field("proc/cpuinfo", "model name")
         self.matches = re.search(self.model_pattern, self.model or "") is not None
         self._thermometers = [
-            zone / "temp" for zone in self.having("sys/class/thermal/thermal_zone*", "type", self.thermal_zone_pattern)
+            zone / "temp"
+            for zone in self.devices_matching("sys/class/thermal/thermal_zone*", "type", self.thermal_zone_pattern)
         ]
 
     def state(self) -> BoardState:
-        """Cheap enough to call once a second. Another machine's readings are not passed off as this board's."""
+        """Returns the readings, all None if this machine is not the board. It is cheap enough to call every second."""
         return self._state() if self.matches else BoardState()
 
     def identity(self) -> Identity:
@@ -67,7 +68,7 @@ class Board:
         return None
 
     def _emulated(self, machine: str) -> bool:
-        """A user-mode emulator names an Arm processor, while the kernel beneath it names its own."""
+        """Detects a user-mode emulator, which reports an Arm processor while the kernel reports another."""
         cpuinfo, kernel = self.text("proc/cpuinfo") or "", self.text("proc/sys/kernel/arch")
         arm = ("arm", "aarch64")
         foreign_kernel = kernel is not None and kernel.startswith(arm) != machine.startswith(arm)
@@ -81,7 +82,7 @@ class Board:
         return None if legacy is None else re.search(r"^memory\s.*\s1$", legacy, re.MULTILINE) is not None
 
     def temperature_c(self) -> float | None:
-        """The hottest of the board's zones. One that is offline reads -256."""
+        """Returns the temperature of the hottest zone. An offline zone reads -256, and is left out."""
         readings = (self.number(path, 1e-3) for path in self._thermometers)
         return max((reading for reading in readings if reading is not None and reading > -200), default=None)
 
@@ -109,8 +110,8 @@ class Board:
     def find(self, pattern: str) -> list[Path]:
         return sorted(path.relative_to(self.root) for path in self.root.glob(pattern))
 
-    def having(self, folders: str, file: str, content: str) -> list[Path]:
-        """The devices whose `file` matches `content`: their numbers change from one kernel to the next."""
+    def devices_matching(self, folders: str, file: str, content: str) -> list[Path]:
+        """Returns the device folders whose `file` matches `content`. Device numbers vary between kernels."""
         return [folder for folder in self.find(folders) if re.fullmatch(content, self.text(folder / file) or "")]
 
 
@@ -125,7 +126,8 @@ class EventCounters:
         counts = [count for count in map(self._board.number, self._paths) if count is not None]
         return sum(counts) if counts else None
 
-    def advanced(self) -> bool | None:
+    def increased(self) -> bool | None:
+        """Returns whether there has been an event since the last call, or None if that cannot be read."""
         previous, self._previous = self._previous, self.total()
         return None if previous is None or self._previous is None else self._previous > previous
 

@@ -51,13 +51,13 @@ class Probe(Board):
 
     def _flags(self) -> int | None:
         flags = whole_number(self._ask_firmware("get_throttled"), 16)
-        if flags is None:  # the sysfs copy can read 0 on a throttled board, so only its bad news counts
+        if flags is None:  # the sysfs copy can read 0 on a throttled board, so its 0 means unknown
             return whole_number(self.text("sys/devices/platform/soc/soc:firmware/get_throttled"), 16) or None
         return flags
 
     def _ask_firmware(self, *words: str) -> str | None:
-        """What follows the equals sign in vcgencmd's answer."""
-        import subprocess  # only a real Pi pays for its memory
+        """Returns what follows the equals sign in vcgencmd's answer."""
+        import subprocess  # imported here to save its memory on other machines
 
         command = [str(self.root / "usr/bin/vcgencmd"), *words]
         try:

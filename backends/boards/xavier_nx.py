@@ -23,11 +23,11 @@ class Probe(Board):
         self.matches |= "nvidia,p3668" in (self.text("proc/device-tree/compatible") or "")  # on any maker's carrier
         labels = self.find("sys/bus/i2c/drivers/ina3221/*/hwmon/hwmon*/in?_label")
         self._module_rail = next((label for label in labels if self.text(label) == "VDD_IN"), None)
-        self._limiters = self.having("sys/class/thermal/cooling_device*", "type", CLOCK_LIMITERS)
+        self._limiters = self.devices_matching("sys/class/thermal/cooling_device*", "type", CLOCK_LIMITERS)
         self._over_current = EventCounters(self, "sys/class/hwmon/hwmon*/oc?_event_cnt")
 
     def _state(self) -> BoardState:
-        signs = {self._too_hot(), self._over_current.advanced()} - {None}
+        signs = {self._too_hot(), self._over_current.increased()} - {None}
         return BoardState(
             temperature_c=self.temperature_c(),
             power_w=self._power_w(),

@@ -1,4 +1,7 @@
-"""Inference runtimes behind one interface. A runtime is imported only when it is named."""
+"""Inference runtimes behind one interface. A runtime is imported only when it is named.
+
+Each runtime's module has a class `Model`, which is a `Backend`, and a function `prepare`; see `prepare_backend`.
+"""
 
 from __future__ import annotations
 
@@ -7,7 +10,8 @@ import importlib.util
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from types import ModuleType
+from typing import Any, Callable, Protocol
 
 import numpy as np
 
@@ -40,38 +44,50 @@ class Backend(Protocol):
     output: Tensor
 
     def run(self, batch: np.ndarray) -> np.ndarray:
-        """Outputs for up to the opened batch size of samples in `input`'s dtype. The caller owns the result."""
+        """Returns a new array of outputs. `batch` has `input`'s dtype, and at most the opened number of samples."""
 
-    def describe(self) -> dict[str, object]:
-        """At least `runtime` and `version`. `accelerated` is false if part of the model misses the fast path."""
+    def describe(self) -> dict[str, Any]:
+        """Returns facts about the loaded model, as JSON values.
+
+        Every runtime gives `runtime`, `version`, `accelerated` (false if part of the model misses the fast path) and
+        `warnings` (a list of sentences, each with its remedy). `flightsw check` also prints `detail`, if there is one.
+        """
 
     def close(self) -> None: ...
 
 
 @dataclass(frozen=True)
 class Runtime:
-    module: str  # holds its class `Model`
+    module: str  # holds `Model` and `prepare`
     model_format: str
     packages: tuple[str, ...]  # any one of them will do
     resident_mib: float  # a flight process with this runtime loaded, before buffers and workers
     start_up_mib: float  # its peak while loading
+    install_hint: str = ""  # for a runtime that pip alone does not install
+    preparation_notice: str = ""  # shown before `prepare`, if that can be slow
 
 
+#: The memory figures were measured on a host, except TensorRT's, which are assumed from users' reports.
 RUNTIMES = {
-    "tflite": Runtime(
-        "backends.runtimes.tflite", "tflite", ("ai_edge_litert", "tflite_runtime"), 36.0, 48.0
-    ),  # measured on a host
-    "onnx_runtime": Runtime(
-        "backends.runtimes.onnx_runtime", "onnx", ("onnxruntime",), 60.0, 80.0
-    ),  # measured on a host
+    "tflite": Runtime("backends.runtimes.tflite", "tflite", ("ai_edge_litert", "tflite_runtime"), 36.0, 48.0),
+    "onnx_runtime": Runtime("backends.runtimes.onnx_runtime", "onnx", ("onnxruntime",), 60.0, 80.0),
     "tensorrt": Runtime(
-        "backends.runtimes.tensorrt.model", "onnx", ("tensorrt",), 900.0, 900.0
-    ),  # assumed, from users' reports
+        "backends.runtimes.tensorrt.model",
+        "onnx",
+        ("tensorrt",),
+        900.0,
+        900.0,
+        install_hint="run deploy/xavier_nx/install.sh",
+        preparation_notice="Building any engine that is missing; each can take minutes.",
+    ),
 }
+FASTEST_FIRST = ("tensorrt", "tflite", "onnx_runtime")
+#: Raises an error if the opened model gives wrong answers.
+Verify = Callable[[Backend], object]
 
 
 def user_models_folder() -> Path:
-    """Where `flightsw install` puts bundles and their engines."""
+    """Returns the folder where `flightsw install` puts bundles and their engines."""
     data_home = Path(os.environ.get("XDG_DATA_HOME") or os.path.expanduser("~/.local/share"))  # noqa: PTH111
     return Path(os.environ.get("FLIGHTSW_MODELS") or data_home / "flightsw" / "models")
 
@@ -81,7 +97,21 @@ def installed(name: str) -> bool:
 
 
 def open_backend(name: str, model: Path, batch: int) -> Backend:
+    return _import_runtime(name).Model(model, batch)
+
+
+def prepare_backend(name: str, model: Path, batch: int, verify: Verify, rebuild: bool = False) -> dict[Path, bytes]:
+    """Builds whatever the runtime needs on this unit to open `model`, and returns the files to store, in order.
+
+    What it builds must pass `verify`. What is already stored and usable is kept, unless `rebuild` is set.
+    """
+    return _import_runtime(name).prepare(model, batch, verify, rebuild)
+
+
+def _import_runtime(name: str) -> ModuleType:
+    runtime = RUNTIMES[name]
     if not installed(name):
-        packages = " or ".join(package.replace("_", "-") for package in RUNTIMES[name].packages)
-        raise BackendError(f"the {name} backend needs {packages}, which is not installed")
-    return importlib.import_module(RUNTIMES[name].module).Model(model, batch)
+        packages = " or ".join(package.replace("_", "-") for package in runtime.packages)
+        hint = f"; {runtime.install_hint}" if runtime.install_hint else ""
+        raise BackendError(f"the {name} backend needs {packages}, which is not installed{hint}")
+    return importlib.import_module(runtime.module)

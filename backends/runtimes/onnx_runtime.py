@@ -8,7 +8,12 @@ import numpy as np
 import onnxruntime
 
 from backends import BackendError
-from backends.runtimes import Tensor
+from backends.runtimes import Tensor, Verify
+
+
+def prepare(model: Path, batch: int, verify: Verify, rebuild: bool) -> dict[Path, bytes]:
+    """Returns no files: ONNX Runtime runs the model as it is."""
+    return {}
 
 
 class Model:
@@ -33,7 +38,7 @@ class Model:
         return self._session.run(None, {self._name: batch})[0]
 
     def describe(self) -> dict[str, object]:
-        return {"runtime": "onnxruntime", "version": onnxruntime.__version__, "accelerated": True}
+        return {"runtime": "onnxruntime", "version": onnxruntime.__version__, "accelerated": True, "warnings": []}
 
     def close(self) -> None:
         self._session = None

@@ -10,7 +10,12 @@ from typing import Any
 import numpy as np
 
 from backends import BackendError
-from backends.runtimes import RUNTIMES, Tensor
+from backends.runtimes import RUNTIMES, Tensor, Verify
+
+
+def prepare(model: Path, batch: int, verify: Verify, rebuild: bool) -> dict[Path, bytes]:
+    """Returns no files: TFLite runs the model as it is."""
+    return {}
 
 
 class Model:
@@ -37,22 +42,34 @@ class Model:
         return self._read()[: len(batch)].copy()
 
     def describe(self) -> dict[str, object]:
-        left_over = self._undelegated()
+        slow_ops = self._undelegated_ops()
         return {
             "runtime": self._package.replace("_", "-"),
             "version": importlib.import_module(self._package).__version__,
-            "delegate": "XNNPACK" if left_over is not None else None,
-            "undelegated_ops": left_over,
-            "accelerated": left_over == [],
+            "delegate": "XNNPACK" if slow_ops is not None else None,
+            "undelegated_ops": slow_ops,
+            "accelerated": slow_ops == [],
+            "warnings": [] if slow_ops == [] else [self._slow_ops_warning(slow_ops)],
         }
 
-    def _undelegated(self) -> list[str] | None:
-        """The ops that run outside XNNPACK, or None if it took none. The runtime's log claims it either way."""
+    def _slow_ops_warning(self, ops: list[str] | None) -> str:
+        what = f"{len(ops)} of its ops ({', '.join(sorted(set(ops)))}) run" if ops else "all of it runs"
+        old_runtime = self._package == "tflite_runtime"
+        remedy = (
+            "install ai-edge-litert, on a 64-bit system" if old_runtime else "export it with ops that XNNPACK takes"
+        )
+        return f"{what} outside XNNPACK, which is slower; {remedy}"
+
+    def _undelegated_ops(self) -> list[str] | None:
+        """Returns the ops that run outside XNNPACK, or None if all do.
+
+        It walks the graph back from the output, because the runtime logs that XNNPACK is in use even when it is not.
+        """
         ops = self._interpreter._get_ops_details()
         delegates = [op for op in ops if op["op_name"] == "DELEGATE"]
         if not delegates:
             return None
-        producers = {int(tensor): op for op in ops for tensor in op["outputs"]}  # delegates come last, and win
+        producers = {int(tensor): op for op in ops for tensor in op["outputs"]}  # a delegate replaces its ops
         wanted, seen = [self._interpreter.get_output_details()[0]["index"]], {}
         while wanted:
             op = producers.get(int(wanted.pop()))

@@ -14,11 +14,11 @@ import argparse
 import json
 import sys
 
+from flightsw.cli.arguments import add_profile_options
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--profile", metavar="P", help="a built-in profile or a YAML file (default: pi3-landsat)")
-    parser.add_argument("--backend", metavar="B", help="tflite, onnx_runtime or tensorrt (default: the profile's)")
-    parser.add_argument("--set", metavar="KEY=VALUE", action="append", default=[], help="change a profile key")
+    add_profile_options(parser)
     parser.add_argument("--json", action="store_true", help="print the findings as one line of JSON")
 
 
@@ -27,7 +27,7 @@ def main(args: argparse.Namespace) -> int:
     from flightsw.config.loading import DEFAULT_PROFILE, load_profile
     from flightsw.maintenance.check import check_unit
 
-    profile = load_profile(args.profile or DEFAULT_PROFILE, args.set, args.backend)
+    profile = load_profile(args.profile or DEFAULT_PROFILE, args.sets, args.backend)
     findings = check_unit(profile)
     if args.json:
         print(json.dumps([{"level": each.level, "subject": each.subject, "text": each.text} for each in findings]))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from dataclasses import dataclass
-from typing import Any, Iterator
+from typing import Iterator
 
 from backends import BackendError
 from backends.boards import probe
@@ -16,7 +16,6 @@ from flightsw.config.profile import Profile
 from flightsw.executive.memory_plan import plan_memory
 from flightsw.inference.model import HeadModel
 
-ENGINE_LIMIT_BYTES = 1_000_000  # the MWIR payload's requirement
 _READINGS = {"cpu_mhz": "{:.0f} MHz", "temperature_c": "{:.1f} C", "power_w": "{:.2f} W"}
 
 
@@ -33,23 +32,23 @@ class Finding:
 
 
 def check_unit(profile: Profile, board: Board | None = None) -> list[Finding]:
-    """Away from the profile's board this checks what a simulation needs; on it, what a real run needs."""
+    """Checks what a real run needs if this machine is the profile's board, and otherwise what a simulation needs."""
     board = board or probe(profile.board.name)
     on_board = board.matches and board.name != "host"
     found: list[Finding] = []
-    with _noting(found, "model"):
+    with _errors_as_findings(found, "model"):
         payload = Payload.load(profile, simulated=not on_board)
         found.extend(_model(payload))
         for head in payload.bundle.heads:
-            with _noting(found, f"{head.name} head"):
+            with _errors_as_findings(found, f"{head.name} head"):
                 found.extend(_head(payload, head))
-        with _noting(found, "memory"):
+        with _errors_as_findings(found, "memory"):
             found.append(_memory(payload))
     return [*found, *_board(board, on_board)]
 
 
 @contextlib.contextmanager
-def _noting(found: list[Finding], subject: str) -> Iterator[None]:
+def _errors_as_findings(found: list[Finding], subject: str) -> Iterator[None]:
     try:
         yield
     except (InputError, BackendError, OSError) as error:
@@ -72,26 +71,11 @@ def _model(payload: Payload) -> Iterator[Finding]:
 
 def _head(payload: Payload, head: Head) -> Iterator[Finding]:
     with contextlib.closing(HeadModel(payload.bundle, head, payload.backend, head.batch).backend) as backend:
-        about: dict[str, Any] = backend.describe()
+        about = backend.describe()
     subject, text = f"{head.name} head", f"passes its known answers on {about['runtime']} {about['version']}"
-    if "engine_bytes" in about:
-        text += f"; engine {about['engine_sha256'][:12]} has {about['engine_bytes']:,} bytes"
-        text += f", and {about['fp16_layers']} of {about['layers']} layers in FP16"
-    yield Finding(subject, text)
-    if about.get("engine_bytes", 0) >= ENGINE_LIMIT_BYTES:
-        yield Finding(subject, "its engine is 1 MB or more; choose a smaller model", warning=True)
-    if not about["accelerated"]:
-        yield Finding(subject, _why_slow(about), warning=True)
-
-
-def _why_slow(about: dict[str, Any]) -> str:
-    if "fp16_layers" in about:
-        return "its engine came out as FP32; run `flightsw install --rebuild` with this --profile, on an idle GPU"
-    ops = about["undelegated_ops"]
-    what = f"{len(ops)} of its ops ({', '.join(sorted(set(ops)))}) run" if ops else "all of it runs"
-    old_runtime = about["runtime"] == "tflite-runtime"
-    remedy = "install ai-edge-litert, on a 64-bit system" if old_runtime else "export it with ops that XNNPACK takes"
-    return f"{what} outside XNNPACK, which is slower; {remedy}"
+    yield Finding(subject, f"{text}; {about['detail']}" if "detail" in about else text)
+    for warning in about["warnings"]:
+        yield Finding(subject, warning, warning=True)
 
 
 def _memory(payload: Payload) -> Finding:

@@ -2,23 +2,61 @@
 
 from __future__ import annotations
 
-import contextlib
-import os
+import functools
 import re
 from pathlib import Path
+from typing import Callable
 
-from backends import BackendError
-from backends.runtimes import RUNTIMES, installed, open_backend, user_models_folder
-from flightsw.base.errors import InputError, require
-from flightsw.base.files import replacing, write_durably
+from backends.runtimes import FASTEST_FIRST, RUNTIMES, installed, prepare_backend, user_models_folder
+from flightsw.base.errors import InputError, require, unknown
+from flightsw.base.files import replacing, sync_folders, write_durably
 from flightsw.base.schema import read_document
-from flightsw.bundle import MANIFEST, Bundle, Head
+from flightsw.bundle import MANIFEST, Bundle
+from flightsw.config.loading import backend_name
+from flightsw.config.profile import Profile
 from flightsw.inference.known_answers import check_known_answers
 from flightsw.inference.model import HeadModel
 
 CARD = "MODEL_CARD.md"
 VERSIONS = ".versions"
-FASTEST_FIRST = ("tensorrt", "tflite", "onnx_runtime")
+
+
+def install(
+    folder: Path | None, profile: Profile | None, backend: str | None, rebuild: bool, report: Callable[[str], object]
+) -> None:
+    """Installs the bundle in `folder`. With no folder, prepares the bundle that `profile` names, where it is.
+
+    `backend` is the one that the user asked for, if any. `report` is given each line of progress.
+    """
+    source = folder or (profile.bundle_folder() if profile else None)
+    if source is None:
+        raise InputError("give a bundle's folder, or --profile for the bundle that a profile names")
+    bundle = Bundle.load(source.parent if source.name == MANIFEST else source)
+    backend = _choose_backend(bundle, profile, backend, report)
+    if backend not in RUNTIMES:
+        raise unknown("backend", backend, RUNTIMES)
+
+    if RUNTIMES[backend].preparation_notice:
+        report(RUNTIMES[backend].preparation_notice)
+    if folder:
+        place = install_bundle(bundle, backend, rebuild)
+        report(f"Installed {place}. Fly it with --set model={place.name}, or as a profile's `model`.")
+    else:
+        prepare(bundle, backend, rebuild)
+    report(f"{bundle.manifest.name} ({bundle.digest[:12]}) passes its known answers on {backend}.")
+
+
+def _choose_backend(bundle: Bundle, profile: Profile | None, asked: str | None, report: Callable[[str], object]) -> str:
+    if asked:
+        return backend_name(asked)
+    if profile is None:
+        return fastest_backend(bundle)
+    if profile.stand_in and not installed(profile.backend):
+        report(
+            f"{profile.backend} is not installed, so no engine is built; checking on the stand-in, {profile.stand_in}"
+        )
+        return profile.stand_in
+    return profile.backend
 
 
 def fastest_backend(bundle: Bundle) -> str:
@@ -48,49 +86,22 @@ def install_bundle(bundle: Bundle, backend: str, rebuild: bool = False) -> Path:
         if (bundle.folder / file).is_file():
             write_durably(copy / file, read_document(bundle.folder / file))
     require(Bundle.load(copy).digest == bundle.digest, f"{bundle.folder} changed while it was being copied")
-    _sync(copy, copy.parent)
+    sync_folders(copy, copy.parent)
     with replacing(link) as partial:
         partial.unlink(missing_ok=True)
         partial.symlink_to(version)
-    _sync(link.parent)
+    sync_folders(link.parent)
     return link
 
 
 def prepare(bundle: Bundle, backend: str, rebuild: bool = False) -> None:
     """Makes every head ready to fly on `backend`, and proves it by opening it as flight does."""
+    model_format = RUNTIMES[backend].model_format
     for head in bundle.heads:
-        if backend == "tensorrt" and (rebuild or not _has_engine(bundle, head)):
-            _pin_engine(bundle, head)
+        model = bundle.folder / bundle.model(head, model_format).path
+        verify = functools.partial(check_known_answers, bundle, head, model_format=model_format)
+        for path, content in prepare_backend(backend, model, head.batch, verify, rebuild).items():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            write_durably(path, content)
+            sync_folders(path.parent)
         HeadModel(bundle, head, backend, head.batch).backend.close()
-
-
-def _has_engine(bundle: Bundle, head: Head) -> bool:
-    try:
-        open_backend("tensorrt", bundle.folder / bundle.model(head, "onnx").path, head.batch).close()
-    except BackendError:
-        return False
-    return True
-
-
-def _pin_engine(bundle: Bundle, head: Head) -> None:
-    """An engine that fails its known answers is never stored."""
-    from backends.runtimes.tensorrt import build as tensorrt_build
-    from backends.runtimes.tensorrt import model as tensorrt
-
-    model = bundle.folder / bundle.model(head, "onnx").path
-    engine = tensorrt_build.build(model, head.batch)
-    with contextlib.closing(tensorrt.Model(model, head.batch, engine)) as trial:
-        check_known_answers(bundle, head, trial, "onnx")
-    for path, content in engine.files(model).items():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        write_durably(path, content)
-        _sync(path.parent)
-
-
-def _sync(*folders: Path) -> None:
-    for folder in folders:
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)

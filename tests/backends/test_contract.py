@@ -58,6 +58,7 @@ def test_every_bundle_gives_its_known_answers_and_describes_itself(folder, backe
             assert check_known_answers(bundle, head, model, model_format) <= bundle.model(head, model_format).tolerance
             description = json.loads(json.dumps(model.describe()))
         assert description["runtime"] and description["version"] and type(description["accelerated"]) is bool
+        assert type(description["warnings"]) is list and (description["accelerated"] or description["warnings"])
 
 
 def test_short_batches_give_the_same_rows_and_results_belong_to_the_caller(backend):

@@ -107,6 +107,13 @@ def test_a_build_that_came_out_as_fp32_says_so(gpu, bundle):
     assert (described(bundle)["accelerated"], described(bundle)["fp16_layers"]) == (False, 0)
 
 
+def test_an_engine_is_warned_of_from_the_size_limit_on(bundle, monkeypatch):
+    prepare(bundle, "tensorrt")
+    assert described(bundle)["warnings"] == []
+    monkeypatch.setattr("backends.runtimes.tensorrt.model.ENGINE_LIMIT_BYTES", described(bundle)["engine_bytes"])
+    assert described(bundle)["warnings"] == ["its engine is 1 MB or more; choose a smaller model"]
+
+
 def test_a_large_batch_is_copied_while_its_first_half_runs_and_a_short_one_launches_less(gpu, tmp_path):
     bundle = normalised_bundle(tmp_path / "bundle", tile=224, batch=7)
     prepare(bundle, "tensorrt")

@@ -21,14 +21,14 @@ STATISTICS = {"REDUCE", "NORMALIZATION", "PLUGIN_V2", "PLUGIN_V3"}
 ARITHMETIC = {"ELEMENTWISE", "UNARY", "SHUFFLE", "POOLING"}
 
 
-def build(model: Path, batch: int) -> Engine:
+def build_engine(model: Path, batch: int) -> Engine:
     with contextlib.closing(Gpu()) as gpu, gpu.current():
-        plan = _plan(model, batch)
-        halves = _fp16_by_layer(plan)
-    return Engine(Pin(hashlib.sha256(plan).hexdigest(), gpu.tensorrt, gpu.name, len(halves), sum(halves)), plan)
+        plan = _build_plan(model, batch)
+        is_fp16 = _fp16_by_layer(plan)
+    return Engine(Pin(hashlib.sha256(plan).hexdigest(), gpu.tensorrt, gpu.name, len(is_fp16), sum(is_fp16)), plan)
 
 
-def _plan(model: Path, batch: int) -> bytes:
+def _build_plan(model: Path, batch: int) -> bytes:
     builder = trt.Builder(LOGGER)
     network = builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.EXPLICIT_BATCH))
     parser = trt.OnnxParser(network, LOGGER)  # it owns the weights, so it must outlive the build
@@ -52,34 +52,34 @@ def _plan(model: Path, batch: int) -> bytes:
     config.set_flag(trt.BuilderFlag.FP16)
     config.set_flag(trt.BuilderFlag.OBEY_PRECISION_CONSTRAINTS)
     config.profiling_verbosity = trt.ProfilingVerbosity.DETAILED  # or the engine will not tell its precisions
-    for layer in _normalisation([network.get_layer(index) for index in range(network.num_layers)]):
+    for layer in _normalisation_layers([network.get_layer(index) for index in range(network.num_layers)]):
         layer.precision = trt.float32
         layer.set_output_type(0, trt.float32)
     return bytes(succeeded(builder.build_serialized_network(network, config), f"build an engine for {model}"))
 
 
-def _normalisation(layers: list[Any]) -> list[Any]:
-    """The layers that must stay in FP32, where a square of 256 or a tile's sum of squares is still finite.
+def _normalisation_layers(layers: list[Any]) -> list[Any]:
+    """Returns the layers that must stay in FP32, because in FP16 the square of 256 or a tile's sum can overflow.
 
     They are the statistics and the squares, the arithmetic that follows them up to the next convolution or
     activation, and the arithmetic and constants that feed those directly. `layers` come in the order of computation.
     """
     layers = [layer for layer in layers if layer.num_outputs == 1 and layer.get_output(0).dtype == trt.float32]
-    wide: set[str] = set()
+    fp32: set[str] = set()
     feeding: set[str] = set()
     for layer in layers:
         tensors = (layer.get_input(index) for index in range(layer.num_inputs))
         inputs, kind = [tensor.name for tensor in tensors if tensor is not None], layer.type.name
         square = kind == "ELEMENTWISE" and len(set(inputs)) == 1
-        if kind in STATISTICS or square or (kind in ARITHMETIC and wide.intersection(inputs)):
-            wide.add(layer.get_output(0).name)
+        if kind in STATISTICS or square or (kind in ARITHMETIC and fp32.intersection(inputs)):
+            fp32.add(layer.get_output(0).name)
             feeding.update(inputs)
-    wide |= feeding & {layer.get_output(0).name for layer in layers if layer.type.name in {*ARITHMETIC, "CONSTANT"}}
-    return [layer for layer in layers if layer.get_output(0).name in wide]
+    fp32 |= feeding & {layer.get_output(0).name for layer in layers if layer.type.name in {*ARITHMETIC, "CONSTANT"}}
+    return [layer for layer in layers if layer.get_output(0).name in fp32]
 
 
 def _fp16_by_layer(plan: bytes) -> list[bool]:
-    """The FP16 flag only permits: the builder keeps whichever precision it timed as faster."""
+    """Returns whether each layer runs in FP16. The builder picks whichever precision it timed as faster."""
     runtime = trt.Runtime(LOGGER)
     engine = succeeded(runtime.deserialize_cuda_engine(plan), "load the engine that it built")
     report = engine.create_engine_inspector().get_engine_information(trt.LayerInformationFormat.JSON)

@@ -1,4 +1,4 @@
-"""What building and running an engine share: TensorRT's one logger, and a thread's hold on the CUDA context."""
+"""The TensorRT logger and the CUDA context, which both building and running an engine need."""
 
 from __future__ import annotations
 
@@ -35,6 +35,7 @@ LOGGER = _Logger()
 
 
 def succeeded(result: T, action: str) -> T:
+    """Returns the result of a TensorRT call, or raises BackendError with the logged errors if the call failed."""
     if result is None or result is False:
         raise BackendError(f"TensorRT could not {action}: {'; '.join(LOGGER.errors) or 'it gave no reason'}")
     return result
@@ -58,7 +59,7 @@ class Gpu:
 
     @contextlib.contextmanager
     def current(self) -> Iterator[None]:
-        """Never left pushed between calls: pycuda aborts the process if a thread ends that way."""
+        """Makes the context current for one block. pycuda aborts the process if a thread ends with it current."""
         try:
             self._context.push()
             try:

@@ -34,7 +34,7 @@ class Engine:
     plan: bytes
 
     def files(self, model: Path) -> dict[Path, bytes]:
-        """What to store, in order: the pin last, so that it never names an engine that is not there."""
+        """Returns the files to store, in order. The pin is last, so that it never names a missing engine."""
         pin = json.dumps(dataclasses.asdict(self.pin), indent=1).encode()
         return {_engine_path(self.pin): self.plan, _pin_path(model): pin}
 
@@ -42,27 +42,27 @@ class Engine:
 def load(model: Path) -> Engine:
     path = _pin_path(model)
     if not path.is_file():
-        raise unusable(model, "none has been built on this unit")
+        raise no_engine_error(model, "none has been built on this unit")
     try:
-        fields = json.loads(_start_of(path, MAX_PIN_BYTES))
+        fields = json.loads(_read_at_most(path, MAX_PIN_BYTES))
         if fields["format_version"] != FORMAT_VERSION:
-            raise unusable(model, f"{path} has format version {fields['format_version']}, not {FORMAT_VERSION}")
+            raise no_engine_error(model, f"{path} has format version {fields['format_version']}, not {FORMAT_VERSION}")
         pin = Pin(**fields)
         if any(type(getattr(pin, field.name)).__name__ != field.type for field in dataclasses.fields(pin)):
             raise TypeError("a field has the wrong type")
-        plan = _start_of(_engine_path(pin), MAX_ENGINE_BYTES)
+        plan = _read_at_most(_engine_path(pin), MAX_ENGINE_BYTES)
     except (OSError, ValueError, TypeError, KeyError, RecursionError) as error:
-        raise unusable(model, f"{path} or its engine cannot be read ({error})") from None
+        raise no_engine_error(model, f"{path} or its engine cannot be read ({error})") from None
     if hashlib.sha256(plan).hexdigest() != pin.engine_sha256:
-        raise unusable(model, f"{_engine_path(pin)} does not match its pinned hash")
+        raise no_engine_error(model, f"{_engine_path(pin)} does not match its pinned hash")
     return Engine(pin, plan)
 
 
-def unusable(model: Path, cause: str) -> BackendError:
+def no_engine_error(model: Path, cause: str) -> BackendError:
     return BackendError(f"no TensorRT engine for {model}: {cause}. Run `flightsw install` with this --profile")
 
 
-def _start_of(path: Path, limit_bytes: int) -> bytes:
+def _read_at_most(path: Path, limit_bytes: int) -> bytes:
     with path.open("rb") as file:
         return file.read(min(path.stat().st_size, limit_bytes))
 

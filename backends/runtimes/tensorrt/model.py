@@ -10,13 +10,35 @@ from typing import Any
 import numpy as np
 
 from backends import BackendError
-from backends.runtimes import Tensor
+from backends.runtimes import Tensor, Verify
 from backends.runtimes.tensorrt import engine_store
 from backends.runtimes.tensorrt.cuda import LOGGER, Gpu, cuda, succeeded, trt
 
+ENGINE_LIMIT_BYTES = 1_000_000  # the MWIR payload's requirement
+
+
+def prepare(model: Path, batch: int, verify: Verify, rebuild: bool) -> dict[Path, bytes]:
+    """Builds and verifies an engine, unless a usable one is pinned. Returns the engine's file and its pin."""
+    from backends.runtimes.tensorrt.build import build_engine  # flight never loads the builder
+
+    if not rebuild and _has_usable_engine(model, batch):
+        return {}
+    engine = build_engine(model, batch)
+    with contextlib.closing(Model(model, batch, engine)) as trial:
+        verify(trial)
+    return engine.files(model)
+
+
+def _has_usable_engine(model: Path, batch: int) -> bool:
+    try:
+        Model(model, batch).close()
+    except BackendError:
+        return False
+    return True
+
 
 class Model:
-    """One engine serves any batch size, in as many launches as it takes. `engine` is one on trial, not yet pinned."""
+    """Runs the model's pinned engine, or `engine` if given. A batch larger than the engine's takes several launches."""
 
     def __init__(self, model: Path, batch: int, engine: engine_store.Engine | None = None) -> None:
         engine = engine or engine_store.load(model)
@@ -27,7 +49,7 @@ class Model:
         try:
             if (engine.pin.tensorrt, engine.pin.gpu) != (gpu.tensorrt, gpu.name):
                 built, here = f"{engine.pin.tensorrt} on {engine.pin.gpu}", f"{gpu.tensorrt} on {gpu.name}"
-                raise engine_store.unusable(model, f"the pinned one is for TensorRT {built}, and this is {here}")
+                raise engine_store.no_engine_error(model, f"the pinned one is for TensorRT {built}, and this is {here}")
             with gpu.current():
                 shapes = self._pipeline.open(engine.plan, batch)
         except BaseException:
@@ -49,7 +71,19 @@ class Model:
             "layers": self._pin.layers,
             "fp16_layers": self._pin.fp16_layers,
             "accelerated": self._pin.fp16_layers > 0,
+            "detail": f"engine {self._pin.engine_sha256[:12]} has {self._engine_bytes:,} bytes, "
+            f"and {self._pin.fp16_layers} of {self._pin.layers} layers in FP16",
+            "warnings": self._warnings(),
         }
+
+    def _warnings(self) -> list[str]:
+        warnings = []
+        if self._engine_bytes >= ENGINE_LIMIT_BYTES:
+            warnings.append("its engine is 1 MB or more; choose a smaller model")
+        if not self._pin.fp16_layers:
+            remedy = "run `flightsw install --rebuild` with this --profile, on an idle GPU"
+            warnings.append(f"its engine came out as FP32; {remedy}")
+        return warnings
 
     def close(self) -> None:
         if not self._closed:
@@ -58,7 +92,7 @@ class Model:
                 self._pipeline.close()
 
 
-class _Lane:
+class _LaunchBuffers:
     """The buffers and events for one launch of the engine. Copies are asynchronous only from page-locked memory."""
 
     def __init__(self, input_shape: tuple[int, ...], output_shape: tuple[int, ...]) -> None:
@@ -70,11 +104,11 @@ class _Lane:
 
 
 class _Pipeline:
-    """Upload, compute and download, each on its own stream. It lives and dies with the CUDA context current."""
+    """Uploads, computes and downloads, each on its own stream. Every method needs the CUDA context to be current."""
 
     def __init__(self) -> None:
         self._streams: list[Any] = []
-        self._lanes: list[_Lane] = []
+        self._buffers: list[_LaunchBuffers] = []
 
     def open(self, plan: bytes, batch: int) -> list[tuple[int, ...]]:
         """Returns the shapes of one launch's input and output."""
@@ -87,36 +121,36 @@ class _Pipeline:
         self._rows = shapes[0][0]
         if shapes[1][:1] != (self._rows,) or min(shapes[1]) < 1:
             raise BackendError(f"the engine must give one output of a fixed size for each input, not {shapes[1]}")
-        self._lanes = [_Lane(*shapes) for _ in range(math.ceil(batch / self._rows))]
+        self._buffers = [_LaunchBuffers(*shapes) for _ in range(math.ceil(batch / self._rows))]
         self._streams = [cuda.Stream(), cuda.Stream(), cuda.Stream()]
         return shapes
 
     def run(self, batch: np.ndarray) -> np.ndarray:
-        """A short batch leaves earlier samples in the rest of its last lane. Their outputs are not returned."""
+        """A short batch leaves earlier samples in the rest of its last buffer. Their outputs are not returned."""
         starts = range(0, len(batch), self._rows)
         for index, start in enumerate(starts):
-            self._launch(self._lanes[index], batch[start : start + self._rows])
+            self._launch(self._buffers[index], batch[start : start + self._rows])
         self._streams[-1].synchronize()
-        return np.concatenate([lane.host_output for lane in self._lanes[: max(len(starts), 1)]])[: len(batch)]
+        return np.concatenate([buffers.host_output for buffers in self._buffers[: max(len(starts), 1)]])[: len(batch)]
 
-    def _launch(self, lane: _Lane, samples: np.ndarray) -> None:
+    def _launch(self, buffers: _LaunchBuffers, samples: np.ndarray) -> None:
         upload, compute, download = self._streams
-        lane.host_input[: len(samples)] = samples
-        cuda.memcpy_htod_async(lane.device_input, lane.host_input, upload)
-        compute.wait_for_event(lane.uploaded.record(upload))
-        for name, memory in zip(self._names, (lane.device_input, lane.device_output)):
+        buffers.host_input[: len(samples)] = samples
+        cuda.memcpy_htod_async(buffers.device_input, buffers.host_input, upload)
+        compute.wait_for_event(buffers.uploaded.record(upload))
+        for name, memory in zip(self._names, (buffers.device_input, buffers.device_output)):
             succeeded(self._context.set_tensor_address(name, int(memory)), "bind a buffer")
         succeeded(self._context.execute_async_v3(compute.handle), "run a batch")
-        download.wait_for_event(lane.computed.record(compute))
-        cuda.memcpy_dtoh_async(lane.host_output, lane.device_output, download)
+        download.wait_for_event(buffers.computed.record(compute))
+        cuda.memcpy_dtoh_async(buffers.host_output, buffers.device_output, download)
 
     def close(self) -> None:
-        """Waits for whatever a failed batch left in flight. Both libraries free an object with its last reference."""
+        """Waits for unfinished GPU work, then drops every reference, which is how both libraries free an object."""
         try:
             for index in range(len(self._streams)):
                 self._streams[index].synchronize()
         finally:
-            self._context = None  # each of these three needs the next
+            self._context = None  # in this order: a context needs its engine, and an engine its runtime
             self._engine = None
             self._runtime = None
-            self._lanes, self._streams = [], []
+            self._buffers, self._streams = [], []

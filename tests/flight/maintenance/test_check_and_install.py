@@ -11,10 +11,12 @@ from flightsw.bundle import Bundle
 from flightsw.cli.main import main
 from flightsw.config.loading import load_profile
 from flightsw.config.profile import BUILT_IN
-from flightsw.maintenance import install as installation
 from flightsw.maintenance.check import check_unit
+from flightsw.maintenance.install import install_bundle
 from tests.backends.test_boards import PI, XAVIER, firmware, plant
 from tests.support.gpu_fixtures import fake_gpu_machine, normalised_bundle, write_manifest
+
+EMBERNET = str(BUILT_IN / "models/embernet")
 
 
 @pytest.fixture(autouse=True)
@@ -25,7 +27,7 @@ def models(monkeypatch, tmp_path):
 
 @pytest.fixture
 def mine(tmp_path):
-    folder = shutil.copytree(BUILT_IN / "models/embernet", tmp_path / "my bundle")
+    folder = shutil.copytree(EMBERNET, tmp_path / "my bundle")
     return write_manifest(folder, "mine", Bundle.load(folder).heads)
 
 
@@ -120,7 +122,7 @@ def test_an_installed_bundle_is_found_by_name_and_needs_its_source_no_more(mine)
 
 
 def test_a_new_version_replaces_the_old_whole_or_not_at_all(mine, monkeypatch):
-    place = installation.install_bundle(mine, "tflite")
+    place = install_bundle(mine, "tflite")
     first = place.resolve()
     heads = [dataclasses.replace(head, working_set_mib=0.1) for head in mine.heads]
     newer = write_manifest(mine.folder, "mine", heads)
@@ -146,7 +148,9 @@ def test_a_bundles_name_cannot_lead_out_of_the_folder(mine, models, name):
     assert not models.exists() and not (models.parent / "escape").exists()
 
 
-@pytest.mark.parametrize("arguments", [[], ["nowhere"], [str(BUILT_IN / "models/embernet"), "--backend", "tflit"]])
+@pytest.mark.parametrize(
+    "arguments", [[], ["nowhere"], [EMBERNET, "--backend", "tflit"], [EMBERNET, "--set", "backend=tflite"]]
+)
 def test_bad_usage_is_one_line(arguments, capsys):
     assert main(["install", *arguments]) == 2
     assert len(capsys.readouterr().err.splitlines()) == 1

@@ -13,7 +13,7 @@ import zlib
 
 from backends import BackendError
 from flightsw import telecommands
-from flightsw.base.errors import BudgetError, InputError
+from flightsw.base.errors import BudgetError, InputError, require
 from flightsw.bench import link, session
 from flightsw.config.loading import load_profile
 from flightsw.config.payload import Payload
@@ -79,13 +79,16 @@ class Targets:
         return [fly(self.scene, self.out, self.model).bytes]
 
     def packets(self, data):
+        """The decoder refuses a bad packet by counting it and going on, so those counts are raised here."""
         data = bytearray(data)
         for match in list(re.finditer(rb"\x08.[\xc0-\xff]", data, re.DOTALL)):
             end = match.start() + ccsds.packet_bytes(data[match.start() : match.start() + 6])
             if end <= len(data):
                 data[end - 2 : end] = ccsds.crc16(data[match.start() : end - 2]).to_bytes(2, "big")
-        for decoded in decode_passes(receive(bytes(data), "fuzz"), "fuzz"):
+        reception = receive(bytes(data), "fuzz")
+        for decoded in decode_passes(reception, "fuzz"):
             json.dumps(alert_properties(decoded), allow_nan=False)
+        require(not (reception.damaged_bytes or reception.unknown_packets), "a packet was refused")
 
     def telecommand_seeds(self):
         commands = {
@@ -104,7 +107,7 @@ class Targets:
         command = telecommands.parse_telecommand(data + ccsds.crc16(data).to_bytes(2, "big"))
         if command.kind in telecommands.TABLES:
             key = telecommands.TABLES[command.kind][0]
-            telecommands.check_command({"name": f"load_{key}", key: command.arguments.rows}, "fuzz")
+            telecommands.read_command({"name": f"load_{key}", key: command.arguments.rows}, "fuzz")
 
     def bench_link_seeds(self):
         request = json.dumps({"name": "fetch", "run": "0" * 16, "file": "downlink.bin", "offset": 3}).encode()
@@ -166,9 +169,9 @@ class Targets:
     def trace_seeds(self):
         commands = iter(
             [
-                [{"name": "set_threshold", "threshold": "hot", "value": 0.4}],
-                [{"name": "load_contacts", "contacts": [[1.6e9, 1.7e9]]}],
-                [{"name": "load_hot_spots", "hot_spots": [[10, 20, 500]]}],
+                [telecommands.SetThreshold("hot", 0.4)],
+                [telecommands.LoadContacts(((1.6e9, 1.7e9),))],
+                [telecommands.LoadHotSpots(((10.0, 20.0, 500.0),))],
             ]
         )
         with PassReader.open(self.scene) as reader:

@@ -16,4 +16,4 @@ def test_a_mutated_input_is_read_or_refused(tmp_path, name):
         except REFUSALS as error:
             refused += 1
             assert str(error).count("\n") <= 1
-    assert refused < 60
+    assert 0 < refused < 60, "the mutations must reach both the refusals and the code behind them"

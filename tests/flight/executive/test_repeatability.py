@@ -18,6 +18,7 @@ from flightsw.executive import journal, run_folder
 from flightsw.executive.startup import run_pass
 from flightsw.passfile import PassReader
 from flightsw.protocol.packets import Event, Ground
+from flightsw.telecommands import Abort, SetThreshold
 from tests.support.synthetic import (
     NOT_RECEIVED,
     PROFILE,
@@ -45,6 +46,13 @@ def wait_for(condition, process):
         time.sleep(0.001)
 
 
+def checkpoints_in(log):
+    try:
+        return log.read_bytes().count(b"identity")
+    except FileNotFoundError:
+        return 0
+
+
 def test_a_degraded_simulation_repeats(tmp_path, burning, bundle):
     sets = (*BUSY, "source.paced=true", write_costs(tmp_path / "costs.json", bundle, 60_000))
     runs = [fly(burning, tmp_path / str(n), bundle, *sets, faults=TROUBLE, threads=n) for n in (1, 3)]
@@ -68,9 +76,7 @@ def test_telecommands_act_and_replay_from_the_trace(tmp_path, bundles):
     counts = landscape(480, 20)
     counts[SWIR2, ::2, 5] = 6000
     path, bundle = write_pass(tmp_path / "p", counts), bundles["pixel"]
-    script = iter(
-        [[]] * 9 + [[{"name": "set_threshold", "threshold": "hot", "value": 0.7}]] + [[]] * 9 + [[{"name": "abort"}]]
-    )
+    script = iter([[]] * 9 + [[SetThreshold("hot", 0.7)]] + [[]] * 9 + [[Abort()]])
     real = options(bundle, "budgets.inference_latency_ms=9000", clock="real")
     with PassReader.open(path) as reader:
         payload = Payload.load(load_profile(PROFILE, real.sets), simulated=False)
@@ -101,27 +107,30 @@ def test_a_run_resumes_from_every_checkpoint(tmp_path, monkeypatch, burning, bun
 
 
 def test_a_killed_run_resumes_to_the_same_bytes(tmp_path, burning, bundle):
-    """Kills land from the first checkpoint to the exit, and every other one tears the files' tails."""
+    """The first kill follows a checkpoint in mid-pass, and the rest land at random. Every other one tears the files."""
     out, rng = tmp_path / "out", random.Random(3)
     arguments = command(burning, out, bundle, *BUSY, faults=TROUBLE)
     log = out / "journal.log"
     with subprocess.Popen(arguments) as process:
         wait_for(log.exists, process)
         began = time.monotonic()
-    duration_s, whole, resumes = time.monotonic() - began, Flown(out).bytes, 0
+    duration_s, whole, resumed_at = time.monotonic() - began, Flown(out).bytes, []
     for kill in range(KILLS):
         with subprocess.Popen(arguments) as process:
-            wait_for(log.exists, process)
-            time.sleep(rng.random() * duration_s * (kill > 0))
+            if kill:
+                wait_for(log.exists, process)
+                time.sleep(rng.random() * duration_s)
+            else:
+                wait_for(lambda: checkpoints_in(log) >= 8, process)
             process.kill()
         if kill % 2 and log.exists():
             os.truncate(log, max(log.stat().st_size - rng.randrange(3000), 0))
             for path in (out / "downlink.bin", *out.glob("spool/*.queue")):
                 path.write_bytes(path.read_bytes() + b"\x08\x64torn")
         resumed = fly(burning, out, bundle, *BUSY, faults=TROUBLE)
-        resumes += resumed.summary["resumed_at_line"] is not None
+        resumed_at.append(resumed.summary["resumed_at_line"])
         assert resumed.bytes == whole and not log.exists()
-    print(f"{resumes} of {KILLS} kills resumed from a checkpoint")
+    assert any(resumed_at), "no run resumed past its first line"
 
 
 def test_another_runs_journal_is_not_resumed(tmp_path, monkeypatch, burning, bundle):
@@ -140,7 +149,7 @@ def test_sigterm_flushes_and_stops(tmp_path, burning, bundle):
         command(burning, tmp_path, bundle, "source.paced=true", "journal_lines=64", clock="real")
     ) as process:
         log = tmp_path / "journal.log"
-        wait_for(lambda: log.exists() and log.read_bytes().count(b"identity") > 1, process)
+        wait_for(lambda: checkpoints_in(log) > 1, process)
         process.send_signal(signal.SIGTERM)
     flown = Flown(tmp_path)
     assert (flown.summary["status"], flown.summary["stopped_by"]) == ("stopped", "operator")

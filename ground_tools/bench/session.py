@@ -36,7 +36,7 @@ _ALERTS = {(kind.service, kind.subtype) for kind in (packets.FIRE, packets.MARKE
 
 
 @dataclass(frozen=True)
-class Flown:
+class BenchResult:
     summary: dict[str, Any]  # the unit's, with a `bench` section
     alerts: np.ndarray  # for each fire packet, seconds from the pass's start to its arrival, and from its first pixel
 
@@ -94,7 +94,7 @@ def fly(
     reader: PassReader,
     out: Path,
     tables: dict[tuple[int, int], Sequence[tuple[float, ...]]] | None = None,
-) -> Flown:
+) -> BenchResult:
     """`reader` is the pass to feed, or the same as the one that the unit holds."""
     period_s = on_bench(payload, start.line_rate_hz).line_period_us(reader.header) / 1e6
     arrivals = [(0, 0.0)]  # the downlink's length, and when it reached that
@@ -137,7 +137,7 @@ def fly(
     if outcome["feed_failure"] and summary["stopped_by"]:
         summary["exit_status"] = EXIT_BUDGET
     write_durably(out / SUMMARY, json.dumps(summary, indent=2).encode() + b"\n")
-    return Flown(summary, alerts)
+    return BenchResult(summary, alerts)
 
 
 def _time_alerts(downlink: Path, arrivals: list[tuple[int, float]], began_s: float, period_s: float) -> np.ndarray:

@@ -30,7 +30,7 @@ RUNS = "runs"
 
 
 @dataclass(frozen=True)
-class Job:
+class CampaignRun:
     name: str  # the input's path, below the folder that all inputs share
     source: Path
     folder: Path
@@ -40,7 +40,7 @@ class Job:
 
 
 @dataclass(frozen=True)
-class _Entry:
+class _ListedInput:
     path: str  # beside the list; it may hold wildcards
     bands: tuple[str, ...] = ()
     sun_elevation_deg: Optional[float] = None
@@ -50,7 +50,7 @@ class _Entry:
 
 @dataclass(frozen=True)
 class _InputList:
-    inputs: tuple[_Entry, ...]
+    inputs: tuple[_ListedInput, ...]
     format_version: int = FORMAT_VERSION
 
 
@@ -70,7 +70,7 @@ def read_input_list(path: Path) -> dict[Path, IngestOptions]:
 
 def plan_jobs(
     inputs: Mapping[Path, IngestOptions], out: Path, profiles: Sequence[str], options: RunOptions
-) -> list[Job]:
+) -> list[CampaignRun]:
     """Every product under every profile, or under its own default if none is named. Paths are absolute."""
     require(not (options.trace or options.spool), "a campaign's runs are independent, so they share no trace or spool")
     runs = out.resolve() / RUNS
@@ -92,7 +92,7 @@ def plan_jobs(
         for profile, variant in variants.items():
             folder = runs / _slug(source) / _slug(variant.profile or "default")
             identity = _digest(__version__, files, ingest_options, variant, settings[profile])
-            jobs.append(Job(str(source.relative_to(root)), source, folder, variant, ingest_options, identity))
+            jobs.append(CampaignRun(str(source.relative_to(root)), source, folder, variant, ingest_options, identity))
     return jobs
 
 

@@ -21,7 +21,7 @@ from flightsw.base.errors import BudgetError, InputError
 from flightsw.base.files import replacing, write_durably
 from flightsw.base.schema import load_json
 from flightsw.executive.run_folder import DOWNLINK
-from ground_tools.campaign.jobs import FORMAT_VERSION, Job
+from ground_tools.campaign.jobs import FORMAT_VERSION, CampaignRun
 from ground_tools.products.folder import REPORT
 from ground_tools.replay import replay
 from ground_tools.spreadsheet import spreadsheet_text
@@ -55,27 +55,27 @@ class Row:
 
 
 @dataclass(frozen=True)
-class _Record:
+class _FinishedRun:
     identity: str
     row: Row
     format_version: int = FORMAT_VERSION
 
 
-def earlier_row(job: Job, report: bool) -> Row | None:
+def earlier_row(job: CampaignRun, report: bool) -> Row | None:
     """The row of a finished run of this very job, if its folder still holds that run."""
     with contextlib.suppress(InputError, OSError):
-        record = load_json(_Record, job.folder / RECORD, FORMAT_VERSION)
+        record = load_json(_FinishedRun, job.folder / RECORD, FORMAT_VERSION)
         intact = _sha256(job.folder / DOWNLINK) == record.row.downlink_sha256
         if record.identity == job.identity and intact and (not report or (job.folder / REPORT).exists()):
             return dataclasses.replace(record.row, input=job.name)
     return None
 
 
-def unflown_row(job: Job, status: str, cause: object) -> Row:
+def unflown_row(job: CampaignRun, status: str, cause: object) -> Row:
     return Row(job.name, _profile_name(job, ""), status, note=" ".join(str(cause).split())[:500])
 
 
-def run_job(job: Job, report: bool) -> Row:
+def run_job(job: CampaignRun, report: bool) -> Row:
     try:
         with _ONE_AT_A_TIME, contextlib.redirect_stderr(io.StringIO()):  # so that it draws no progress bars
             (job.folder / RECORD).unlink(missing_ok=True)
@@ -100,11 +100,11 @@ def run_job(job: Job, report: bool) -> Row:
         f"budgets broken: {', '.join(summary['budgets_broken'])}" if summary["budgets_broken"] else "",
     )
     if summary.get("stopped_by") != "operator":
-        write_durably(job.folder / RECORD, json.dumps(dataclasses.asdict(_Record(job.identity, row))).encode())
+        write_durably(job.folder / RECORD, json.dumps(dataclasses.asdict(_FinishedRun(job.identity, row))).encode())
     return row
 
 
-def _replay(job: Job, report: bool) -> dict[str, Any]:
+def _replay(job: CampaignRun, report: bool) -> dict[str, Any]:
     """A lost worker's flight process runs on to its end, and holds the folder until then."""
     deadline_s = time.monotonic() + ORPHAN_WAIT_S
     while True:
@@ -116,7 +116,7 @@ def _replay(job: Job, report: bool) -> dict[str, Any]:
         time.sleep(1)
 
 
-def _profile_name(job: Job, default: str) -> str:
+def _profile_name(job: CampaignRun, default: str) -> str:
     profile = job.options.profile or default
     return profile.name if isinstance(profile, Path) else profile
 

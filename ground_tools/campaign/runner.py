@@ -13,7 +13,7 @@ from typing import Any
 
 from flightsw.base.errors import EXIT_BAD_INPUT, EXIT_OK, InputError, require
 from flightsw.config.options import RunOptions
-from ground_tools.campaign.jobs import Job, plan_jobs
+from ground_tools.campaign.jobs import CampaignRun, plan_jobs
 from ground_tools.campaign.results import FAILED, Row, earlier_row, run_job, unflown_row, write_table
 from ground_tools.ingest import IngestOptions
 from ground_tools.progress import track
@@ -98,7 +98,7 @@ def _client(scheduler: str | None, workers: int) -> Iterator[Any]:
         yield client
 
 
-def _run(client: Any, jobs: Sequence[Job], report: bool) -> Iterator[tuple[Job, Row]]:
+def _run(client: Any, jobs: Sequence[CampaignRun], report: bool) -> Iterator[tuple[CampaignRun, Row]]:
     """Dask gives a lost worker's job to another, and gives up on one that has brought down several."""
     from distributed import as_completed
 

@@ -19,7 +19,8 @@ import json
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from flightsw.cli.serve import DEFAULT_ADDRESS, add_profile_options
+from flightsw.cli.arguments import add_profile_options
+from flightsw.cli.serve import DEFAULT_ADDRESS
 
 if TYPE_CHECKING:
     from flightsw.protocol.packets import Kind

@@ -14,7 +14,7 @@ import argparse
 import functools
 from pathlib import Path
 
-from flightsw.cli.serve import add_profile_options
+from flightsw.cli.arguments import add_profile_options
 from flightsw.config.options import RunOptions
 from ground_tools.cli.ingest import add_input_options, input_options
 

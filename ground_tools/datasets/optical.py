@@ -1,6 +1,6 @@
-"""Every real optical scene, with its labels and its fold.
+"""Every real optical scene, with its labels and its split.
 
-Scenes of one place form a group, and a group lies wholly in one fold. The fire and scar networks share the folds.
+Scenes of one place form a group, and a group lies wholly in one split. The fire and scar networks share the splits.
 """
 
 from __future__ import annotations

@@ -57,7 +57,7 @@ class DecodedPass:
 
     @cached_property
     def ground(self) -> np.ndarray:
-        """uint8 on the input's grid: the values of `flightsw.packets.Ground`, or NOT_RECEIVED."""
+        """uint8 on the input's grid: the values of `flightsw.protocol.packets.Ground`, or NOT_RECEIVED."""
         return self.map.ground()
 
     @property

@@ -13,14 +13,13 @@ from flightsw.base.errors import require
 from flightsw.bundle import Bundle
 from flightsw.config.loading import load_profile
 from flightsw.config.options import RunOptions
-from flightsw.config.profile import Profile
-from flightsw.gate.engine import gate_image
 from ground_tools.datasets import optical
 from ground_tools.datasets.provenance import held_out_folds
 from ground_tools.evaluate import Request
-from ground_tools.evaluate.flown_scene import Sent, fly
+from ground_tools.evaluate.flown_scene import Detections, fly
 from ground_tools.evaluate.metrics import CLASSES
 from ground_tools.science import optical_rules
+from ground_tools.science.candidates import candidates
 from ground_tools.science.scene import Scene
 
 EVERY_FOLD = tuple(range(optical.FOLDS))
@@ -29,10 +28,10 @@ SEEN = "SEEN in training"
 
 @dataclass(frozen=True)
 class Detector:
-    """`judge` takes a scene and its fold. `standing` says whether it learnt from the scenes of `folds`."""
+    """`judge` takes a scene and its split. `standing` says whether it learnt from the scenes of `folds`."""
 
     name: str
-    judge: Callable[[Scene, int], Sent]
+    judge: Callable[[Scene, int], Detections]
     labels: tuple[str, ...] = ("fire",)
     folds: tuple[int, ...] = EVERY_FOLD
     standing: str = "any"
@@ -57,9 +56,9 @@ def chosen_samples(request: Request, kinds: Iterable[optical.Kind] = ()) -> list
 
 
 def flown(profile: str, request: Request, name: str = "", sets: Sequence[str] = ()) -> Detector:
-    """Each fold is flown with a bundle that never saw it, and the other folds are left out.
+    """Each split is flown with a bundle that never saw it, and the other splits are left out.
 
-    Only where there is no such bundle for any fold does the profile's own fly everywhere, marked as `SEEN`.
+    Only where there is no such bundle for any split does the profile's own fly everywhere, marked as `SEEN`.
     """
     sets = (*request.sets, *sets)
     loaded = load_profile(profile, sets, request.backend)
@@ -76,7 +75,7 @@ def flown(profile: str, request: Request, name: str = "", sets: Sequence[str] = 
     if not bundles:
         bundles, standing = dict.fromkeys(EVERY_FOLD, own), SEEN
 
-    def judge(scene: Scene, fold: int) -> Sent:
+    def judge(scene: Scene, fold: int) -> Detections:
         model = f"model={bundles[fold].absolute()}"
         return fly(scene, RunOptions(profile, request.backend, threads=1, sets=(*sets, model)))
 
@@ -93,35 +92,27 @@ def gate_alone(profile: str, request: Request, beside: Detector, label: str = "f
     """Every candidate as a detection, on the same scenes as the flown profile."""
     loaded = load_profile(profile, request.sets, request.backend)
 
-    def judge(scene: Scene, _: int) -> Sent:
-        return Sent(candidates(loaded, label, scene) * np.uint8(CLASSES[label]))
+    def judge(scene: Scene, _: int) -> Detections:
+        passed = candidates(loaded.compile_gates().get(label), scene, loaded.sensor.required_bands)
+        return Detections(passed * np.uint8(CLASSES[label]))
 
     standing = "any" if beside.folds == EVERY_FOLD else beside.standing.removeprefix("held out, ")
     return Detector(f"{loaded.name}, gate alone", judge, (label,), beside.folds, standing)
 
 
-def candidates(profile: Profile, label: str, scene: Scene) -> np.ndarray:
-    """What a gate passes, before the loop mends folds and masks cloud."""
-    bands = {role: scene.band(role) for role in scene.values}
-    valid = np.all([np.isfinite(scene.values[role]) for role in profile.sensor.required_bands], 0)
-    gate = profile.compile_gates().get(label)
-    counts = {role: band.counts(scene.values[role]) for role, band in bands.items()}
-    return gate_image(gate, bands, counts, valid) if gate else valid
-
-
 def _rule(name: str, rule: optical_rules.Rule) -> Detector:
-    return Detector(name, lambda scene, _: Sent.of_masks(rule(scene.values)))
+    return Detector(name, lambda scene, _: Detections.of_masks(rule(scene.values)))
 
 
 RULES = tuple(_rule(name, rule) for name, rule in optical_rules.FIRE_RULES.items())
 NBR_ALONE = Detector(
     f"NBR < {optical_rules.NBR_BURNT}",
-    lambda scene, _: Sent.of_masks(np.zeros(scene.shape, bool), optical_rules.nbr_scar(scene.values)),
+    lambda scene, _: Detections.of_masks(np.zeros(scene.shape, bool), optical_rules.nbr_scar(scene.values)),
     ("scar",),
 )
 
 
 def seen_warnings(detectors: Iterable[Detector]) -> list[str]:
     names = ", ".join(detector.name for detector in detectors if detector.standing == SEEN)
-    advice = "those rows flatter it. Train a bundle for each fold and pass --folds (docs/evaluation.md)."
+    advice = "those rows flatter it. Train a bundle for each split and pass --folds (docs/evaluation.md)."
     return [f"The model of {names} may have been trained on these scenes, so {advice}"] if names else []

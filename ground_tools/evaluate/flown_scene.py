@@ -23,12 +23,12 @@ _UNBOUNDED = tuple(
 
 
 @dataclass(frozen=True, eq=False)
-class Sent:
+class Detections:
     detections: np.ndarray  # as in detections.tif
     confidence: np.ndarray | None = None  # in percent, of the alert that holds each fire or scar pixel; NaN elsewhere
 
     @classmethod
-    def of_masks(cls, fire: np.ndarray, scar: np.ndarray | None = None) -> Sent:
+    def of_masks(cls, fire: np.ndarray, scar: np.ndarray | None = None) -> Detections:
         """A peer's answer."""
         return cls(np.where(fire, FIRE, 0 if scar is None else scar * SCAR).astype(np.uint8))
 
@@ -37,7 +37,7 @@ class Sent:
         return np.where(self.detections == value, 100 if self.confidence is None else self.confidence, np.nan)
 
 
-def fly(source: Scene | Path, options: RunOptions) -> Sent:
+def fly(source: Scene | Path, options: RunOptions) -> Detections:
     """`source` is a scene or a pass."""
     with tempfile.TemporaryDirectory(prefix="flightsw-evaluate-") as scratch:
         folder = Path(scratch)
@@ -50,4 +50,4 @@ def fly(source: Scene | Path, options: RunOptions) -> Sent:
     for alert in decoded.alerts:
         for line, column, length in alert.runs.tolist() if alert.confirmed else ():
             confidence[line, column : column + length] = alert.confidence
-    return Sent(decoded.detections, confidence)
+    return Detections(decoded.detections, confidence)

@@ -19,7 +19,7 @@ from flightsw.config.options import RunOptions
 from flightsw.passfile import PassHeader, PassReader
 from ground_tools.datasets import DATA_VARIABLE
 from ground_tools.evaluate import Request, firms, metrics
-from ground_tools.evaluate.flown_scene import Sent, fly
+from ground_tools.evaluate.flown_scene import Detections, fly
 from ground_tools.evaluate.metrics import CLASSES, FIRE, NOT_EXAMINED, SCAR
 from ground_tools.evaluate.results import Plot, Results, Table
 from ground_tools.ingest import IngestOptions
@@ -96,7 +96,7 @@ def read_truth(path: Path, header: PassHeader, ones: str = "fire") -> np.ndarray
     return labels
 
 
-def _peers(path: Path, header: PassHeader) -> dict[str, Sent]:
+def _peers(path: Path, header: PassHeader) -> dict[str, Detections]:
     """The Landsat rules, where there is daytime reflectance."""
     if header.night or not {"nir", "swir2"} <= set(header.roles):
         return {}
@@ -110,11 +110,11 @@ def _peers(path: Path, header: PassHeader) -> dict[str, Sent]:
 
     fire_rules = optical_rules.FIRE_RULES if "swir1" in header.roles else {}
     scar = apply(optical_rules.nbr_scar)
-    peers = {name: Sent.of_masks(apply(rule)) for name, rule in fire_rules.items()}
-    return peers | {f"NBR < {optical_rules.NBR_BURNT}": Sent.of_masks(np.zeros_like(scar), scar)}
+    peers = {name: Detections.of_masks(apply(rule)) for name, rule in fire_rules.items()}
+    return peers | {f"NBR < {optical_rules.NBR_BURNT}": Detections.of_masks(np.zeros_like(scar), scar)}
 
 
-def _against_truth(sent: dict[str, Sent], labels: np.ndarray, origin: str) -> tuple[list[Table], list[Plot]]:
+def _against_truth(sent: dict[str, Detections], labels: np.ndarray, origin: str) -> tuple[list[Table], list[Plot]]:
     unknown = labels == NOT_EXAMINED
     note = f"{origin}, against the truth raster. What was not examined counts as missed."
     tables, plots = [], []

@@ -10,9 +10,10 @@ from pathlib import Path
 from flightsw.base.errors import require
 from flightsw.base.files import replacing
 from flightsw.passfile import PassReader, PassWriter
-from ground_tools.ingest.discovery import find_below, find_in, find_one, is_pass, subfolders
+from ground_tools.ingest.discovery import find_below, find_in, find_one, subfolders
 from ground_tools.ingest.product import IngestOptions, Product, block_lines, missing_roles
 from ground_tools.ingest.readers.master import INSTRUMENT, is_line
+from ground_tools.ingest.readers.pass_file import is_pass
 from ground_tools.progress import track
 from ground_tools.science.scene import Scene
 

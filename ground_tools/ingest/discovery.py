@@ -4,41 +4,65 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import functools
 import os
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-
-import numpy as np
 
 from flightsw.base.errors import InputError, require
 from flightsw.executive.run_folder import MARKER
-from flightsw.passfile import MAGIC, PassReader
 from ground_tools.ingest.archives import ARCHIVE_NAME, unpack
 from ground_tools.ingest.netcdf import open_netcdf
-from ground_tools.ingest.product import Block, Found, IngestOptions, Product
-from ground_tools.ingest.rasters import is_tiff, open_raster
-from ground_tools.ingest.readers.geotiff import described_roles, open_geotiff
+from ground_tools.ingest.product import Found, IngestOptions, Product, Rank, single_file
+from ground_tools.ingest.readers.geotiff import (
+    claim_geotiff,
+    find_geotiffs,
+    geotiff_with_named_bands,
+)
 from ground_tools.ingest.readers.goes import find_goes
-from ground_tools.ingest.readers.landsat.files import LandsatFiles, find_landsat, product_of
-from ground_tools.ingest.readers.landsat.mtl import MTL_NAME
-from ground_tools.ingest.readers.landsat.reader import open_landsat
+from ground_tools.ingest.readers.landsat.finder import claim_landsat, find_landsat
 from ground_tools.ingest.readers.master import find_master
-from ground_tools.ingest.readers.recording import SIDECAR_SUFFIXES, find_recordings, open_recording
+from ground_tools.ingest.readers.pass_file import find_passes
+from ground_tools.ingest.readers.recording import find_recordings, named_sidecar
 from ground_tools.ingest.readers.slstr import find_slstr
 from ground_tools.ingest.readers.viirs import find_viirs
 
 KNOWN_INPUTS = "a pass, a GeoTIFF, a YAML sidecar, or a Landsat, GOES ABI L1b, SLSTR, VIIRS or MASTER product"
-#: In order of their claim to a file.
-FINDERS = (find_recordings, find_slstr, find_goes, find_viirs, find_master)
 
 
-def is_pass(path: Path) -> bool:
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        return file.read(len(MAGIC)) == MAGIC
+@dataclasses.dataclass(frozen=True)
+class Reader:
+    """How one kind of input is recognised. Each `Found` that it returns can open itself."""
+
+    #: Returns its products among the files of one folder.
+    find: Callable[[Sequence[Path]], list[Found]]
+    #: Returns a file that the user named, if that file is read alone whatever lies beside it.
+    alone: Callable[[Path, IngestOptions], Found | None] | None = None
+    #: Returns the product of a named file, given the files of its folder. By default, `find` decides.
+    claim: Callable[[Path, Sequence[Path]], Found | None] | None = None
+
+    def product_of(self, path: Path, files: Sequence[Path]) -> Found | None:
+        if self.claim:
+            return self.claim(path, files)
+        return next((found for found in self.find(files) if path in found.files), None)
+
+
+def _find_archives(files: Sequence[Path]) -> list[Found]:
+    return [single_file(path, _open_archive) for path in files if ARCHIVE_NAME.fullmatch(path.name)]
+
+
+#: Every kind of input, in order of its claim to a file.
+READERS = (
+    Reader(find_recordings, alone=named_sidecar),
+    Reader(find_slstr),
+    Reader(find_goes),
+    Reader(find_viirs),
+    Reader(find_master),
+    Reader(find_landsat, claim=claim_landsat),
+    Reader(_find_archives, alone=lambda path, _: next(iter(_find_archives([path])), None)),
+    Reader(find_geotiffs, alone=geotiff_with_named_bands, claim=claim_geotiff),
+    Reader(find_passes, alone=lambda path, _: next(iter(find_passes([path])), None)),
+)
 
 
 def find_one(path: Path, options: IngestOptions) -> Found:
@@ -61,19 +85,12 @@ def find_below(folder: Path) -> list[Found]:
 def find_in(folder: Path) -> tuple[list[Found], list[Found]]:
     """The folder's own products, and then the files beside them that are probably copies, masks or results."""
     files = _files(folder)
-    products: list[Found] = []
-    for finder in FINDERS:
-        products += (found := finder(files))
-        files = [path for path in files if not any(path in item.files for item in found)]
-    landsat = find_landsat(files)
-    products += [_landsat(item) for item in landsat if item.bands]
-    files = [path for path in files if not product_of(path, landsat) or not is_tiff(path)]
-    passes = [path for path in files if is_pass(path)]
-    truths = {f"{path.stem}-truth.tif" for path in passes}  # which `simulate` writes beside a pass
-    singles = [_single(path, _open_archive) for path in files if ARCHIVE_NAME.fullmatch(path.name)]
-    singles += [_single(path, open_geotiff) for path in files if is_tiff(path) and path.name not in truths]
-    singles += [_single(path, _open_pass) for path in passes]
-    ranks = [products, singles, [_landsat(item) for item in landsat if not item.bands]]
+    found: list[Found] = []
+    for reader in READERS:
+        found += reader.find(files)
+        taken = {path for item in found for path in (*item.files, *item.companions)}
+        files = [path for path in files if path not in taken]
+    ranks = [[item for item in found if item.rank == rank] for rank in Rank]
     first, *rest = [rank for rank in ranks if rank] or [[]]
     return first, [item for rank in rest for item in rank]
 
@@ -92,44 +109,19 @@ def _files(folder: Path) -> list[Path]:
     return [path for path in _entries(folder) if path.is_file() and os.access(path, os.R_OK)]
 
 
-def _single(path: Path, reader: Callable[[Path, IngestOptions, contextlib.ExitStack], Product]) -> Found:
-    return Found((path,), functools.partial(reader, path))
-
-
-def _landsat(files: LandsatFiles) -> Found:
-    return Found(tuple(files.files), functools.partial(open_landsat, files))
-
-
 def _from_file(path: Path, options: IngestOptions) -> Found:
-    if is_pass(path):
-        return _single(path, _open_pass)
-    if ARCHIVE_NAME.fullmatch(path.name):
-        return _single(path, _open_archive)
-    if path.suffix.lower() in SIDECAR_SUFFIXES:
-        return _single(path, open_recording)
+    for reader in reversed(READERS):  # passes first, since one is known by its content whatever its name
+        if reader.alone and (found := reader.alone(path, options)):
+            return found
     files = _files(path.parent)
-    if is_tiff(path) and options.bands and not (options.bands == ("mwir",) and find_viirs([path])):
-        return _single(path, open_geotiff)
-    if found := _claimant(path, files):
-        return found
-    if not (is_tiff(path) and _stands_alone(path)) and (landsat := product_of(path, find_landsat(files))):
-        return _landsat(dataclasses.replace(landsat, mtl=path) if MTL_NAME.fullmatch(path.name) else landsat)
+    for reader in READERS:
+        if found := reader.product_of(path, files):
+            return found
     if path.suffix == ".nc":
         with contextlib.ExitStack() as stack:
             open_netcdf(path, stack)  # a damaged file gets its own message
     hint = "; describe a recording in a sidecar" if path.suffix.lower() in (".npy", ".raw", ".bin", ".dat") else ""
-    require(is_tiff(path), f"{path} is not {KNOWN_INPUTS}{hint}")
-    return _single(path, open_geotiff)
-
-
-def _claimant(path: Path, files: Sequence[Path]) -> Found | None:
-    return next((found for finder in FINDERS for found in finder(files) if path in found.files), None)
-
-
-def _stands_alone(path: Path) -> bool:
-    with contextlib.ExitStack() as stack:
-        dataset = open_raster(path, stack)
-        return dataset.count > 2 or described_roles(dataset) == ("mwir",)
+    raise InputError(f"{path} is not {KNOWN_INPUTS}{hint}")
 
 
 def _open_archive(path: Path, options: IngestOptions, stack: contextlib.ExitStack) -> Product:
@@ -143,13 +135,3 @@ def _open_archive(path: Path, options: IngestOptions, stack: contextlib.ExitStac
         return found.open(options, stack)
     except InputError as error:
         raise InputError(str(error).replace(str(folder), str(path))) from None
-
-
-def _open_pass(path: Path, options: IngestOptions, stack: contextlib.ExitStack) -> Product:
-    def blocks() -> Iterator[Block]:
-        with PassReader.open(path) as reader:
-            for first_line, time_us, counts in reader.strips():
-                yield Block(first_line, counts, np.full(len(counts), time_us / 1e6))
-
-    with PassReader.open(path) as reader:
-        return Product(reader.header, reader.ties, blocks)

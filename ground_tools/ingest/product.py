@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import enum
+import functools
 import math
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -95,11 +97,26 @@ class Product:
         self.close()
 
 
+class Rank(enum.IntEnum):
+    """Of the things found in a folder, those of the lowest rank are its products. The rest are probably by-products."""
+
+    PRODUCT = 0  # recognised by its own layout
+    SINGLE_FILE = 1  # a GeoTIFF, an archive or a pass
+    INCOMPLETE = 2  # metadata with no images
+
+
 class Found(NamedTuple):
     """A product that has been recognised, but not yet opened."""
 
     files: tuple[Path, ...]  # the first names this product and no other
     open: Callable[[IngestOptions, contextlib.ExitStack], Product]
+    rank: Rank = Rank.PRODUCT
+    companions: tuple[Path, ...] = ()  # files that belong to the product but are not read, such as quality bands
+
+
+def single_file(path: Path, open_file: Callable[[Path, IngestOptions, contextlib.ExitStack], Product]) -> Found:
+    """Returns one file as a product that `open_file` reads."""
+    return Found((path,), functools.partial(open_file, path), Rank.SINGLE_FILE)
 
 
 def block_lines(line_bytes: int) -> int:

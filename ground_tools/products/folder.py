@@ -27,7 +27,7 @@ _RUN_FILES = (DOWNLINK, SUMMARY, JOURNAL, TRACE, *GROUND_PRODUCTS, *(f"spool/{na
 
 
 @dataclass(frozen=True)
-class Context:
+class ReportInputs:
     """What the report may show beside the downlink's own content."""
 
     reception: Reception | None = None
@@ -73,7 +73,7 @@ def write_passes(out: Path, passes: Sequence[DecodedPass], reception: Reception,
     else:
         links = write_each(out, charts if len(charts) > 1 else [], report)
     alerts = flight.alerts if flight else [alert for chart in charts for alert in chart.alerts]
-    write_products(out, flight or charts[-1], alerts, Context(reception, links=links) if report else None)
+    write_products(out, flight or charts[-1], alerts, ReportInputs(reception, links=links) if report else None)
 
 
 def write_each(out: Path, charts: Sequence[Chart], report: bool) -> list[tuple[str, str]]:
@@ -83,12 +83,12 @@ def write_each(out: Path, charts: Sequence[Chart], report: bool) -> list[tuple[s
     for chart in charts:
         folder = out / PASSES / f"{chart.passes[0].spacecraft_id}-{chart.passes[0].pass_number}"
         claim_folder(folder)
-        write_products(folder, chart, chart.alerts, Context() if report else None)
+        write_products(folder, chart, chart.alerts, ReportInputs() if report else None)
         links.append((chart.name, f"{PASSES}/{folder.name}/{REPORT}"))
     return links
 
 
-def write_products(out: Path, chart: Chart, alerts: Sequence[dict[str, Any]], context: Context | None) -> None:
+def write_products(out: Path, chart: Chart, alerts: Sequence[dict[str, Any]], context: ReportInputs | None) -> None:
     """With no `context` there is no report."""
     write_geojson(out / GEOJSON, alerts)
     write_csv(out / CSV, alerts)

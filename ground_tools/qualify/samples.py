@@ -15,7 +15,7 @@ import numpy as np
 
 from flightsw.environment.interface import Outcome, Reading
 from flightsw.executive.run_folder import DOWNLINK, TRACE
-from ground_tools.bench.session import Flown
+from ground_tools.bench.session import BenchResult
 from ground_tools.decode import read_reception
 
 FORMAT_VERSION = 1
@@ -42,7 +42,7 @@ class Flight:
     block_s: float
 
     @classmethod
-    def read(cls, phase: str, began_s: float, flown: Flown, folder: Path, block_lines: int) -> Flight:
+    def read(cls, phase: str, began_s: float, flown: BenchResult, folder: Path, block_lines: int) -> Flight:
         summary, rows = flown.summary, defaultdict[str, list[tuple[float, float, int]]](list)
         rate_hz, lines = summary["bench"]["line_rate_hz"], summary["pass"]["lines"]
         dues_s = (min(line + block_lines, lines) / rate_hz for line in range(0, lines, block_lines))

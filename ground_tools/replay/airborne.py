@@ -13,7 +13,7 @@ from flightsw.protocol.packets import Status
 from ground_tools.decode import decode_passes, read_reception
 from ground_tools.ingest import open_product
 from ground_tools.products.chart import Chart
-from ground_tools.products.folder import PASSES, REPORT, Context, remove_passes, remove_run, write_products
+from ground_tools.products.folder import PASSES, REPORT, ReportInputs, remove_passes, remove_run, write_products
 from ground_tools.products.mosaic import mosaic
 from ground_tools.replay.single import (
     Replayer,
@@ -52,7 +52,10 @@ def replay_flight(replayer: Replayer, sources: Sequence[Path], out: Path) -> Sum
         ]
         alerts = flight.alerts if flight else [alert for chart in charts for alert in chart.alerts]
         write_products(
-            out, flight or charts[-1], alerts, Context(reception, summary, None, links) if replayer.report else None
+            out,
+            flight or charts[-1],
+            alerts,
+            ReportInputs(reception, summary, None, links) if replayer.report else None,
         )
     return summary
 

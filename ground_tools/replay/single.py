@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import fcntl
 import tempfile
 import threading
 from collections.abc import Callable, Iterator
@@ -13,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from flightsw import api
-from flightsw.base.errors import InputError
+from flightsw.base.files import locked_folder
 from flightsw.config.loading import DEFAULT_PROFILE, default_profile, load_profile
 from flightsw.config.options import RunOptions
 from flightsw.config.profile import Profile
@@ -23,8 +22,8 @@ from ground_tools.decode import decode_passes, read_reception
 from ground_tools.decode.passes import decode_pass
 from ground_tools.ingest import IngestOptions, is_pass, open_product, write_pass
 from ground_tools.products.chart import Chart
-from ground_tools.products.folder import Context, write_each, write_products
-from ground_tools.products.report import Survey
+from ground_tools.products.folder import ReportInputs, write_each, write_products
+from ground_tools.products.report import PassSurvey
 
 Summary = dict[str, Any]
 Say = Callable[[str], object]
@@ -90,20 +89,20 @@ class Replayer:
                     return summary, self._decode(path, profile, out, summary, survey)
 
     @contextlib.contextmanager
-    def _surveying(self, path: Path, profile: Profile) -> Iterator[Callable[[], Survey]]:
+    def _surveying(self, path: Path, profile: Profile) -> Iterator[Callable[[], PassSurvey]]:
         """Draws the report's pictures during the flight, unless that could disturb a flight whose time is real."""
         if not (self.report and self.options.clock == "simulated" and self.fly is api.run):
-            yield lambda: Survey(path, profile)
+            yield lambda: PassSurvey(path, profile)
             return
         ended = threading.Event()
         with ThreadPoolExecutor(1) as pool:
             try:
-                yield pool.submit(Survey, path, profile, ended.is_set).result
+                yield pool.submit(PassSurvey, path, profile, ended.is_set).result
             finally:
                 ended.set()
 
     def _decode(
-        self, pass_path: Path, profile: Profile, out: Path, summary: Summary, survey: Callable[[], Survey]
+        self, pass_path: Path, profile: Profile, out: Path, summary: Summary, survey: Callable[[], PassSurvey]
     ) -> Chart:
         """A shared spool may bring down earlier passes too: their alerts are listed, and their maps go in passes/."""
         reception, source = read_reception(out / DOWNLINK), str(out / DOWNLINK)
@@ -118,7 +117,7 @@ class Replayer:
         others = [Chart.of_pass(decoded) for decoded in decode_passes(reception, source)]
         links, context = write_each(out, others, self.report), None
         if self.report:
-            context = Context(reception, summary, survey().pictures(chart.places), links)
+            context = ReportInputs(reception, summary, survey().pictures(chart.places), links)
         write_products(out, chart, [alert for each in (chart, *others) for alert in each.alerts], context)
         return chart
 
@@ -126,9 +125,7 @@ class Replayer:
 @contextlib.contextmanager
 def claimed(out: Path) -> Iterator[None]:
     claim_folder(out)
-    with (out / MARKER).open("ab") as marker:  # the flight process locks the folder itself
-        try:
-            fcntl.flock(marker, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise InputError(f"{out} is in use by another run") from None
+    (out / MARKER).touch()
+    # The flight process locks the folder itself, so this locks the marker.
+    with locked_folder(out / MARKER, f"{out} is in use by another run"):
         yield

@@ -16,7 +16,7 @@ from flightsw.base.files import replacing
 from flightsw.config.loading import DEFAULT_PROFILE, load_profile
 from flightsw.geolocation import TiePoints
 from flightsw.passfile import PassHeader, PassWriter
-from ground_tools.ingest.discovery import is_pass
+from ground_tools.ingest import is_pass
 from ground_tools.progress import track
 from ground_tools.simulate.optical import landsat
 from ground_tools.simulate.optical.landscape import ROLES

@@ -11,19 +11,19 @@ from flightsw.base.errors import require, unknown
 if TYPE_CHECKING:
     from ground_tools.train.recipe import Recipe
 
-#: Name: where its `Recipe` is in this package, and what it trains.
+#: Name: the module whose own `RECIPES` holds it, and what it trains.
 RECIPES = {
-    "ember-fire": ("optical.ember_fire:RECIPE", "EmberNet's fire head, on fire injected into real backgrounds"),
-    "ember-scar": ("optical.ember_scar:RECIPE", "EmberNet's scar head, on the CAL FIRE perimeters"),
-    "tinyfirenet": ("optical.tinyfirenet:RECIPE", "TinyFireNet, on injected fire and real scars"),
-    "embernet-mwir": ("mwir.ember_mwir:RECIPE", "EmberNet for one uncalibrated MWIR band, on injected fire"),
-    "master-mlp": ("master.mlp:RECIPE", "the 4-feature MLP, on injected fire and decoys"),
+    "ember-fire": ("optical.ember_fire", "EmberNet's fire head, on fire injected into real backgrounds"),
+    "ember-scar": ("optical.ember_scar", "EmberNet's scar head, on the CAL FIRE perimeters"),
+    "tinyfirenet": ("optical.tinyfirenet", "TinyFireNet, on injected fire and real scars"),
+    "embernet-mwir": ("mwir.ember_mwir", "EmberNet for one uncalibrated MWIR band, on injected fire"),
+    "master-mlp": ("master.mlp", "the 4-feature MLP, on injected fire and decoys"),
     "master-flights": (
-        "master.mlp:FLIGHTS_RECIPE",
+        "master.mlp",
         "the same MLP, on threshold labels of the MASTER flights in --data",
     ),
     **{
-        f"densemae-{variant}{mode}": (f"mwir.densemae:{variant}{mode}", f"DenseMAE, {how}")
+        f"densemae-{variant}{mode}": ("mwir.densemae", f"DenseMAE, {how}")
         for variant in ("32-trt", "64-trt", "32-dwres", "64-dwres")
         for mode, how in (
             ("", "pretrained and fine-tuned"),
@@ -42,5 +42,4 @@ def load_recipe(name: str) -> Recipe:
     if name not in RECIPES:
         raise unknown("recipe", name, RECIPES)
     require_torch()
-    module, attribute = RECIPES[name][0].split(":")
-    return getattr(importlib.import_module(f"{__name__}.{module}"), attribute)
+    return importlib.import_module(f"{__name__}.{RECIPES[name][0]}").RECIPES[name]

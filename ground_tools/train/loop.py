@@ -11,7 +11,7 @@ import torch
 
 from flightsw.base.errors import require
 from ground_tools.progress import track
-from ground_tools.train.recipe import Job, load_tensors, save_tensors
+from ground_tools.train.recipe import TrainingRun, load_tensors, save_tensors
 
 CHECKPOINT_PERIOD_S = 30
 
@@ -19,7 +19,7 @@ CHECKPOINT_PERIOD_S = 30
 def fit(
     network: torch.nn.Module,
     loss_of_batch: Callable[[np.random.Generator], torch.Tensor],
-    job: Job,
+    job: TrainingRun,
     steps: int,
     learning_rate: float = 1e-3,
     *,

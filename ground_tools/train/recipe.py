@@ -26,8 +26,8 @@ RESULT = "trained.pt"
 
 
 @dataclass(frozen=True)
-class Job:
-    """One training run. With `fold`, the recipe leaves that fold's scenes out."""
+class TrainingRun:
+    """One training run. With `fold`, the recipe leaves that split's scenes out."""
 
     recipe: str
     out: Path
@@ -39,7 +39,7 @@ class Job:
     def __post_init__(self) -> None:
         require(0 <= self.seed < 1 << 32, "the seed must be 0 to 4294967295")
         require(self.steps is None or self.steps >= 1, "steps must be at least 1")
-        require(self.fold is None or self.fold >= 0, "folds count from 0")
+        require(self.fold is None or self.fold >= 0, "splits count from 0")
         require(self.data is None or self.data.is_dir(), f"the data folder {self.data} does not exist")
 
 
@@ -64,12 +64,12 @@ class Recipe:
     """`network` builds the untrained form of the network that `train` returns."""
 
     network: Callable[[], torch.nn.Module]
-    train: Callable[[Job], Trained]
+    train: Callable[[TrainingRun], Trained]
     formats: tuple[str, ...] = ("onnx", "tflite")
 
 
 @dataclass(frozen=True)
-class _Record:
+class _TrainingRecord:
     recipe: str
     settings: dict[str, Any]
     heads: tuple[Head, ...] = ()  # empty until training has finished
@@ -81,10 +81,12 @@ class _Record:
         write_durably(folder / RECORD, json.dumps(dataclasses.asdict(self), indent=1).encode())
 
 
-def train(job: Job) -> Trained:
+def train(job: TrainingRun) -> Trained:
     """Runs a recipe and saves its result in `job.out`. The same job, run again, resumes from its checkpoints."""
     recipe = load_recipe(job.recipe)
-    record = _Record(job.recipe, {"seed": job.seed, "steps": job.steps, "fold": job.fold, "real_data": bool(job.data)})
+    record = _TrainingRecord(
+        job.recipe, {"seed": job.seed, "steps": job.steps, "fold": job.fold, "real_data": bool(job.data)}
+    )
     if (job.out / RECORD).exists():
         earlier = _read_record(job.out)
         same = (earlier.recipe, earlier.settings) == (record.recipe, record.settings)
@@ -103,13 +105,13 @@ def train(job: Job) -> Trained:
     return trained
 
 
-def _read_record(folder: Path) -> _Record:
+def _read_record(folder: Path) -> _TrainingRecord:
     require((folder / RECORD).is_file(), f"{folder} is not a training folder: it has no {RECORD}")
-    return load_json(_Record, folder / RECORD, FORMAT_VERSION)
+    return load_json(_TrainingRecord, folder / RECORD, FORMAT_VERSION)
 
 
 def held_out_fold(folder: Path) -> int | None:
-    """The fold of scenes that a training run left out."""
+    """The split of scenes that a training run left out."""
     return _read_record(folder).settings.get("fold")
 
 

@@ -12,7 +12,7 @@ from ground_tools.train.loop import predict
 from ground_tools.train.master import mlp
 from ground_tools.train.mwir import densemae
 from ground_tools.train.mwir.densemae_network import Autoencoder, Encoder
-from ground_tools.train.recipe import Job, load_tensors, train
+from ground_tools.train.recipe import TrainingRun, load_tensors, train
 from tests.support.master_files import write_master_line
 
 
@@ -23,7 +23,7 @@ def one_thread():
 
 @pytest.mark.parametrize("variant", ["32-trt", "64-trt-frozen", "32-dwres-scratch", "64-dwres"])
 def test_each_densemae_variant_trains_and_exports(tmp_path, variant):
-    trained = train(Job(f"densemae-{variant}", tmp_path / "run", steps=2))
+    trained = train(TrainingRun(f"densemae-{variant}", tmp_path / "run", steps=2))
     write_onnx(trained.network, trained.head, tmp_path / "fire.onnx")
     exported = onnxruntime.InferenceSession(tmp_path / "fire.onnx").run(None, {"tiles": trained.checks[:1]})[0]
     assert exported == pytest.approx(predict(trained.network, trained.checks[:1]), abs=1e-3)
@@ -40,8 +40,8 @@ def test_the_losses_ignore_what_is_invalid():
     assert densemae.masked_bce(torch.tensor([0.0, 50.0]), torch.tensor([1.0, -1.0])) == pytest.approx(np.log(2))
 
 
-def test_the_student_is_the_same_network_in_its_exported_form(tmp_path):
-    trained = train(Job("embernet-mwir", tmp_path, steps=4))
+def test_embernet_mwir_is_the_same_network_in_its_exported_form(tmp_path):
+    trained = train(TrainingRun("embernet-mwir", tmp_path, steps=4))
     exported = predict(trained.network, trained.checks[:8])
     for module in list(trained.network.modules())[1:]:
         module.training = not isinstance(module, torch.nn.BatchNorm2d)
@@ -67,7 +67,7 @@ def write_flights(folder, count):
 
 
 def test_a_users_flights_train_the_mlp_and_draw_its_plots(tmp_path):
-    train(Job("master-flights", tmp_path / "run", write_flights(tmp_path / "flights", 3), steps=400))
+    train(TrainingRun("master-flights", tmp_path / "run", write_flights(tmp_path / "flights", 3), steps=400))
     rows = [line.split("|") for line in (tmp_path / "run/scores.md").read_text().splitlines() if line.startswith("|")]
     scores = {row[1].strip(): float(row[5]) for row in rows[2:]}
     assert scores["threshold rule"] == 1
@@ -80,10 +80,10 @@ def test_a_jobs_data_folder_ends_with_the_job(tmp_path, monkeypatch):
     monkeypatch.setenv(DATA_VARIABLE, str(tmp_path))
     (tmp_path / "empty").mkdir()
     with pytest.raises(InputError):
-        train(Job("master-flights", tmp_path / "run", tmp_path / "empty"))
+        train(TrainingRun("master-flights", tmp_path / "run", tmp_path / "empty"))
     assert data_folder() == tmp_path
 
 
 def test_one_flight_cannot_be_split(tmp_path):
     with pytest.raises(InputError, match="a split by flight needs two"):
-        train(Job("master-flights", tmp_path / "run", write_flights(tmp_path / "flights", 1)))
+        train(TrainingRun("master-flights", tmp_path / "run", write_flights(tmp_path / "flights", 1)))

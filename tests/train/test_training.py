@@ -14,7 +14,7 @@ from ground_tools.models.export.trained import export_head  # noqa: E402
 from ground_tools.train import loop  # noqa: E402
 from ground_tools.train.optical import injection  # noqa: E402
 from ground_tools.train.optical.tinyfirenet_network import TinyFireNet  # noqa: E402
-from ground_tools.train.recipe import Job, Trained  # noqa: E402
+from ground_tools.train.recipe import Trained, TrainingRun  # noqa: E402
 
 
 @pytest.fixture(autouse=True)
@@ -34,7 +34,7 @@ def fitted(folder, fail_at=None):
         x = torch.from_numpy(rng.normal(size=(32, 3))).float()
         return (network(x)[:, 0] - 2 * x[:, 0]).square().mean()
 
-    loop.fit(network, loss, Job("test", folder), 60, 0.2)
+    loop.fit(network, loss, TrainingRun("test", folder), 60, 0.2)
     return network[1].weight.detach(), len(calls)
 
 
@@ -61,11 +61,11 @@ def test_a_fold_and_real_fire_stay_out_of_training(tmp_path, monkeypatch):
     asked = []
     monkeypatch.setattr(injection, "samples", lambda kinds, folds: asked.append((kinds, folds)) or [])
     gate = load_profile("pi3-landsat").compile_gates()["fire"]
-    injection.backgrounds(Job("ember-fire", tmp_path, tmp_path, fold=1), gate)
+    injection.backgrounds(TrainingRun("ember-fire", tmp_path, tmp_path, fold=1), gate)
     ((kinds, folds),) = asked
     assert "fire" not in kinds and folds == [0, 2]
     with pytest.raises(InputError, match="fold"):
-        injection.backgrounds(Job("ember-fire", tmp_path, tmp_path, fold=3), gate)
+        injection.backgrounds(TrainingRun("ember-fire", tmp_path, tmp_path, fold=3), gate)
 
 
 def test_training_refuses_a_users_folder_and_export_an_unfinished_run(tmp_path, capsys):

@@ -42,7 +42,7 @@ _PEER_THRESHOLDS = np.geomspace(1, 64, 37)
 
 
 @dataclass(frozen=True, eq=False)
-class Trial:
+class InjectedScene:
     """One background with fire in it, before the sensor."""
 
     name: str
@@ -53,7 +53,7 @@ class Trial:
     seed: Sequence[int]
 
     @classmethod
-    def inject(cls, background: Background, with_glint: bool, seed: Sequence[int]) -> Trial:
+    def inject(cls, background: Background, with_glint: bool, seed: Sequence[int]) -> InjectedScene:
         rng, radiance = np.random.default_rng(seed), planck_radiance(background.t4, WAVELENGTH_UM).astype(np.float32)
         excess = fires_at_prevalence(~np.isnan(radiance) & ~background.suspect, PREVALENCE, FireMix(), rng)
         has_glint = with_glint and not background.night
@@ -79,7 +79,7 @@ def evaluate(request: Request) -> Results:
     grounds = {source: load_background(data, source) for source in select(request.scenes)}
     held_out = [ground for source, ground in grounds.items() if source.split == "test"]
     trials = [
-        Trial.inject(ground, with_glint, (request.seed, with_glint, *ground.name.encode()))
+        InjectedScene.inject(ground, with_glint, (request.seed, with_glint, *ground.name.encode()))
         for ground in held_out
         for with_glint in (False, True)
     ]
@@ -88,7 +88,7 @@ def evaluate(request: Request) -> Results:
     return Results([*tables, _real(grounds, first, detectors[first])])
 
 
-def _injected(trials: Sequence[Trial], detectors: Mapping[str, RunOptions]) -> Table:
+def _injected(trials: Sequence[InjectedScene], detectors: Mapping[str, RunOptions]) -> Table:
     scenes, rows = [trial.scene() for trial in trials], []
     largest = np.argmax([trial.radiance.size for trial in trials])
     for name, options in detectors.items():
@@ -110,7 +110,9 @@ def _injected(trials: Sequence[Trial], detectors: Mapping[str, RunOptions]) -> T
     return Table("Injected fire on held-out backgrounds", note, rows)
 
 
-def _scores(trials: Sequence[Trial], found: Sequence[np.ndarray], scores: Sequence[np.ndarray]) -> dict[str, Cell]:
+def _scores(
+    trials: Sequence[InjectedScene], found: Sequence[np.ndarray], scores: Sequence[np.ndarray]
+) -> dict[str, Cell]:
     events = [trial.events(mask) for trial, mask in zip(trials, found, strict=True)]
     total = sum(events, Counts())
     plain = sum((counts for trial, counts in zip(trials, events, strict=True) if not trial.has_glint), Counts())
@@ -132,7 +134,7 @@ def _scores(trials: Sequence[Trial], found: Sequence[np.ndarray], scores: Sequen
     }
 
 
-def _pooled(trials: Sequence[Trial], found: Sequence[np.ndarray], most_share: float) -> Counts:
+def _pooled(trials: Sequence[InjectedScene], found: Sequence[np.ndarray], most_share: float) -> Counts:
     """Nothing is found where over `most_share` of all pixels would be: that saves labelling a hopeless threshold."""
     if sum(map(np.count_nonzero, found)) > most_share * sum(mask.size for mask in found):
         return Counts(true=1)
@@ -158,7 +160,7 @@ def _peer_scores(scenes: Sequence[Scene]) -> dict[str, list[np.ndarray]]:
     }
 
 
-def _invariance(trials: Sequence[Trial], name: str, options: RunOptions) -> Table:
+def _invariance(trials: Sequence[InjectedScene], name: str, options: RunOptions) -> Table:
     usual, rows = Microbolometer(), []
     before = [fly(trial.scene(), options).detections == FIRE for trial in trials]
     for gain, offset in track(SENSOR_CHANGES, "Gain and offset"):

@@ -18,7 +18,7 @@ from ground_tools.evaluate.detectors import (
     gate_alone,
     seen_warnings,
 )
-from ground_tools.evaluate.flown_scene import Sent
+from ground_tools.evaluate.flown_scene import Detections
 from ground_tools.evaluate.metrics import FIRE, NOT_EXAMINED, SCAR, Counts, event_counts, pixel_counts, ratio
 from ground_tools.evaluate.results import Cell, Plot, Results, Table
 from ground_tools.progress import track
@@ -29,12 +29,12 @@ VOTE_NOTE = (
     "Real scenes with fire or lava. The reference is the vote of at least two of the three rules: agreement among "
     "algorithms, not truth, and it favours the rules that cast it. A stray pixel is over one pixel from any rule's."
 )
-Judged = Sequence[tuple[Sample, Sent]]
+Judged = Sequence[tuple[Sample, Detections]]
 Row = dict[str, Cell]
 
 
 @dataclass(frozen=True)
-class _Entry:
+class _ScoredDetector:
     detector: Detector
     judged: Judged
 
@@ -45,7 +45,7 @@ def evaluate(request: Request) -> Results:
         detector = flown(profile, request)
         detectors += [detector, *(gate_alone(profile, request, detector, label) for label in detector.labels)]
     samples = chosen_samples(request)
-    entries = [_Entry(detector, judge_all(detector, samples)) for detector in (*detectors, *RULES, NBR_ALONE)]
+    entries = [_ScoredDetector(detector, judge_all(detector, samples)) for detector in (*detectors, *RULES, NBR_ALONE)]
 
     def table(title: str, note: str, label: str, *scorers: Callable[[Judged], Row]) -> Table:
         deciding = [entry for entry in entries if label in entry.detector.labels]
@@ -132,14 +132,14 @@ def _ranked(judged: Judged, value: int) -> tuple[np.ndarray, np.ndarray] | None:
     return np.concatenate(scores), np.concatenate(truth)
 
 
-def _curves(entries: Sequence[_Entry], label: str, value: int) -> Plot:
+def _curves(entries: Sequence[_ScoredDetector], label: str, value: int) -> Plot:
     ranked = {entry.detector.name: _ranked(_of_kind(entry.judged, label), value) for entry in entries}
     curves = {name: metrics.precision_recall(*pair)[::-1] for name, pair in ranked.items() if pair}
     title = f"{label.capitalize()} pixels on real scenes, ranked by their alert's confidence"
     return Plot(f"{label}-precision-recall", title, "recall", "precision", curves)
 
 
-def _confusion(entry: _Entry) -> Table:
+def _confusion(entry: _ScoredDetector) -> Table:
     matrix = np.zeros((3, 4), int)
     for sample, sent in entry.judged:
         unknown = (sample.ignore_fire | sample.ignore_scar) & ~sample.fire
@@ -149,7 +149,7 @@ def _confusion(entry: _Entry) -> Table:
     return metrics.confusion_table(f"Confusion matrix: {entry.detector.name}", note, matrix)
 
 
-def _by_scene(entry: _Entry) -> Table:
+def _by_scene(entry: _ScoredDetector) -> Table:
     rows: list[Row] = []
     for sample, sent in entry.judged:
         fire = pixel_counts(sent.detections == FIRE, sample.fire, sample.ignore_fire)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -12,9 +13,11 @@ from rasterio.io import DatasetReader
 from flightsw.bands import RADIANCE, UNCALIBRATED, UNITS
 from flightsw.base.errors import require
 from ground_tools.ingest.encoding import Image, mwir_layer
-from ground_tools.ingest.product import SKIP, IngestOptions, Layer, Product, layered_product
-from ground_tools.ingest.rasters import band_image, open_raster, place_raster
+from ground_tools.ingest.product import SKIP, Found, IngestOptions, Layer, Product, layered_product, single_file
+from ground_tools.ingest.rasters import band_image, is_tiff, open_raster, place_raster
 from ground_tools.ingest.readers.landsat.reader import unlabelled_layers
+from ground_tools.ingest.readers.pass_file import is_pass
+from ground_tools.ingest.readers.viirs import find_viirs
 
 MWIR_WAVELENGTH_UM = 3.8  # of a calibrated band that does not state its own
 
@@ -23,6 +26,22 @@ def described_roles(dataset: DatasetReader) -> tuple[str, ...]:
     """Empty if no band's description is a role."""
     names = [(description or "").strip().lower() for description in dataset.descriptions]
     return tuple(name if name in UNITS else SKIP for name in names) if set(names) & set(UNITS) else ()
+
+
+def find_geotiffs(files: Sequence[Path]) -> list[Found]:
+    """Returns each TIFF, apart from the truths that `simulate` writes beside its passes."""
+    truths = {f"{path.stem}-truth.tif" for path in files if is_pass(path)}
+    return [single_file(path, open_geotiff) for path in files if is_tiff(path) and path.name not in truths]
+
+
+def claim_geotiff(path: Path, files: Sequence[Path]) -> Found | None:
+    return single_file(path, open_geotiff) if is_tiff(path) else None
+
+
+def geotiff_with_named_bands(path: Path, options: IngestOptions) -> Found | None:
+    """Returns a TIFF whose bands the user has named, unless it is a VIIRS band that was named `mwir`."""
+    named = is_tiff(path) and options.bands and not (options.bands == ("mwir",) and find_viirs([path]))
+    return single_file(path, open_geotiff) if named else None
 
 
 def open_geotiff(path: Path, options: IngestOptions, stack: contextlib.ExitStack) -> Product:

@@ -45,7 +45,7 @@ def is_line(path: Path) -> bool:
     return path.suffix.lower() == ".hdf"
 
 
-class _File:
+class _HdfFile:
     """An HDF4 file whose errors name it."""
 
     def __init__(self, path: Path, stack: contextlib.ExitStack) -> None:
@@ -90,7 +90,7 @@ class _File:
 
 
 def _open(path: Path, options: IngestOptions, stack: contextlib.ExitStack) -> Product:
-    file = _File(path, stack)
+    file = _HdfFile(path, stack)
     with file.dataset("CalibratedData") as data:
         shape, scales = file.shapes["CalibratedData"], np.ravel(data.attributes().get("scale_factor", ()))
         laid_out = len(shape) == 3 and shape[0] and shape[1] == len(scales) == CHANNEL_COUNT
@@ -119,7 +119,7 @@ def _open(path: Path, options: IngestOptions, stack: contextlib.ExitStack) -> Pr
     )
 
 
-def _layer(file: _File, role: str, scales: np.ndarray, top: float) -> Layer:
+def _layer(file: _HdfFile, role: str, scales: np.ndarray, top: float) -> Layer:
     channel = CHANNELS.get(role, CHANNELS["t4"])
     scale = float(scales[channel])
     require(scale > 0, f"{file.path}: the scale_factor of channel {channel} is {scale}")
@@ -142,7 +142,7 @@ def _layer(file: _File, role: str, scales: np.ndarray, top: float) -> Layer:
     return values_layer(clipping_band(role, clips_at_k, round(wavelength_um, 4)), lambda rows: kelvin(radiance(rows)))
 
 
-def _place(file: _File, shape: tuple[int, int], sun: Angles | None) -> Placement:
+def _place(file: _HdfFile, shape: tuple[int, int], sun: Angles | None) -> Placement:
     def present(*names: str) -> bool:
         return min(shape) >= 2 and all(file.shapes.get(name) == shape for name in names)
 
@@ -153,7 +153,7 @@ def _place(file: _File, shape: tuple[int, int], sun: Angles | None) -> Placement
     return place_swath(shape, interpolated(file.read("PixelLatitude"), file.read("PixelLongitude")), angles)
 
 
-def _line_times_s(file: _File, lines: int) -> np.ndarray | None:
+def _line_times_s(file: _HdfFile, lines: int) -> np.ndarray | None:
     """POSIX seconds, carried on through midnight and across lines that have no time."""
     if "ScanlineTime" not in file.shapes or "YearMonthDay" not in file.shapes:
         return None

@@ -17,7 +17,7 @@ from flightsw.bands import MAX_COUNT, UNCALIBRATED
 from flightsw.base.errors import InputError, require
 from flightsw.base.schema import MAX_DOCUMENT_BYTES
 from ground_tools.ingest.encoding import Image, check_plausible, clipping_band, counts_layer, mwir_layer, values_layer
-from ground_tools.ingest.product import Found, IngestOptions, Layer, Product, layered_product, posix_time_s
+from ground_tools.ingest.product import Found, IngestOptions, Layer, Product, layered_product, posix_time_s, single_file
 from ground_tools.ingest.rasters import band_image, check_same_grid, is_tiff, open_raster, place_raster
 from ground_tools.ingest.readers.sidecar import Layout, RecordedBand, Sidecar, Ties
 from ground_tools.ingest.ties import (
@@ -46,6 +46,11 @@ def find_recordings(files: Sequence[Path]) -> list[Found]:
                 mentioned = (file for file in files if file.name in words)
                 found.append(Found((path, *mentioned), functools.partial(open_recording, path)))
     return found
+
+
+def named_sidecar(path: Path, options: IngestOptions) -> Found | None:
+    """Returns any YAML file as a sidecar, so that the user is told what is wrong with a faulty one."""
+    return single_file(path, open_recording) if path.suffix.lower() in SIDECAR_SUFFIXES else None
 
 
 def open_recording(path: Path, options: IngestOptions, stack: contextlib.ExitStack) -> Product:

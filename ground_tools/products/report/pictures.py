@@ -46,7 +46,7 @@ class Pictures:
     chip_sheets: list[str]  # none where the first view already has every pixel
 
 
-class Survey:
+class PassSurvey:
     """Reads a pass through the flight's conditioning and gates. It needs no alerts, so it can run during the flight."""
 
     def __init__(self, pass_path: Path, profile: Profile, cancelled: Callable[[], bool] = bool) -> None:

@@ -16,10 +16,10 @@ from ground_tools.evaluate.results import Cell, Table
 from ground_tools.science.thermal_rules import threshold_rule
 from ground_tools.train.logistic import logistic_logits
 from ground_tools.train.loop import fit, predict
-from ground_tools.train.master import pixels as mlp_pixels
+from ground_tools.train.master import pixels as training_pixels
 from ground_tools.train.master import plots
 from ground_tools.train.master.pixels import Pixels, Split
-from ground_tools.train.recipe import Job, Recipe, Trained
+from ground_tools.train.recipe import Recipe, Trained, TrainingRun
 
 STEPS, BATCH = 6000, 4096
 #: Of the clear pixels that pass the gate in training, the share that the network for injected fire may call fire.
@@ -59,7 +59,7 @@ class _Settings:
     false_share: float | None = None  # if set, the last bias moves until this share of clear pixels is called fire
 
 
-def _train(job: Job, split: Split, settings: _Settings) -> Trained:
+def _train(job: TrainingRun, split: Split, settings: _Settings) -> Trained:
     steps, rng = job.steps or STEPS, np.random.default_rng(job.seed)
     inputs, labels = HEAD.normalise(split.training.values), split.training.fire
     fire, clear = np.flatnonzero(labels), np.flatnonzero(~labels)
@@ -109,14 +109,13 @@ def _scores(split: Split, verdicts: dict[str, np.ndarray]) -> Table:
     return Table("Held-out pixels", f"{split.description} Float, over the pixels that pass the gate.", rows)
 
 
-def train_on_injected_fire(job: Job) -> Trained:
+def train_on_injected_fire(job: TrainingRun) -> Trained:
     crops = max((job.steps or STEPS) // 10, 20)
-    return _train(job, mlp_pixels.injected(job, crops), _Settings(0.2, FALSE_SHARE))
+    return _train(job, training_pixels.injected(job, crops), _Settings(0.2, FALSE_SHARE))
 
 
-def train_on_flights(job: Job) -> Trained:
-    return _train(job, mlp_pixels.pseudo_labelled(job), _Settings(0.5))
+def train_on_flights(job: TrainingRun) -> Trained:
+    return _train(job, training_pixels.pseudo_labelled(job), _Settings(0.5))
 
 
-RECIPE = Recipe(network, train_on_injected_fire)
-FLIGHTS_RECIPE = Recipe(network, train_on_flights)
+RECIPES = {"master-mlp": Recipe(network, train_on_injected_fire), "master-flights": Recipe(network, train_on_flights)}

@@ -11,18 +11,19 @@ import numpy as np
 
 from flightsw.base.errors import require
 from flightsw.config.loading import load_profile
-from flightsw.gate.engine import Gate, gate_image
+from flightsw.gate.engine import Gate
 from flightsw.passfile import NIGHT_SUN_ELEVATION_DEG
 from ground_tools.datasets.mwir import Background, backgrounds
 from ground_tools.ingest import IngestOptions, load_scene, open_product
 from ground_tools.ingest.readers.master import is_line
 from ground_tools.progress import track
-from ground_tools.science.scene import STANDARD_BANDS
+from ground_tools.science.candidates import candidates
+from ground_tools.science.scene import Scene
 from ground_tools.science.thermal_rules import threshold_rule
 from ground_tools.simulate.optical.landscape import Window
 from ground_tools.simulate.thermal.master import burning_scene
 from ground_tools.simulate.thermal.mwir import FireMix, fire_truth, log_uniform, procedural_ground
-from ground_tools.train.recipe import Job
+from ground_tools.train.recipe import TrainingRun
 
 ROLES = ("t4", "t11", "swir")
 CROP = 160
@@ -58,12 +59,11 @@ class Split:
     description: str
 
 
-def candidates(gate: Gate, image: Pixels) -> np.ndarray:
-    counts = {role: STANDARD_BANDS[role].counts(image.values[role]) for role in ROLES}
-    return gate_image(gate, STANDARD_BANDS, counts, ~np.isnan(image.values["t4"] + image.values["t11"]))
+def _passed(gate: Gate, image: Pixels) -> np.ndarray:
+    return candidates(gate, Scene("training image", {role: image.values[role] for role in ROLES}), ("t4", "t11"))
 
 
-def injected(job: Job, crops: int) -> Split:
+def injected(job: TrainingRun, crops: int) -> Split:
     """Without `job.data` all of the ground is procedural."""
     gate, parts = _gate(), []
     for number, count in enumerate((crops, max(crops // 8, 4))):
@@ -71,14 +71,14 @@ def injected(job: Job, crops: int) -> Split:
         scenes = [scene for scene in backgrounds(job.data, split) if scene.t11 is not None] if job.data else []
         rngs = [np.random.default_rng([job.seed, number, index]) for index in range(count)]
         images = [_burning_crop(scenes, rng) for rng in track(rngs, "Simulating fire")]
-        parts.append(Pixels.join(image[judged & candidates(gate, image)] for image, judged in images))
+        parts.append(Pixels.join(image[judged & _passed(gate, image)] for image, judged in images))
     picture = max((image for image, _ in images), key=lambda image: np.count_nonzero(image.values["swir"] > 4))
     ground = "real VIIRS scenes and procedural ground" if job.data else "procedural ground alone"
     description = (
         f"Trained on {len(parts[0].fire):,} pixels: fire, sun-heated rock, sunlit cloud and glint injected into "
         f"{ground}. All SWIR is simulated. It has seen no real fire and no MASTER data."
     )
-    return Split(parts[0], parts[1], picture, candidates(gate, picture), description)
+    return Split(parts[0], parts[1], picture, _passed(gate, picture), description)
 
 
 def _burning_crop(scenes: Sequence[Background], rng: np.random.Generator) -> tuple[Pixels, np.ndarray]:
@@ -102,7 +102,7 @@ def _burning_crop(scenes: Sequence[Background], rng: np.random.Generator) -> tup
     return Pixels(values, fire, np.full(fire.shape, night)), ~(fringe | suspect)
 
 
-def pseudo_labelled(job: Job) -> Split:
+def pseudo_labelled(job: TrainingRun) -> Split:
     """Every MASTER line below `job.data`, labelled by the threshold rule. `job.fold` picks the flight to hold out."""
     require(job.data, "give --data, a folder of MASTER Level 1B files from two flights or more")
     flights = _flights(Path(job.data or ""))
@@ -114,7 +114,7 @@ def pseudo_labelled(job: Job) -> Split:
     lines = [(name, path) for name in names for path in flights[name]]
     for name, path in track(lines, "Reading flight lines"):
         image = _labelled_line(path)
-        passed = candidates(gate, image)
+        passed = _passed(gate, image)
         if name == names[fold]:
             held_out.append(image[passed])
             picture = image if picture is None or image.fire.sum() > picture.fire.sum() else picture
@@ -132,7 +132,7 @@ def pseudo_labelled(job: Job) -> Split:
         f"Trained on {len(names) - 1} MASTER flights, with flight {fold} of {len(names)} held out (from 0). The labels "
         "come from the threshold rule, so the scores measure agreement with that rule and not with real fire."
     )
-    return Split(pixels, Pixels.join(held_out), picture, candidates(gate, picture), description)
+    return Split(pixels, Pixels.join(held_out), picture, _passed(gate, picture), description)
 
 
 def _flights(folder: Path) -> dict[str, list[Path]]:

@@ -24,7 +24,7 @@ from ground_tools.simulate.thermal.mwir import (
     log_uniform,
     procedural_ground,
 )
-from ground_tools.train.recipe import Job
+from ground_tools.train.recipe import TrainingRun
 
 SHAPE = (224, 320)
 IGNORED = -1
@@ -42,14 +42,14 @@ class Block:
     labels: np.ndarray  # int8: 1 fire, 0 not, or IGNORED
 
 
-def training_blocks(job: Job, count: int) -> Iterator[Block]:
+def training_blocks(job: TrainingRun, count: int) -> Iterator[Block]:
     """Without `job.data` all of the ground is procedural."""
     scenes = backgrounds(job.data, "train") if job.data else []
     for index in track(range(count), "Simulating blocks"):
         yield random_block(scenes, np.random.default_rng([job.seed, index]))
 
 
-def describe_blocks(job: Job, count: int) -> str:
+def describe_blocks(job: TrainingRun, count: int) -> str:
     ground = "five real VIIRS and GOES-16 scenes and procedural ground" if job.data else "procedural ground alone"
     return (
         f"Trained on {count:,} simulated blocks of {SHAPE[0]} x {SHAPE[1]} pixels: fire and glint injected into "

@@ -17,7 +17,7 @@ from ground_tools.train.logistic import logistic_logits
 from ground_tools.train.loop import channels_first, fit
 from ground_tools.train.mwir.blocks import IGNORED, PIXEL_SIZE_M, SHAPE, describe_blocks, training_blocks
 from ground_tools.train.mwir.densemae_network import HALO, Autoencoder, DenseMae, Encoder
-from ground_tools.train.recipe import Job, Recipe, Trained
+from ground_tools.train.recipe import Recipe, Trained, TrainingRun
 
 TILE = 224
 STEPS = 4500
@@ -36,7 +36,7 @@ MODES = {"": "pretrained and fine-tuned", "frozen": "pretrained and frozen", "sc
 
 
 @dataclass(frozen=True, eq=False)
-class Pool:
+class BlockPool:
     """Normalised blocks, their labels and valid pixels, and (block, row, column) at the middle of each fire."""
 
     inputs: np.ndarray
@@ -45,7 +45,7 @@ class Pool:
     fires: np.ndarray
 
     @classmethod
-    def simulate(cls, job: Job, count: int) -> Pool:
+    def simulate(cls, job: TrainingRun, count: int) -> BlockPool:
         inputs, labels, valid = (np.empty((count, *SHAPE), dtype) for dtype in (np.float16, np.int8, bool))
         fires = []
         for index, block in enumerate(training_blocks(job, count)):
@@ -91,7 +91,7 @@ def masked_bce(logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
 
 
 @torch.no_grad()
-def linear_probe(encoder: Encoder, pool: Pool, seed: int) -> float:
+def linear_probe(encoder: Encoder, pool: BlockPool, seed: int) -> float:
     """AP of logistic regression on a class-balanced pool of embeddings, fitted on half of it."""
     rng = np.random.default_rng(seed)
     inputs, labels, _ = pool.crops(rng, 160, 48, 1.0)
@@ -103,11 +103,11 @@ def linear_probe(encoder: Encoder, pool: Pool, seed: int) -> float:
     return average_precision(logistic_logits(embeddings[fitted], fire[fitted], embeddings[scored]), fire[scored])
 
 
-def train(job: Job, variant: str, mode: str) -> Trained:
+def train(job: TrainingRun, variant: str, mode: str) -> Trained:
     steps = job.steps or STEPS
     blocks, pretraining_steps = max(steps // 3, 4), max(steps // 2, 1)
     network = DenseMae(*VARIANTS[variant]).to(memory_format=torch.channels_last)
-    pool = Pool.simulate(job, blocks)
+    pool = BlockPool.simulate(job, blocks)
     card = (
         f"DenseMAE {variant}, {MODES[mode]}. {describe_blocks(job, blocks)} {steps:,} steps on crops of 32 to 160 "
         f"pixels, seed {job.seed}."
@@ -142,11 +142,10 @@ def train(job: Job, variant: str, mode: str) -> Trained:
     return Trained(network, HEAD, tiles[:3], tiles[3:], card, PIXEL_SIZE_M)
 
 
-def __getattr__(name: str) -> Recipe:
-    """The recipe for each variant and mode, by names such as `32-trt` and `64-dwres-frozen`."""
-    for variant, sizes in VARIANTS.items():
-        for mode in MODES:
-            if name == f"{variant}-{mode}".rstrip("-"):
-                run = functools.partial(train, variant=variant, mode=mode)
-                return Recipe(functools.partial(DenseMae, *sizes), run, ("onnx",))
-    raise AttributeError(name)
+RECIPES = {
+    f"densemae-{variant}-{mode}".rstrip("-"): Recipe(
+        functools.partial(DenseMae, *sizes), functools.partial(train, variant=variant, mode=mode), ("onnx",)
+    )
+    for variant, sizes in VARIANTS.items()
+    for mode in MODES
+}

@@ -11,13 +11,14 @@ from torch import nn
 from torch.nn import functional
 from torch.nn.utils import parametrize
 
-from flightsw.bands import FILL
 from flightsw.bundle import Channel, Head, Target
 from flightsw.config.loading import load_profile
-from flightsw.gate.engine import cell_sums, gate_image
+from flightsw.gate.engine import cell_sums
+from ground_tools.science.candidates import candidates
+from ground_tools.science.scene import Scene
 from ground_tools.train.loop import channels_first, fit, predict
 from ground_tools.train.mwir.blocks import DEVIATIONS, IGNORED, PIXEL_SIZE_M, describe_blocks, training_blocks
-from ground_tools.train.recipe import Job, Recipe, Trained
+from ground_tools.train.recipe import Recipe, Trained, TrainingRun
 
 CORE, HALO = 8, 12
 STEPS, BATCH = 8000, 96
@@ -39,7 +40,7 @@ HEAD = Head(
 )
 
 
-class Student(nn.Module):
+class EmberNetMwir(nn.Module):
     """Fine detail within 5 pixels, weighed against the pooled clutter of the whole tile."""
 
     def __init__(self) -> None:
@@ -127,14 +128,14 @@ def _layer(inputs: int, outputs: int, size: int, dilation: int = 1) -> tuple[nn.
     return nn.Conv2d(inputs, outputs, size, dilation=dilation, bias=False), nn.BatchNorm2d(outputs), nn.ReLU6()
 
 
-def gated_tiles(job: Job, blocks: int) -> tuple[np.ndarray, np.ndarray]:
+def gated_tiles(job: TrainingRun, blocks: int) -> tuple[np.ndarray, np.ndarray]:
     """Tiles that hold a candidate, and their cores' labels. Pixels that the gate stops are ignored, as in flight."""
     gate = load_profile("xavier-mwir").compile_gates()["fire"]
     rng, tiles, labels = np.random.default_rng(job.seed), [], []
     for block in training_blocks(job, blocks):
-        candidates = gate_image(gate, {"mwir": block.band}, {"mwir": block.counts}, block.counts != FILL)
-        judged = np.where(candidates, block.labels, IGNORED).astype(np.int8)
         values = block.band.values(block.counts)
+        passed = candidates(gate, Scene("training block", {"mwir": values}, {"mwir": block.band}), ("mwir",))
+        judged = np.where(passed, block.labels, IGNORED).astype(np.int8)
         cells = np.argwhere(cell_sums(judged != IGNORED, CORE))
         rows, columns = rng.permutation(cells)[:TILES_PER_BLOCK].T * CORE
         inputs = HEAD.normalise({"mwir": np.pad(values, HALO, constant_values=np.nan)}).astype(np.float16)
@@ -152,11 +153,11 @@ def tile_losses(logits: torch.Tensor, labels: np.ndarray) -> torch.Tensor:
     return losses.sum((1, 2))
 
 
-def train(job: Job) -> Trained:
+def train(job: TrainingRun) -> Trained:
     steps = job.steps or STEPS
     blocks = max(steps // STEPS_PER_BLOCK, 12)
     tiles, labels = gated_tiles(job, blocks)
-    network = Student().to(memory_format=torch.channels_last)
+    network = EmberNetMwir().to(memory_format=torch.channels_last)
     parametrize.register_parametrization(network.stem, "weight", _ContrastGains())
 
     def loss_of_batch(pool: np.ndarray, rng: np.random.Generator) -> torch.Tensor:
@@ -180,4 +181,4 @@ def train(job: Job) -> Trained:
     return Trained(network, HEAD, sample[:512], sample[512:], card, PIXEL_SIZE_M)
 
 
-RECIPE = Recipe(Student, train)
+RECIPES = {"embernet-mwir": Recipe(EmberNetMwir, train)}

@@ -16,7 +16,7 @@ from ground_tools.progress import track
 from ground_tools.simulate.optical.physics import Canvas
 from ground_tools.train.loop import channels_first, fit, predict
 from ground_tools.train.optical import injection
-from ground_tools.train.recipe import Job, Recipe, Trained
+from ground_tools.train.recipe import Recipe, Trained, TrainingRun
 
 #: Reflectance from 0 to 1.5 spans -1.5 to 3.1, and a missing reading lies apart from it.
 CHANNELS = tuple(
@@ -30,7 +30,7 @@ STEPS = 16_000
 BATCH = 256
 IMAGE_SIDE = 80
 STEPS_PER_IMAGE = 2
-MIX = injection.Mix(
+MIX = injection.PaintingMix(
     burn=0.25, points=0.6, decoys=0.5, point_count=80, point_glow=(0.1, 1.5), decoy_count=90, at_lookalike=0.6
 )
 #: The gate is loosened for training, so that the network also knows the land just outside it.
@@ -58,7 +58,7 @@ def _apparent_glow(canvas: Canvas) -> np.ndarray:
     return canvas.glow if "swir1" in canvas.values else canvas.glow / 2
 
 
-def candidate_patches(job: Job, images: int) -> tuple[np.ndarray, np.ndarray]:
+def candidate_patches(job: TrainingRun, images: int) -> tuple[np.ndarray, np.ndarray]:
     """The patches round gate candidates in that many painted images, and the glow of each."""
     gate = load_profile("pi3-landsat").compile_gates(LOOSER_GATE)["fire"]
     lands, rng = injection.backgrounds(job, gate), np.random.default_rng(job.seed)
@@ -66,7 +66,7 @@ def candidate_patches(job: Job, images: int) -> tuple[np.ndarray, np.ndarray]:
     for _ in track(range(images), "painting"):
         canvas = injection.paint(rng, injection.choose(rng, lands), IMAGE_SIDE, MIX)
         core = (slice(HEAD.halo, -HEAD.halo),) * 2
-        passed = injection.candidates(gate, canvas.values)[core]
+        passed = injection.optical_candidates(gate, canvas.values)[core]
         windows = sliding_window_view(HEAD.normalise(canvas.values), (PATCH, PATCH), (0, 1))
         glow = _apparent_glow(canvas)[core]
         for mask in (glow >= FIRE_GLOW, glow < CLEAR_GLOW):
@@ -76,7 +76,7 @@ def candidate_patches(job: Job, images: int) -> tuple[np.ndarray, np.ndarray]:
     return np.concatenate(patches), np.concatenate(glows)
 
 
-def train(job: Job) -> Trained:
+def train(job: TrainingRun) -> Trained:
     steps = job.steps or STEPS
     patches, glow = candidate_patches(job, steps // STEPS_PER_IMAGE + 50)
     model = network().to(memory_format=torch.channels_last)
@@ -102,7 +102,7 @@ def train(job: Job) -> Trained:
     return Trained(model, HEAD, tiles[:256], tiles[256:], _card(job, steps, len(patches)), injection.PIXEL_SIZE_M)
 
 
-def _tiles(job: Job) -> np.ndarray:
+def _tiles(job: TrainingRun) -> np.ndarray:
     """Whole tiles for export, each round a candidate."""
     gate = load_profile("pi3-landsat").compile_gates()["fire"]
     lands, rng = injection.backgrounds(job, gate), np.random.default_rng([job.seed, 1])
@@ -110,12 +110,12 @@ def _tiles(job: Job) -> np.ndarray:
     while len(tiles) < 1024:
         canvas = injection.paint(rng, injection.choose(rng, lands), IMAGE_SIDE, MIX)
         image, middle = HEAD.normalise(canvas.values), HEAD.tile // 2
-        corners = np.argwhere(injection.candidates(gate, canvas.values)[middle:-middle, middle:-middle])
+        corners = np.argwhere(injection.optical_candidates(gate, canvas.values)[middle:-middle, middle:-middle])
         tiles += [image[i : i + HEAD.tile, j : j + HEAD.tile] for i, j in rng.permutation(corners)[:3]]
     return np.stack(tiles[:1024])
 
 
-def _card(job: Job, steps: int, patches: int) -> str:
+def _card(job: TrainingRun, steps: int, patches: int) -> str:
     return f"""
 Marks burning pixels among the fire gate's candidates, from 7 x 7 pixels of six optical bands. It reads no thermal
 band, and also works without `swir1` and at night.
@@ -127,4 +127,4 @@ band, and also works without `swir1` and at night.
 """
 
 
-RECIPE = Recipe(network, train)
+RECIPES = {"ember-fire": Recipe(network, train)}

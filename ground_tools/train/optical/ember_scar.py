@@ -12,7 +12,7 @@ from flightsw.bundle import Channel, Head, Target
 from ground_tools.datasets import DATA_VARIABLE, optical
 from ground_tools.train.loop import channels_first, fit
 from ground_tools.train.optical.scar_tiles import ROLES, ScarTiles
-from ground_tools.train.recipe import Job, Recipe, Trained
+from ground_tools.train.recipe import Recipe, Trained, TrainingRun
 
 HEAD = Head(
     "scar",
@@ -65,7 +65,7 @@ class ScarNet(nn.Module):
         return self.verdict(self.near(features) + (self.typical(features) + self.extreme(features)))
 
 
-def train(job: Job) -> Trained:
+def train(job: TrainingRun) -> Trained:
     require(job.data, f"the scar head learns from real perimeters: set {DATA_VARIABLE}")
     samples = optical.samples(folds=optical.training_folds(job.fold))
     tiles, contrasts = ScarTiles(samples), torch.tensor(_CONTRASTS)
@@ -107,4 +107,4 @@ def _folded(learner: ScarNet, contrasts: torch.Tensor) -> ScarNet:
     return flown.eval()
 
 
-RECIPE = Recipe(ScarNet, train)
+RECIPES = {"ember-scar": Recipe(ScarNet, train)}

@@ -10,13 +10,14 @@ import numpy as np
 from scipy import ndimage
 
 from flightsw.base.errors import require
-from flightsw.gate.engine import Gate, gate_image
+from flightsw.gate.engine import Gate
 from ground_tools.datasets.optical import FOLDS, Sample, samples, training_folds
-from ground_tools.science.scene import STANDARD_BANDS
+from ground_tools.science.candidates import candidates
+from ground_tools.science.scene import Scene
 from ground_tools.simulate.optical import physics, wildfire
 from ground_tools.simulate.optical.landscape import Window, landscape, ramp
 from ground_tools.simulate.optical.physics import Canvas
-from ground_tools.train.recipe import Job
+from ground_tools.train.recipe import TrainingRun
 
 PIXEL_SIZE_M = (15.0, 60.0)
 PROCEDURAL_BACKGROUNDS = 4
@@ -34,7 +35,7 @@ class Background:
 
 
 @dataclass(frozen=True)
-class Mix:
+class PaintingMix:
     """The chance that an image gets each thing, and how much of it."""
 
     burn: float
@@ -46,20 +47,18 @@ class Mix:
     at_lookalike: float
 
 
-def backgrounds(job: Job, gate: Gate) -> list[Background]:
-    """Every scene of the job's folds that has no real fire, and some procedural land."""
-    require(job.fold is None or job.fold < FOLDS, f"the optical folds are 0 to {FOLDS - 1}")
+def backgrounds(job: TrainingRun, gate: Gate) -> list[Background]:
+    """Every scene of the job's splits that has no real fire, and some procedural land."""
+    require(job.fold is None or job.fold < FOLDS, f"the optical splits are 0 to {FOLDS - 1}")
     real: list[Sample] = samples(("fire-free", "town", "scar"), training_folds(job.fold)) if job.data else []
     images = [({role: np.where(s.ignore_fire, np.nan, v) for role, v in s.scene.values.items()}, s.scar) for s in real]
     for number in range(PROCEDURAL_BACKGROUNDS):
         images.append((landscape(Window(job.seed + 1000 + number, 256, 256)), np.zeros((256, 256), bool)))
-    return [Background(values, scar, np.argwhere(candidates(gate, values))) for values, scar in images]
+    return [Background(values, scar, np.argwhere(optical_candidates(gate, values))) for values, scar in images]
 
 
-def candidates(gate: Gate, values: dict[str, np.ndarray]) -> np.ndarray:
-    counts = {role: STANDARD_BANDS[role].counts(plane) for role, plane in values.items()}
-    usable = ~np.isnan(sum(values[role] for role in ("blue", "green", "red", "nir", "swir2")))
-    return gate_image(gate, {role: STANDARD_BANDS[role] for role in counts}, counts, usable)
+def optical_candidates(gate: Gate, values: dict[str, np.ndarray]) -> np.ndarray:
+    return candidates(gate, Scene("training image", values), ("blue", "green", "red", "nir", "swir2"))
 
 
 def choose(rng: np.random.Generator, choices: Sequence[Background]) -> Background:
@@ -68,7 +67,7 @@ def choose(rng: np.random.Generator, choices: Sequence[Background]) -> Backgroun
     return choices[rng.choice(len(choices), p=weights / weights.sum())]
 
 
-def paint(rng: np.random.Generator, background: Background, side: int, mix: Mix) -> Canvas:
+def paint(rng: np.random.Generator, background: Background, side: int, mix: PaintingMix) -> Canvas:
     canvas = _crop(rng, background, side, mix.at_lookalike)
     blur = rng.uniform(0.3, 0.75)
     _vary_surface(canvas, rng)
@@ -177,11 +176,11 @@ def _vary_sensor(canvas: Canvas, rng: np.random.Generator) -> None:
             canvas.values.pop(role, None)
 
 
-def data_note(job: Job) -> str:
+def data_note(job: TrainingRun) -> str:
     """For a model card."""
     if not job.data:
         return "Procedural backgrounds only."
-    folds = "every fold" if job.fold is None else f"every fold but {job.fold}"
+    folds = "every split" if job.fold is None else f"every split but {job.fold}"
     return (
         f"Procedural backgrounds, and the fire-free, town and scar scenes of {folds} in docs/data.md (Landsat: USGS; "
         "Sentinel-2: Copernicus; perimeters: CAL FIRE; patches: de Almeida Pereira et al. 2021)."

@@ -20,7 +20,7 @@ from ground_tools.simulate.optical.physics import Canvas
 from ground_tools.train.loop import channels_first, fit
 from ground_tools.train.optical import injection
 from ground_tools.train.optical.tinyfirenet_network import TinyFireNet
-from ground_tools.train.recipe import Job, Recipe, Trained
+from ground_tools.train.recipe import Recipe, Trained, TrainingRun
 
 BACKGROUND, FIRE, SCAR = range(3)
 #: Fire is a hundred times brighter than land, so reflectance is compressed before it is standardised and quantised.
@@ -33,7 +33,7 @@ STEPS = 6_000
 STAGES = ((32, 0.7, 32, 1e-3), (64, 0.3, 24, 5e-4))
 WINDOWS_PER_IMAGE = 24
 IMAGE_SIDE = 88
-MIX = injection.Mix(
+MIX = injection.PaintingMix(
     burn=0.3, points=0.3, decoys=0.3, point_count=9, point_glow=(0.25, 6.0), decoy_count=12, at_lookalike=0.5
 )
 FIRE_GLOW, CLEAR_GLOW = 0.13, 0.04
@@ -70,7 +70,7 @@ class Windows:
         return len(self.classes) / 3 / np.maximum(np.bincount(self.classes, minlength=3), 1)
 
 
-def painted_windows(job: Job, count: int) -> tuple[Head, list[Windows]]:
+def painted_windows(job: TrainingRun, count: int) -> tuple[Head, list[Windows]]:
     """The head with its normalisation, and the windows of each stage in `count` painted images."""
     lands = injection.backgrounds(job, load_profile("pi3-landsat").compile_gates()["evidence"])
     rng = np.random.default_rng(job.seed)
@@ -98,7 +98,7 @@ def _standardised(canvases: Sequence[Canvas]) -> Head:
     return dataclasses.replace(_RAW_HEAD, channels=tuple(channels))
 
 
-def train(job: Job) -> Trained:
+def train(job: TrainingRun) -> Trained:
     steps = job.steps or STEPS
     head, stages = painted_windows(job, 2 * steps // 3 + 30)
     model = TinyFireNet().to(memory_format=torch.channels_last)
@@ -117,7 +117,7 @@ def train(job: Job) -> Trained:
     return Trained(model, head, tiles[:256], tiles[256:], card, injection.PIXEL_SIZE_M)
 
 
-def _card(job: Job, steps: int, weights: list[float]) -> str:
+def _card(job: TrainingRun, steps: int, weights: list[float]) -> str:
     return f"""
 TinyFireNet as published. It calls a 64 x 64 window of seven bands background, fire or scar, and the gate picks the
 pixels. A scar's score includes the fire class, so a fire does not blank the scar round it.
@@ -130,4 +130,4 @@ pixels. A scar's score includes the fire class, so a fire does not blank the sca
 """
 
 
-RECIPE = Recipe(TinyFireNet, train)
+RECIPES = {"tinyfirenet": Recipe(TinyFireNet, train)}

@@ -79,12 +79,12 @@ def test_bad_usage_names_its_cause(monkeypatch, capsys, arguments, cause):
     assert cause in capsys.readouterr().err
 
 
-def test_a_place_lies_in_one_fold():
+def test_a_place_lies_in_one_split():
     sources = optical.SOURCES.values()
     assert len({(source.group, source.fold) for source in sources}) == len({source.group for source in sources})
 
 
-def test_a_fold_is_flown_only_by_a_bundle_whose_every_head_never_saw_it(tmp_path):
+def test_a_split_is_flown_only_by_a_bundle_whose_every_head_never_saw_it(tmp_path):
     for fold, held_out in enumerate([{"fire": 0, "scar": 0}, {"fire": 1}, {"fire": 0, "scar": 0}]):
         folder = shutil.copytree(load_profile().bundle_folder(), tmp_path / f"embernet-fold{fold}")
         (folder / PROVENANCE).write_text(json.dumps({"format_version": 1, "held_out_folds": held_out}))
@@ -110,7 +110,7 @@ def test_the_shipped_embernet_has_not_regressed_and_says_that_it_saw_the_scenes(
     assert scars["false scar, %"] <= 0.05
 
 
-def test_the_shipped_tinyfirenet_finds_fire_on_its_held_out_fold_and_no_other_is_scored(data):
+def test_the_shipped_tinyfirenet_finds_fire_on_its_held_out_split_and_no_other_is_scored(data):
     results = run_suite("optical", Request(("pi3-tinyfirenet",), scenes=("kakadu", "corumba", "pereira-p00570")))
     fire = row(results, "Fire", "pi3-tinyfirenet")
     assert (fire["scenes"], fire["vote pixels"], results.warnings) == ("held out, fold 1", 400, [])

@@ -170,7 +170,7 @@ def test_only_a_pass_is_ever_replaced(product, tmp_path):
 
 def test_every_real_product_ingests(data):
     paths = [path for path in find_products(data / "landsat") if path.parent.name not in ("mtl", "mask_patches")]
-    assert len(paths) == 26
+    assert len(paths) == 28
     for path in paths:
         bands = tuple(PEREIRA_BANDS.split(",")) if "pereira" in path.parts else ()
         scene = load_scene(path, IngestOptions(bands, 55 if bands or "elkton" in path.parts else None))

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from flightsw.config.loading import load_profile
-from ground_tools.products.report import Survey, layers
+from ground_tools.products.report import PassSurvey, layers
 from ground_tools.replay import replay
 from tests.support.flown import tiny_bundle
 from tests.support.synthetic import PROFILE, SWIR2, landscape, options, write_pass
@@ -86,7 +86,7 @@ def test_the_gate_mask_and_the_chips_show_the_input(tmp_path, monkeypatch):
     monkeypatch.setattr(layers, "OVERVIEW_PIXELS", 3000)
     counts = landscape(100, 100)
     counts[SWIR2, 47:50, 1:4] = 9000
-    pictures = Survey(write_pass(tmp_path / "a.pass", counts), load_profile(PROFILE)).pictures(
+    pictures = PassSurvey(write_pass(tmp_path / "a.pass", counts), load_profile(PROFILE)).pictures(
         np.array([[9, 99], [48, 2]])
     )
     assert np.array_equal(picture(pictures.gate.tiles["0,0"]) == 2, counts[SWIR2] == 9000)

@@ -13,7 +13,7 @@ from flightsw.config.options import RunOptions
 from flightsw.config.payload import Payload
 from flightsw.executive.startup import run_file
 from flightsw.passfile import PassReader
-from ground_tools.bench.session import Flown
+from ground_tools.bench.session import BenchResult
 from ground_tools.cli.main import main as ground
 from ground_tools.qualify import compare
 from ground_tools.qualify.checks import validity
@@ -135,7 +135,9 @@ def test_a_boards_readings_give_energy_and_throttling_invalidates(tmp_path, scen
     readings = BoardState(temperature_c=81.0, power_w=5.0, throttled=True)
     monkeypatch.setattr(host.Probe, "_state", lambda _: readings)
     summary = fly(scene, tmp_path, bundle, HOST, *PATIENT, clock="real", until_s=1e5).summary
-    flown = Flown({**summary, "bench": {"line_rate_hz": 100, "feed": "held", "feed_failure": None}}, np.zeros((0, 2)))
+    flown = BenchResult(
+        {**summary, "bench": {"line_rate_hz": 100, "feed": "held", "feed_failure": None}}, np.zeros((0, 2))
+    )
     flights = [Flight.read("design", 0, flown, tmp_path, block_lines=16)]
     assert [check.name for check in validity(flights, [], on_board=True) if check.verdict == "INVALID"] == [
         "throttling"

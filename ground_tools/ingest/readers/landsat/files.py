@@ -39,7 +39,7 @@ class LandsatFiles:
         return ([self.mtl] if self.mtl else []) + list(self.bands.values())
 
 
-def find_landsat(files: Sequence[Path]) -> list[LandsatFiles]:
+def group_products(files: Sequence[Path]) -> list[LandsatFiles]:
     """The products among the files of one folder. An MTL with no bands counts as one, so that it can be refused."""
     mtls: dict[str, Path] = {}
     named = [(match, path) for path in files if (match := MTL_NAME.fullmatch(path.name))]

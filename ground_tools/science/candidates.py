@@ -1,0 +1,23 @@
+"""What the flight's gate passes in a whole image, for training and evaluation."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from flightsw.gate.engine import Gate, gate_image
+from ground_tools.science.scene import Scene
+
+
+def candidates(gate: Gate | None, scene: Scene, required: Sequence[str]) -> np.ndarray:
+    """Returns the mask of pixels that pass `gate`, among those with a reading in every `required` role.
+
+    With no gate, they all pass. Unlike the flight loop, this neither mends folded pixels nor masks cloud.
+    """
+    usable = np.all([np.isfinite(scene.values[role]) for role in required], 0)
+    if gate is None:
+        return usable
+    bands = {role: scene.band(role) for role in scene.values}
+    counts = {role: band.counts(scene.values[role]) for role, band in bands.items()}
+    return gate_image(gate, bands, counts, usable)

@@ -4,5 +4,5 @@ from __future__ import annotations
 
 
 def spreadsheet_text(text: str) -> str:
-    """An apostrophe stops a spreadsheet from taking the text for a formula."""
+    """Returns the text, behind an apostrophe if a spreadsheet would take it for a formula."""
     return "'" + text if text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r")) else text

@@ -17,7 +17,7 @@ _STOP_TIMEOUT_S = 30
 
 @contextlib.contextmanager
 def local_unit(options: RunOptions) -> Iterator[str]:
-    """Yields its address. It has the profile, backend and settings of `options`."""
+    """Starts a unit with the profile, backend and settings of `options`, and yields its address."""
     with tempfile.TemporaryDirectory(prefix="flightsw-unit-") as state, tempfile.TemporaryFile("w+") as errors:
         command = child_command("serve", "--listen=127.0.0.1:0", f"--state-dir={state}")
         command += [flag for flag in options.arguments() if flag.startswith(("--profile=", "--backend=", "--set="))]

@@ -46,7 +46,7 @@ def new_start(payload: Payload, held: bool, **fields: Any) -> Start:
 
 
 def spread(values: Sequence[float] | np.ndarray) -> dict[str, Any]:
-    """Each percentile is a sample, and never below its rank."""
+    """Returns a summary of the samples. Each percentile is a real sample, at or above its rank."""
     ranks = np.percentile(values, [50, 99, 100], method="higher").tolist() if len(values) else [None] * 3
     return {"count": len(values), **dict(zip(("p50", "p99", "max"), ranks, strict=True))}
 
@@ -95,7 +95,7 @@ def fly(
     out: Path,
     tables: dict[tuple[int, int], Sequence[tuple[float, ...]]] | None = None,
 ) -> BenchResult:
-    """`reader` is the pass to feed, or the same as the one that the unit holds."""
+    """Flies one pass on the unit. `reader` is the pass to feed, or the same as the one that the unit holds."""
     period_s = on_bench(payload, start.line_rate_hz).line_period_us(reader.header) / 1e6
     arrivals = [(0, 0.0)]  # the downlink's length, and when it reached that
     with contextlib.ExitStack() as stack:

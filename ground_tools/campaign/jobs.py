@@ -55,7 +55,7 @@ class _InputList:
 
 
 def read_input_list(path: Path) -> dict[Path, IngestOptions]:
-    """Inputs that each have their own options. Of two entries for one input, the later wins."""
+    """Returns each listed input with its own options. Of two entries for one input, the later wins."""
     data = read_yaml(path)
     check_version(data.get("format_version", FORMAT_VERSION), FORMAT_VERSION, str(path))
     inputs: dict[Path, IngestOptions] = {}
@@ -71,7 +71,7 @@ def read_input_list(path: Path) -> dict[Path, IngestOptions]:
 def plan_jobs(
     inputs: Mapping[Path, IngestOptions], out: Path, profiles: Sequence[str], options: RunOptions
 ) -> list[CampaignRun]:
-    """Every product under every profile, or under its own default if none is named. Paths are absolute."""
+    """Returns a run for each product under each profile, or under its default if none is named. Paths are absolute."""
     require(not (options.trace or options.spool), "a campaign's runs are independent, so they share no trace or spool")
     runs = out.resolve() / RUNS
     products: dict[Path, IngestOptions] = {}
@@ -97,7 +97,7 @@ def plan_jobs(
 
 
 def _portable(options: RunOptions) -> RunOptions:
-    """With every path absolute, since a worker has its own working folder."""
+    """Returns the options with every path absolute, since a worker has its own working folder."""
     if options.profile and options.profile not in built_in_profiles():
         load_profile(options.profile)
         options = dataclasses.replace(options, profile=Path(options.profile).resolve())
@@ -110,7 +110,10 @@ def _portable(options: RunOptions) -> RunOptions:
 
 
 def _settings_identity(options: RunOptions) -> list[object]:
-    """The profile, with its bundle and tables; with no profile named, each built-in one that takes the settings."""
+    """Returns what identifies the profile, with its bundle and tables.
+
+    With no profile named, it covers each built-in one that takes the settings.
+    """
     parts: list[object] = []
     failures = []
     for name in [options.profile] if options.profile else built_in_profiles():
@@ -141,7 +144,7 @@ def _digest(*parts: object) -> str:
 
 
 def _slug(name: Path | str) -> str:
-    """A folder's name. Files in different places may share a name, so a path also gives part of its hash."""
+    """Returns a folder name. Files in different places may share a name, so a path also adds part of its hash."""
     if isinstance(name, str):
         return name
     return f"{re.sub(r'[^A-Za-z0-9_-]+', '-', name.stem).strip('-')[:60]}-{_digest(str(name))[:8]}".lstrip("-")

@@ -62,7 +62,7 @@ class _FinishedRun:
 
 
 def earlier_row(job: CampaignRun, report: bool) -> Row | None:
-    """The row of a finished run of this very job, if its folder still holds that run."""
+    """Returns the row of a finished run of this very job, if its folder still holds that run."""
     with contextlib.suppress(InputError, OSError):
         record = load_json(_FinishedRun, job.folder / RECORD, FORMAT_VERSION)
         intact = _sha256(job.folder / DOWNLINK) == record.row.downlink_sha256
@@ -105,7 +105,7 @@ def run_job(job: CampaignRun, report: bool) -> Row:
 
 
 def _replay(job: CampaignRun, report: bool) -> dict[str, Any]:
-    """A lost worker's flight process runs on to its end, and holds the folder until then."""
+    """Replays the run, waiting first if a lost worker's flight process still holds the folder."""
     deadline_s = time.monotonic() + ORPHAN_WAIT_S
     while True:
         try:

@@ -99,7 +99,10 @@ def _client(scheduler: str | None, workers: int) -> Iterator[Any]:
 
 
 def _run(client: Any, jobs: Sequence[CampaignRun], report: bool) -> Iterator[tuple[CampaignRun, Row]]:
-    """Dask gives a lost worker's job to another, and gives up on one that has brought down several."""
+    """Yields each run with its row as it finishes.
+
+    Dask gives a lost worker's job to another, and gives up on one that has brought down several.
+    """
     from distributed import as_completed
 
     futures = {client.submit(run_job, job, report, pure=False): job for job in jobs}

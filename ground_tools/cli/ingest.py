@@ -29,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def add_input_options(parser: argparse.ArgumentParser) -> None:
-    """The options of every command that takes an INPUT."""
+    """Adds the options of every command that takes an INPUT."""
     # argparse would take the value in `--bands -,blue` for an option; it lets through what looks like a number
     parser._negative_number_matcher = re.compile(r"-(,|\.?\d)")
     group = parser.add_argument_group("what the input does not say")
@@ -40,7 +40,7 @@ def add_input_options(parser: argparse.ArgumentParser) -> None:
 
 
 def input_options(args: argparse.Namespace) -> IngestOptions:
-    """If the user named a profile, follow this with `for_profile`."""
+    """Returns the input options that the user gave. If a profile was named too, apply `for_profile` to them."""
     from ground_tools.ingest import IngestOptions
 
     bands = tuple(name.strip().lower() for name in args.bands.split(",")) if args.bands else ()

@@ -10,7 +10,10 @@ from flightsw.base.files import replacing
 
 
 def write_text(out: Path | None, text: str, signature: str, kind: str) -> None:
-    """It replaces only an empty file, or one that begins with `signature` as the command's results do."""
+    """Writes the text to `out`, or to standard output.
+
+    It replaces only an empty file, or one that begins with `signature` as the command's results do.
+    """
     if out is None:
         sys.stdout.buffer.write(text.encode())
         return

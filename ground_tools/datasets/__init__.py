@@ -16,7 +16,7 @@ _chosen: ContextVar[Path | None] = ContextVar("data folder", default=None)
 
 @contextlib.contextmanager
 def using_data(folder: Path | None) -> Iterator[None]:
-    """Within this, a folder that is given takes the place of the environment's."""
+    """Uses `folder`, if given, in place of $FLIGHTSW_DATA inside the block."""
     token = _chosen.set(folder)
     try:
         yield

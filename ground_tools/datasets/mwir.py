@@ -59,7 +59,7 @@ class Background:
 
 
 def select(patterns: Sequence[str]) -> list[ThermalSource]:
-    """The scenes that match any of some shell-style patterns; with none, every scene."""
+    """Returns the scenes that match any of some shell-style patterns; with none, every scene."""
     names = [source.name for source in SOURCES]
     for pattern in patterns:
         if not fnmatch.filter(names, pattern):
@@ -95,7 +95,7 @@ def load_background(data: Path, source: ThermalSource) -> Background:
 
 
 def _rise(kelvin: np.ndarray) -> np.ndarray:
-    """Over the mean of the readings in the 7 x 7 round each pixel."""
+    """Returns each pixel's rise over the mean of the readings in the 7 x 7 round it."""
     total, count = (ndimage.uniform_filter(plane, 7) for plane in (np.nan_to_num(kelvin), 1.0 * ~np.isnan(kelvin)))
     return kelvin - total / np.maximum(count, 1e-3)
 

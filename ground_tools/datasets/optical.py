@@ -78,7 +78,7 @@ def training_folds(held_out: int | None) -> list[int]:
 
 @cache
 def load(name: str) -> Sample:
-    """Callers share the arrays, so they copy what they change."""
+    """Returns the named sample. Its arrays are shared, so copy any that you change."""
     if name not in SOURCES:
         raise unknown("scene", name, SOURCES)
     source = SOURCES[name]
@@ -112,7 +112,10 @@ def _rasters(
     roles: tuple[str, ...] = OPTICAL_ROLES,
     pixel_m: float | None = PIXEL_M,
 ) -> Scene:
-    """Reflectance averaged to square pixels. `bands` are numbers in one file, or names that complete `pattern`."""
+    """Returns reflectance averaged to square pixels.
+
+    `bands` are numbers in one file, or names that complete `pattern`.
+    """
     values = {}
     for role, band in zip(roles, bands, strict=True):
         with rasterio.open(_find(pattern.format(band))) as file:
@@ -135,7 +138,7 @@ def _rasters(
 
 
 def _onto(scene: Scene, pattern: str) -> np.ndarray:
-    """Where a mask covers at least half of a pixel of the scene."""
+    """Returns the scene's pixels of which a mask covers at least half."""
     share = np.zeros(scene.shape, np.float32)
     with rasterio.open(_find(pattern)) as file:
         grid = {"dst_transform": rasterio.Affine(*scene.header["transform"]), "dst_crs": scene.header["crs"]}
@@ -144,7 +147,7 @@ def _onto(scene: Scene, pattern: str) -> np.ndarray:
 
 
 def calfire_chip(fire: str, when: Literal["pre", "post"] = "post", pixel_m: float | None = PIXEL_M) -> Scene:
-    """With no `pixel_m`, on the chip's own grid of about 20 m."""
+    """Returns one CAL FIRE chip. With no `pixel_m`, it stays on its own grid of about 20 m."""
     roles = ("blue", "green", "red", "nir", "swir2")
     return _rasters(f"optical/calfire/{when}/{fire}.tif", (1, 2, 3, 4, 5), roles=roles, pixel_m=pixel_m)
 
@@ -154,25 +157,25 @@ def calfire_perimeter(fire: str, scene: Scene) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _corumba_scar(scene: Scene) -> tuple[np.ndarray, np.ndarray]:
-    """From the fall in the burn ratio over 16 days, so this is an algorithm's label."""
+    """Returns the scar's label, from the fall in the burn ratio over 16 days. It is an algorithm's label."""
     before = load("corumba-before")
     fall = optical_rules.nbr(before.scene.values) - optical_rules.nbr(scene.values)
     return fall > DNBR_BURNT, ~((fall > DNBR_BURNT) | ((fall < DNBR_UNBURNT) & ~before.ignore_scar))
 
 
 def _older_scars(scene: Scene) -> tuple[np.ndarray, np.ndarray]:
-    """Nobody has mapped them, so only green ground is known to be unburnt."""
+    """Labels only green ground as unburnt, since nobody has mapped the older scars."""
     return np.zeros(scene.shape, bool), optical_rules.grow(optical_rules.nbr(scene.values) < NBR_GREEN)
 
 
 def _kakadu_scar(scene: Scene) -> tuple[np.ndarray, np.ndarray]:
-    """The plainest of its scars, by their burn ratio. This label serves training only."""
+    """Labels the plainest scars by their burn ratio. This label serves training only."""
     burnt = optical_rules.nbr(scene.values) < 0.05
     return burnt, ~burnt & _older_scars(scene)[1]
 
 
 def _cold_lava(scene: Scene) -> tuple[np.ndarray, np.ndarray]:
-    """Old lava is no scar, but the new flow may have burnt what lay beside it."""
+    """Labels old lava as no scar, but not the ground beside the new flow, which may have burnt."""
     return np.zeros(scene.shape, bool), optical_rules.grow(optical_rules.agreement(scene.values) > 0, 10)
 
 

@@ -17,6 +17,9 @@ class Provenance:
 
 
 def held_out_folds(folder: Path) -> dict[str, int]:
-    """The split of real scenes that each head of a bundle never saw. A head that is not listed may have seen any."""
+    """Returns the split of real scenes that each head of a bundle never saw.
+
+    A head that is not listed may have seen any.
+    """
     path = folder / PROVENANCE
     return load_json(Provenance, path, PROVENANCE_VERSION).held_out_folds if path.exists() else {}

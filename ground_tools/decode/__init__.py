@@ -30,7 +30,7 @@ MAX_PASSES = 1000
 
 
 def read_downlink(path: Path | str) -> list[DecodedPass]:
-    """Every pass of which an intact packet came, in the order that they began to arrive."""
+    """Returns every pass of which an intact packet came, in the order that they began to arrive."""
     return decode_passes(read_reception(path), str(path))
 
 

@@ -49,7 +49,7 @@ class Alert(NamedTuple):
 
     @property
     def latency_s(self) -> float | None:
-        """From acquisition to receipt on the ground."""
+        """The seconds from acquisition to receipt on the ground."""
         if self.unit_delay_s is None or self.contact_wait_s is None or self.link_s is None:
             return None
         return self.unit_delay_s + self.contact_wait_s + self.link_s
@@ -74,7 +74,10 @@ def fire_runs(fires: Table, lines: int, width: int, confirmed: bool) -> PieceRun
 
 
 def join_fires(fires: Table, lines: int, width: int) -> list[Alert]:
-    """Pieces whose runs touch, diagonals included, are one fire. Confirmed and unconfirmed pieces stay apart."""
+    """Returns whole fires.
+
+    Pieces whose runs touch, diagonals included, are one fire. Confirmed and unconfirmed pieces stay apart.
+    """
     alerts, heat = (
         [],
         np.where(np.isnan(fires.fields["peak_mwir"]), fires.fields["peak_swir"], fires.fields["peak_mwir"]),
@@ -91,7 +94,10 @@ def join_fires(fires: Table, lines: int, width: int) -> list[Alert]:
 
 
 def join_scars(scars: Table, ground: GroundMap) -> list[Alert]:
-    """Pieces placed on the same connected scar of the map are one. Without its map, a piece stands alone."""
+    """Returns whole scars.
+
+    Pieces placed on the same connected scar of the map are one. Without its map, a piece stands alone.
+    """
     pieces, scarred = scars.items, np.flatnonzero(ground.values == Ground.SCAR)
     starts, stops = ground.edges[scarred], ground.edges[scarred + 1]
     rows = np.column_stack([*np.divmod(starts, ground.width), stops - starts])
@@ -108,7 +114,7 @@ def _confirmed(fires: Table) -> np.ndarray:
 
 
 def _merge(count: int, one: np.ndarray, other: np.ndarray) -> np.ndarray:
-    """A label for each of `count` things, shared by those that the pairs link."""
+    """Returns a label for each of `count` things, shared by those that the pairs link."""
     root = np.arange(count)
     while (apart := root[one] != root[other]).any():
         one, other = root[one[apart]], root[other[apart]]

@@ -17,7 +17,10 @@ _CRC_POLYNOMIAL, _CRC_START = 0x11021, 0xFFFF
 
 
 def find_packets(data: bytes) -> Iterator[tuple[slice, ccsds.Telemetry]]:
-    """Each packet, with the bytes that it occupies. The time taken is linear in the length, however bad the damage."""
+    """Finds each packet, with the bytes that it occupies.
+
+    The time taken is linear in the length, however bad the damage.
+    """
     position = 0
     for first in range(0, len(data), _WINDOW_BYTES):
         window = data[first : first + _WINDOW_BYTES + _LONGEST_PACKET_BYTES]
@@ -30,7 +33,7 @@ def find_packets(data: bytes) -> Iterator[tuple[slice, ccsds.Telemetry]]:
 
 
 def _plausible_spans(window: bytes) -> tuple[np.ndarray, np.ndarray]:
-    """Where the fixed bits of a header appear, with a stated length that fits."""
+    """Returns the spans that begin with a header's fixed bits and state a length that fits."""
     octets = np.frombuffer(window, np.uint8)
     room = min(max(len(octets) - ccsds.OVERHEAD_BYTES + 1, 0), _WINDOW_BYTES)
     starts = np.flatnonzero(octets[_PREAMBLE_OFFSET:][:room] == ccsds.CUC_PREAMBLE)

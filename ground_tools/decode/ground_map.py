@@ -28,7 +28,7 @@ class GroundMap:
 
     @classmethod
     def from_packets(cls, maps: Table, lines: int, width: int) -> GroundMap:
-        """A packet that leaves the pass, crosses the end of a line or overlaps another is left out."""
+        """Builds the map. A packet that leaves the pass, crosses the end of a line or overlaps another is left out."""
         blank = cls(lines, width, np.array([0, lines * width]), np.array([NOT_RECEIVED], np.uint8))
         counts, lengths = maps.fields["count"], _run_lengths(maps)
         packet = np.repeat(np.arange(len(counts)), counts)
@@ -59,7 +59,7 @@ class GroundMap:
         return GroundMap(self.lines, self.width, edges, np.where(covered, values[over], self.at(edges[:-1])))
 
     def at(self, pixels: np.ndarray) -> np.ndarray:
-        """The values at positions in raster order."""
+        """Returns the values at positions in raster order."""
         return self.values[np.searchsorted(self.edges, pixels, "right") - 1]
 
     def ground(self, lines: slice = slice(None)) -> np.ndarray:
@@ -76,7 +76,7 @@ class GroundMap:
         return dict(zip(GROUND_NAMES, map(int, counts), strict=True))
 
     def coded(self, lines: slice, codes: np.ndarray) -> np.ndarray:
-        """Some lines as a plane, with each value replaced by its element of `codes`."""
+        """Returns some lines as a plane, with each value replaced by its element of `codes`."""
         start, stop = (line * self.width for line in lines.indices(self.lines)[:2])
         first, last = np.searchsorted(self.edges, start, "right") - 1, np.searchsorted(self.edges, stop)
         lengths = np.diff(np.clip(self.edges[first : last + 1], start, stop))
@@ -84,7 +84,7 @@ class GroundMap:
 
 
 def disjoint(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    """The indices of runs in raster order, without the empty ones or any that begins inside an earlier one."""
+    """Returns the indices of runs in raster order, without the empty ones or any that begins inside an earlier one."""
     order = np.argsort(starts, kind="stable")
     order = order[lengths[order] > 0]
     reached = np.maximum.accumulate((starts + lengths)[order])
@@ -92,7 +92,7 @@ def disjoint(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
 
 
 def infer_width(maps: Table) -> int | None:
-    """Where one map packet follows another on a later line, its pixels tell how long a line is."""
+    """Returns the width of a line, worked out from map packets that follow one another on different lines."""
     line, column, product = (maps.fields[name].astype(np.int64) for name in ("line", "column", "product_number"))
     pixels, lines = _packet_pixels(maps)[:-1] - np.diff(column), np.diff(line)
     possible = (lines > 0) & (pixels % np.maximum(lines, 1) == 0) & (pixels > lines * column.max(initial=0))

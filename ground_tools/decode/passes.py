@@ -66,7 +66,7 @@ class DecodedPass:
 
     @property
     def printable_name(self) -> str:
-        """Safe to show on a terminal."""
+        """The pass's name, made safe to show on a terminal."""
         return "".join(character if character.isprintable() else "?" for character in self.name)
 
     @property
@@ -90,7 +90,7 @@ class DecodedPass:
 
     @property
     def start_s(self) -> float:
-        """Line 0 on the packets' time code, which counts from there if the pass has no time."""
+        """The time of line 0 on the packets' time code. A pass with no time counts from line 0."""
         start_us = self.described("start_us")
         if self.description:
             return 0.0 if start_us is None else start_us / 1e6 - (self.described("epoch_posix_s") or 0)
@@ -102,14 +102,17 @@ class DecodedPass:
         return [cause.name.lower() for cause in Cause if broken >> cause & 1]
 
     def described(self, name: str) -> Any:
-        """A field of the description; None if it is unknown, or if no description came."""
+        """Returns a field of the description; None if it is unknown, or if no description came."""
         return self.description[name] if self.description else None
 
 
 def decode_pass(
     key: tuple[int, int], products: dict[int, Packet], source: str, shape: tuple[int, int] | None = None
 ) -> DecodedPass:
-    """`shape` is the pass's lines and width, for a caller that knows them even if no description came."""
+    """Returns the pass that these packets describe.
+
+    `shape` is the pass's lines and width, for a caller that knows them even if no description came.
+    """
     ordered = [products[number] for number in sorted(products)]
     fires, scars = table(ordered, packets.FIRE, packets.MARKED_FIRE), table(ordered, packets.SCARS)
     maps, ties = table(ordered, packets.MAP), np.unique(table(ordered, packets.TIES).items)
@@ -182,7 +185,7 @@ def _contacts(ordered: list[Packet]) -> list[Contact]:
 
 
 def _texts(parts: Table) -> dict[Subject, str]:
-    """Parts from different repeats of a text complete each other."""
+    """Returns the texts that came down in parts. Parts from different repeats of a text complete each other."""
     found: dict[tuple[int, int], dict[int, bytes]] = {}
     data, ends = parts.items.tobytes(), np.cumsum(parts.fields["count"], dtype=np.int64).tolist()
     described = parts.fields[["subject", "offset", "total", "count"]].tolist()

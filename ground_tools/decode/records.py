@@ -87,7 +87,7 @@ def _identify(packet: ccsds.Telemetry, source: str) -> tuple[Kind, tuple[int, in
 
 
 def table(ordered: list[Packet], *kinds: Kind) -> Table:
-    """The packets of some kinds that share a layout."""
+    """Returns the packets of some kinds that share a layout."""
     kind, names = kinds[0], {kind.name for kind in kinds}
     chosen, size = [packet for packet in ordered if packet.kind.name in names], kind.dtype.itemsize
     fields = _native(b"".join(packet.body[:size] for packet in chosen), kind.dtype)
@@ -96,7 +96,7 @@ def table(ordered: list[Packet], *kinds: Kind) -> Table:
 
 
 def members(field: Field) -> dict[str, int]:
-    """The values of an enumerated field, by lower-case name."""
+    """Returns the values of an enumerated field, by lower-case name."""
     return {name.lower(): int(member) for name, member in getattr(field.names, "__members__", {}).items()}
 
 

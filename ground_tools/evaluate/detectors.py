@@ -56,7 +56,7 @@ def chosen_samples(request: Request, kinds: Iterable[optical.Kind] = ()) -> list
 
 
 def flown(profile: str, request: Request, name: str = "", sets: Sequence[str] = ()) -> Detector:
-    """Each split is flown with a bundle that never saw it, and the other splits are left out.
+    """Returns a detector that flies each split with a bundle that never saw it, and leaves the other splits out.
 
     Only where there is no such bundle for any split does the profile's own fly everywhere, marked as `SEEN`.
     """
@@ -89,7 +89,7 @@ def _never_saw(folder: Path, fold: int) -> bool:
 
 
 def gate_alone(profile: str, request: Request, beside: Detector, label: str = "fire") -> Detector:
-    """Every candidate as a detection, on the same scenes as the flown profile."""
+    """Returns a detector that reports every candidate, on the same scenes as the flown profile."""
     loaded = load_profile(profile, request.sets, request.backend)
 
     def judge(scene: Scene, _: int) -> Detections:

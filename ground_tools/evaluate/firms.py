@@ -42,7 +42,7 @@ class Match:
 
 
 def read_firms(path: Path) -> Reference:
-    """Columns are found by name, and times are UTC."""
+    """Returns the reference points of a FIRMS CSV. Columns are found by name, and times are UTC."""
     require(path.stat().st_size <= MAX_FILE_BYTES, f"{path} is over the limit of 256 MiB; keep only the pass's day")
     try:
         with path.open(encoding="utf-8-sig", newline="") as file:
@@ -104,7 +104,10 @@ def check_matchable(header: PassHeader, ties: TiePoints | None) -> None:
 
 
 def match(detections: np.ndarray, header: PassHeader, ties: TiePoints | None, reference: Reference) -> Match:
-    """Reference points within 800 m of each other are one event. Ours is an 8-connected group of fire pixels."""
+    """Matches our events with the reference's.
+
+    Reference points within 800 m of each other are one event, and ours is an 8-connected group of fire pixels.
+    """
     check_matchable(header, ties)
     assert ties and header.start_time_s is not None
     start_s, period_s = header.start_time_s, header.line_period_s or 0
@@ -142,7 +145,10 @@ def _places_m(ties: TiePoints, lines: np.ndarray, columns: np.ndarray) -> np.nda
 def _nearest_pixels(
     ties: TiePoints, shape: tuple[int, ...], places_m: np.ndarray
 ) -> tuple[tuple[np.ndarray, np.ndarray], np.ndarray]:
-    """From the nearest of a coarse grid of pixels, one Newton step; and whether that lands in the image."""
+    """Returns the pixel nearest each point, and whether it lies in the image.
+
+    It takes one Newton step from the nearest of a coarse grid of pixels.
+    """
     step = math.ceil(math.sqrt(math.prod(shape) / _COARSE_PIXELS))
     grid = np.mgrid[: shape[0] : step, : shape[1] : step].reshape(2, -1)
     grid_m = _places_m(ties, *grid)

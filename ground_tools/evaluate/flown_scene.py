@@ -29,16 +29,16 @@ class Detections:
 
     @classmethod
     def of_masks(cls, fire: np.ndarray, scar: np.ndarray | None = None) -> Detections:
-        """A peer's answer."""
+        """Returns a peer's masks as detections."""
         return cls(np.where(fire, FIRE, 0 if scar is None else scar * SCAR).astype(np.uint8))
 
     def scores(self, value: int) -> np.ndarray:
-        """The confidence of one class's pixels, NaN elsewhere."""
+        """Returns the confidence of one class's pixels, NaN elsewhere."""
         return np.where(self.detections == value, 100 if self.confidence is None else self.confidence, np.nan)
 
 
 def fly(source: Scene | Path, options: RunOptions) -> Detections:
-    """`source` is a scene or a pass."""
+    """Flies a scene or a pass, and returns what its downlink reports."""
     with tempfile.TemporaryDirectory(prefix="flightsw-evaluate-") as scratch:
         folder = Path(scratch)
         path = source if isinstance(source, Path) else source.write_pass(folder / "scene.pass")

@@ -18,7 +18,7 @@ CLASSES = {"clear": CLEAR, "fire": FIRE, "scar": SCAR, "not examined": NOT_EXAMI
 
 
 def ratio(part: float, whole: float) -> float:
-    """NaN where there is nothing to divide by."""
+    """Returns the quotient, or NaN where there is nothing to divide by."""
     return part / whole if whole else math.nan
 
 
@@ -68,12 +68,15 @@ def pixel_counts(detected: np.ndarray, truth: np.ndarray, ignore: np.ndarray | N
 
 
 def label_events(mask: np.ndarray) -> tuple[np.ndarray, int]:
-    """An event is an 8-connected group of pixels."""
+    """Numbers the events of a mask. An event is an 8-connected group of pixels."""
     return ndimage.label(mask, np.ones((3, 3)))
 
 
 def event_counts(detected: np.ndarray, truth: np.ndarray, ignore: np.ndarray | None = None, reach: int = 1) -> Counts:
-    """Events match when they lie within `reach` pixels. An unmatched event that touches `ignore` is not counted."""
+    """Counts the true, false and missed events.
+
+    Events match when they lie within `reach` pixels. An unmatched event that touches `ignore` is not counted.
+    """
     unknown = np.zeros_like(truth) if ignore is None else ignore
     reported, correct = _matched(detected, grow(truth, reach), unknown)
     true, found = _matched(truth, grow(detected, reach), unknown)
@@ -91,7 +94,10 @@ def per_million(events: int, pixels: int) -> float:
 
 
 def precision_recall(scores: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """One point for each distinct score, from the highest down. A NaN score is a pixel that is never reported."""
+    """Returns one point for each distinct score, from the highest down.
+
+    A NaN score is a pixel that is never reported.
+    """
     scored = ~np.isnan(scores)
     _, level = np.unique(-scores[scored].astype(np.float64), return_inverse=True)
     found = np.cumsum(np.bincount(level, truth[scored]))
@@ -99,13 +105,16 @@ def precision_recall(scores: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray,
 
 
 def average_precision(scores: np.ndarray, truth: np.ndarray) -> float:
-    """The sum of precision times the step in recall, with no interpolation."""
+    """Returns the sum of precision times the step in recall, with no interpolation."""
     precision, recall = precision_recall(scores, truth)
     return float(precision @ np.diff(recall, prepend=0)) if truth.any() else math.nan
 
 
 def confusion(detections: np.ndarray, truth: np.ndarray) -> np.ndarray:
-    """Rows are true clear, fire and scar; columns are `CLASSES` as reported. Other values of `truth` are left out."""
+    """Returns the confusion matrix.
+
+    Rows are true clear, fire and scar; columns are `CLASSES` as reported. Other values of `truth` are left out.
+    """
     reported = [detections[truth == true] for true in (CLEAR, FIRE, SCAR)]
     return np.array([[np.count_nonzero(row == value) for value in CLASSES.values()] for row in reported])
 
@@ -116,7 +125,9 @@ def confusion_table(title: str, note: str, matrix: np.ndarray) -> Table:
 
 
 def half_detection_area(areas: Series, probabilities: Series) -> float:
-    """Where the curve first reaches one half, interpolated in log area. NaN if that lies outside `areas`."""
+    """Returns the area at which the curve first reaches one half, interpolated in log area, or NaN if that lies outside
+    `areas`.
+    """
     above = np.flatnonzero(np.asarray(probabilities) >= 0.5)
     if not len(above) or not above[0]:
         return math.nan

@@ -38,7 +38,10 @@ def evaluate_input(
     ingest_options: IngestOptions | None = None,
     ones: Literal["fire", "scar"] = "fire",
 ) -> Results:
-    """`truth` has the values of detections.tif, 255 being unknown; `ones="scar"` reads a mask of scars."""
+    """Scores one input against a truth raster, a FIRMS CSV, or both.
+
+    `truth` has the values of detections.tif, 255 being unknown; `ones="scar"` reads a mask of scars.
+    """
     request = request or Request()
     require(truth or firms_csv, "give --truth RASTER or --firms CSV to score an INPUT against")
     reference = firms.read_firms(firms_csv) if firms_csv else None
@@ -68,7 +71,10 @@ def evaluate_input(
 
 
 def read_truth(path: Path, header: PassHeader, ones: str = "fire") -> np.ndarray:
-    """On the input's grid. A georeferenced raster is placed by its position, and what it does not cover is unknown."""
+    """Returns the truth on the input's grid.
+
+    A georeferenced raster is placed by its position, and what it does not cover is unknown.
+    """
     require(path.is_file(), f"there is no truth raster {path}")
     try:
         with (
@@ -97,7 +103,7 @@ def read_truth(path: Path, header: PassHeader, ones: str = "fire") -> np.ndarray
 
 
 def _peers(path: Path, header: PassHeader) -> dict[str, Detections]:
-    """The Landsat rules, where there is daytime reflectance."""
+    """Returns the Landsat rules, where there is daytime reflectance."""
     if header.night or not {"nir", "swir2"} <= set(header.roles):
         return {}
     with PassReader.open(path) as reader:

@@ -61,7 +61,7 @@ class Results:
         return "\n".join([*warnings, *(table.markdown() for table in self.tables)])
 
     def write(self, folder: Path) -> None:
-        """Replaces an earlier evaluation's files, and no others."""
+        """Writes the results. It replaces an earlier evaluation's files, and no others."""
         for name in earlier_files(folder):
             (folder / name).unlink(missing_ok=True)
         folder.mkdir(parents=True, exist_ok=True)
@@ -77,7 +77,7 @@ class Results:
 
 
 def earlier_files(folder: Path) -> set[str]:
-    """What an earlier evaluation left in `folder`. Refuses a folder that holds anything else."""
+    """Returns the files that an earlier evaluation left in `folder`. Refuses a folder that holds anything else."""
     present = {path.name for path in folder.iterdir() if not path.name.startswith(".")} if folder.exists() else set()
     try:
         plots = json.loads((folder / RECORD).read_bytes())["plots"]

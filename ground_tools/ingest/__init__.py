@@ -43,7 +43,7 @@ def open_product(path: Path | str, options: IngestOptions | None = None) -> Prod
 
 
 def split_products(path: Path | str) -> list[Path]:
-    """The lines of a MASTER flight, as HDF4 files or as passes, in order. Any other input is one product."""
+    """Returns the lines of a MASTER flight, as HDF4 files or as passes, in order. Any other input is one product."""
     path = Path(path)
     lines = [found.files[0] for found in find_below(path)] if path.is_dir() else []
     return lines if lines and all(map(_is_flight_line, lines)) else [path]
@@ -57,7 +57,7 @@ def _is_flight_line(path: Path) -> bool:
 
 
 def find_products(path: Path | str) -> list[Path]:
-    """Every product at or below `path`, each by a path that `open_product` takes. None of them is opened."""
+    """Returns every product at or below `path`, each by a path that `open_product` takes. None of them is opened."""
     path = Path(path)
     if not path.is_dir():
         return [path]
@@ -92,6 +92,6 @@ def write_pass(product: Product, out: Path) -> Path:
 
 
 def load_scene(path: Path | str, options: IngestOptions | None = None) -> Scene:
-    """The whole input in memory, in physical values. Folded pixels are NaN, like fill."""
+    """Returns the whole input in memory, in physical values. Folded pixels are NaN, like fill."""
     with open_product(path, options) as product:
         return Scene.from_counts(product.header, product.read_counts(), product.ties)

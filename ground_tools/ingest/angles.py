@@ -11,7 +11,7 @@ _EQUATORIAL_RADIUS_M, _ECCENTRICITY_SQUARED = 6_378_137.0, 6.69437999014e-3  # W
 
 
 def sun_angles_deg(time_s: np.ndarray, latitude: np.ndarray, longitude: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Zenith and azimuth, by the Astronomical Almanac's low-precision formulae, which need no ephemeris file."""
+    """Returns zenith and azimuth, by the Astronomical Almanac's low-precision formulae, with no ephemeris file."""
     days = (np.asarray(time_s, float) - J2000_POSIX_S) / 86400
     anomaly = np.radians(357.528 + 0.9856003 * days)
     ecliptic = np.radians(280.460 + 0.9856474 * days + 1.915 * np.sin(anomaly) + 0.020 * np.sin(2 * anomaly))
@@ -25,7 +25,7 @@ def sun_angles_deg(time_s: np.ndarray, latitude: np.ndarray, longitude: np.ndarr
 def geostationary_view_deg(
     satellite_longitude: float, height_m: float, latitude: np.ndarray, longitude: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Zenith and azimuth of a satellite over the equator."""
+    """Returns zenith and azimuth of a satellite over the equator."""
     up = unit_vectors(latitude, longitude)
     normal_m = _EQUATORIAL_RADIUS_M / np.sqrt(1 - _ECCENTRICITY_SQUARED * up[..., 2:] ** 2)
     ground = normal_m * up * (1, 1, 1 - _ECCENTRICITY_SQUARED)

@@ -34,7 +34,7 @@ class _Member(NamedTuple):
 
 
 def gdal_path(path: Path) -> str:
-    """What GDAL must open to read a file, which may be one that `unpack` left in its archive."""
+    """Returns the path that GDAL must open to read a file, which may be one that `unpack` left in its archive."""
     if path.is_symlink() and _span_file(path).exists():
         offset, size = map(int, _span_file(path).read_text().split())
         return f"/vsisubfile/{offset}_{size},{path.absolute()}"
@@ -46,7 +46,10 @@ def _span_file(path: Path) -> Path:
 
 
 def unpack(archive: Path, folder: Path) -> None:
-    """Only regular files come out, and only under their last names, so nothing lands outside `folder`."""
+    """Unpacks an archive.
+
+    Only regular files come out, and only under their last names, so nothing lands outside `folder`.
+    """
     members = _zip_members if archive.suffix.lower() == ".zip" else _tar_members
     total_bytes = 0
     try:

@@ -78,12 +78,12 @@ def find_one(path: Path, options: IngestOptions) -> Found:
 
 
 def find_below(folder: Path) -> list[Found]:
-    """The products in a folder or, if it has none of its own, in the folders inside it."""
+    """Returns the products in a folder or, if it has none of its own, in the folders inside it."""
     return find_in(folder)[0] or [item for inner in subfolders(folder) for item in find_below(inner)]
 
 
 def find_in(folder: Path) -> tuple[list[Found], list[Found]]:
-    """The folder's own products, and then the files beside them that are probably copies, masks or results."""
+    """Returns the folder's own products, and then the files beside them that are probably copies, masks or results."""
     files = _files(folder)
     found: list[Found] = []
     for reader in READERS:
@@ -96,7 +96,7 @@ def find_in(folder: Path) -> tuple[list[Found], list[Found]]:
 
 
 def subfolders(folder: Path) -> list[Path]:
-    """Without those that hold a run, whose map is a GeoTIFF too."""
+    """Returns the folders inside `folder`, apart from those that hold a run, whose map is a GeoTIFF too."""
     folders = (path for path in _entries(folder) if path.is_dir() and not path.is_symlink())
     return [path for path in folders if not (path / MARKER).exists()]
 

@@ -50,7 +50,7 @@ class Image:
         return (self.scale, self.offset) != (1, 0)
 
     def stored(self, rows: slice) -> np.ndarray:
-        """As float64, NaN where there is no reading."""
+        """Returns the stored numbers as float64, with NaN where there is no reading."""
         raw = self.read(rows)
         stored = np.ma.filled(raw.astype(np.float64), np.nan)
         if self.nodata is not None and abs(self.nodata) < 1e30:
@@ -66,7 +66,7 @@ class Image:
 
     @cached_property
     def sample(self) -> np.ndarray:
-        """Stored readings other than 0, in order along a few lines; from every block if those lines hold none."""
+        """Returns the stored readings other than 0 along a few lines, or from every block if those lines hold none."""
         lines = self.shape[0]
         starts = sorted({lines * (2 * index + 1) // (2 * _SAMPLES) for index in range(_SAMPLES)})
         for ranges in ([slice(start, min(start + _SAMPLE_LINES, lines)) for start in starts], self.ranges()):
@@ -78,14 +78,14 @@ class Image:
 
     @property
     def holds_counts(self) -> bool:
-        """Whole numbers, whatever their type, that are too large to be reflectance or kelvin."""
+        """Returns whether the image holds whole numbers, of any type, too large to be reflectance or kelvin."""
         if self.dtype.kind != "f":
             return True
         return bool(self.sample.size and np.median(self.sample) > 1300 and (self.sample % 1 == 0).all())
 
 
 def counts_layer(image: Image, band: Band) -> Layer:
-    """The file's counts, unchanged."""
+    """Returns a layer of the file's counts, unchanged."""
 
     def counts(rows: slice) -> np.ndarray:
         if image.dtype == np.uint16:
@@ -99,7 +99,7 @@ def counts_layer(image: Image, band: Band) -> Layer:
 
 
 def physical_layers(images: Mapping[str, Image], advice: str, night: bool = False) -> list[Layer]:
-    """For images by role that hold reflectance, kelvin or radiance once their scale and offset are applied."""
+    """Returns layers for images that hold reflectance, kelvin or radiance once their scale and offset are applied."""
     layers = []
     for role, image in images.items():
         band = STANDARD_BANDS[role]
@@ -114,7 +114,7 @@ def physical_layers(images: Mapping[str, Image], advice: str, night: bool = Fals
 
 
 def clipping_band(role: str, clips_at: float | None, wavelength_um: float | None = None) -> Band:
-    """The standard band of a role, for a sensor that saturates at the physical value `clips_at`."""
+    """Returns the standard band of a role, for a sensor that saturates at the physical value `clips_at`."""
     band = STANDARD_BANDS[role]
     saturation = MAX_COUNT if clips_at is None else int(np.clip(band.count_at(clips_at), FILL + 1, MAX_COUNT))
     return dataclasses.replace(band, saturation=saturation, wavelength_um=wavelength_um or band.wavelength_um)
@@ -159,7 +159,9 @@ def _reflectance_layer(band: Band, images: Mapping[str, Image]) -> Layer:
 def mwir_layer(
     image: Image, unit: str = UNCALIBRATED, wavelength_um: float | None = None, clips_at: float | None = None
 ) -> Layer:
-    """For any linear unit. `clips_at` is the stored number at which the sensor saturates, if that is known.
+    """Returns an `mwir` layer for an image in any linear unit.
+
+    `clips_at` is the stored number at which the sensor saturates, if that is known.
 
     Whole numbers that fit are only shifted off 0. Others are spread over the 16 bits by their own range, so the counts
     do not depend on gain or offset; outliers clip before the background loses its noise.
@@ -186,7 +188,7 @@ def mwir_layer(
 
 
 def _spread(sample: np.ndarray, low: float, high: float) -> tuple[float, float]:
-    """The stored size of one count, and the stored number at count 0."""
+    """Returns the stored size of one count, and the stored number at count 0."""
     step = (high - low) / (MAX_COUNT - 2) or 1.0
     differences = np.abs(np.diff(sample))
     if differences.any():
@@ -200,7 +202,10 @@ def _spread(sample: np.ndarray, low: float, high: float) -> tuple[float, float]:
 def hot_band_layer(
     role: str, temperatures_k: Callable[[slice], np.ndarray], wavelength_um: float, clips_at_k: float
 ) -> Layer:
-    """`t4`, or `mwir` radiance with the sensor's whole range spread over the 16 bits, from brightness temperature."""
+    """Returns a `t4` or `mwir` layer from brightness temperature.
+
+    `mwir` is radiance, with the sensor's whole range spread over the 16 bits.
+    """
     if role == "t4":
         return values_layer(clipping_band(role, clips_at_k, wavelength_um), temperatures_k)
     scale = float(planck_radiance(clips_at_k, wavelength_um)) / (MAX_COUNT - 1)

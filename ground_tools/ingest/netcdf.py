@@ -31,6 +31,6 @@ def open_netcdf(path: Path, stack: contextlib.ExitStack) -> Any:
 
 
 def read_values(variable: Any, rows: slice = slice(None)) -> np.ndarray:
-    """Scaled, as float64, NaN at fill."""
+    """Returns the scaled values as float64, with NaN at fill."""
     with reading(variable.group().filepath()):
         return np.ma.filled(variable[rows].astype(np.float64), np.nan)

@@ -81,7 +81,7 @@ class Product:
     resources: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
 
     def read_counts(self) -> np.ndarray:
-        """The whole product as (bands, lines, width). It does not stream."""
+        """Returns the whole product as (bands, lines, width). It does not stream."""
         counts = np.zeros((len(self.header.bands), self.header.lines, self.header.width), np.uint16)
         for first_line, block, _ in self.blocks():
             counts[:, first_line : first_line + len(block)] = block.transpose(1, 0, 2)
@@ -157,7 +157,7 @@ def layered_product(
 
 
 def posix_time_s(text: str, what: str) -> float:
-    """From ISO 8601; UTC unless it names a zone."""
+    """Returns the POSIX time of an ISO 8601 text, which is UTC unless it names a zone."""
     try:
         time = datetime.fromisoformat(text.strip())
     except ValueError:
@@ -166,7 +166,7 @@ def posix_time_s(text: str, what: str) -> float:
 
 
 def missing_roles(found: Collection[str], options: IngestOptions) -> list[str]:
-    """The roles without which the chosen profile, or else every built-in one, cannot fly."""
+    """Returns the roles without which the chosen profile, or else every built-in one, cannot fly."""
     if options.roles:
         needed = list(options.roles)
     elif "mwir" in found:

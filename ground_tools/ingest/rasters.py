@@ -52,7 +52,7 @@ def open_raster(path: Path, resources: contextlib.ExitStack) -> DatasetReader:
 
 
 def band_image(dataset: DatasetReader, index: int = 1) -> Image:
-    """Band `index`, from 1, with its scale and offset tags, nodata and mask."""
+    """Returns band `index`, from 1, with its scale and offset tags, nodata and mask."""
     path, dtype = Path(dataset.name), np.dtype(dataset.dtypes[index - 1])
     flags, nodata = dataset.mask_flag_enums[index - 1], dataset.nodatavals[index - 1]
     has_mask = MaskFlags.per_dataset in flags
@@ -88,7 +88,7 @@ def check_same_grid(datasets: Sequence[DatasetReader]) -> None:
 
 
 def place_raster(dataset: DatasetReader, angles: Angles | None = None) -> Placement:
-    """By the file's transform, or else its control points."""
+    """Returns the raster's place on Earth, from its transform or else its control points."""
     if georeferenced(dataset):
         return place_grid(dataset.shape, dataset.crs.to_wkt(), tuple(dataset.transform), angles)
     points, crs = dataset.gcps

@@ -35,7 +35,10 @@ class Placement:
 
 
 def place_swath(shape: tuple[int, ...], locate: Locator, angles: Angles | None = None, max_step: int = 64) -> Placement:
-    """Refines the step of the worse axis until both are good enough or the grid fills its memory."""
+    """Returns a swath's placement.
+
+    Refines the step of the worse axis until both are good enough or the grid fills its memory.
+    """
     pixel_size_m = _pixel_size_m(shape, locate)
     if pixel_size_m is None:
         return Placement()
@@ -65,7 +68,7 @@ def place_swath(shape: tuple[int, ...], locate: Locator, angles: Angles | None =
 
 
 def place_grid(shape: tuple[int, ...], crs: Any, transform: tuple[float, ...], angles: Angles | None) -> Placement:
-    """For an image on a map grid. `transform` gives pixel corners, as in a GeoTIFF."""
+    """Returns the placement of an image on a map grid. `transform` gives pixel corners, as in a GeoTIFF."""
     crs = pyproj.CRS.from_user_input(crs)
     if not (crs.is_projected or crs.is_geographic):
         return Placement()
@@ -98,14 +101,17 @@ def sun_at(start_time_s: float, line_period_s: float = 0.0) -> Angles:
 
 
 def interpolated(latitude: np.ndarray, longitude: np.ndarray, line_step: int = 1, column_step: int = 1) -> Locator:
-    """Between, and beyond, the points of a product's own grid. NaN marks one that is unknown."""
+    """Returns a function that interpolates between, and beyond, the points of a product's own grid.
+
+    NaN marks a point that is unknown.
+    """
     return TiePoints.from_degrees(line_step, column_step, latitude=latitude, longitude=longitude).locate
 
 
 def interpolated_angles(
     read: Callable[[str], np.ndarray], bodies: Sequence[str], *steps: int, sun: Angles | None = None
 ) -> Angles:
-    """From a product's own grids of the angles of the "sun" or the "view", which `read` gives by plane name.
+    """Interpolates a product's own grids of the angles of the "sun" or the "view", which `read` gives by plane name.
 
     `sun` serves where the product has no grid for it.
     """
@@ -122,7 +128,7 @@ def interpolated_angles(
 
 
 def sun_elevation_deg(ties: TiePoints | None) -> float | None:
-    """The median over a product's tie points."""
+    """Returns the sun's median elevation over a product's tie points."""
     zenith = ties.planes.get("sun_zenith") if ties else None
     if zenith is None or (zenith == UNKNOWN).all():
         return None
@@ -155,7 +161,7 @@ def _spread(last: int, count: int) -> np.ndarray:
 
 
 def _spacing(locate: Locator, points: list[np.ndarray], axis: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each point's direction from the Earth's centre, and the angle to its neighbour along `axis`."""
+    """Returns each point's direction from the Earth's centre, and the angle to its neighbour along `axis`."""
     here = unit_vectors(*locate(*points))
     beside = [p + np.where(p > 0, -1, 1) * (index == axis) for index, p in enumerate(points)]
     return here, np.linalg.norm(unit_vectors(*locate(*beside)) - here, axis=-1)
@@ -169,7 +175,7 @@ def _pixel_size_m(shape: tuple[int, ...], locate: Locator) -> float | None:
 
 
 def _error_pixels(shape: tuple[int, ...], ties: TiePoints, locate: Locator, axis: int) -> float:
-    """The worst error of interpolating along `axis`; infinite if a known position comes out unknown."""
+    """Returns the worst error of interpolating along `axis`; infinite if a known position comes out unknown."""
     step = (ties.line_step, ties.column_step)[1 - axis]
     along = _spread(shape[axis] - 1, _PROBES_ALONG)
     across = step * _spread((shape[1 - axis] - 1) // step, _PROBES_ACROSS)

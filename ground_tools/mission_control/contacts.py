@@ -58,7 +58,7 @@ class Contact(NamedTuple):
 
 
 def read_stations(path: Path, min_elevation_deg: float = DEFAULT_MIN_ELEVATION_DEG) -> list[Station]:
-    """`min_elevation_deg` serves the stations that have none of their own."""
+    """Returns the stations that a file lists. `min_elevation_deg` serves the stations that have none of their own."""
     require(-5 <= min_elevation_deg < 90, "--min-elevation must be -5 to 90 degrees")
     stations: list[Station] = []
     for row in read_table(path, _STATION_COLUMNS, ("latitude", "longitude")):
@@ -78,7 +78,10 @@ def read_stations(path: Path, min_elevation_deg: float = DEFAULT_MIN_ELEVATION_D
 
 
 def read_satellite(path: Path, name: str | None = None) -> EarthSatellite:
-    """`name`, or a catalogue number, picks from a file of several. Of several sets for one, the newest is used."""
+    """Returns the spacecraft of a file of two-line elements.
+
+    `name`, or a catalogue number, picks from a file of several. Of several sets for one, the newest is used.
+    """
     require(path.stat().st_size <= MAX_TABLE_BYTES, f"{path} is over the limit of 4 MiB")
     lines = ["", *filter(None, map(str.strip, path.read_text("utf-8-sig", "replace").splitlines()))]
     sets = [
@@ -113,7 +116,10 @@ def read_satellite(path: Path, name: str | None = None) -> EarthSatellite:
 def find_contacts(
     satellite: EarthSatellite, stations: Sequence[Station], start: datetime | None = None, hours: float = 24
 ) -> list[Contact]:
-    """In order, in whole seconds, cut to the interval. By default it starts at the elements' epoch."""
+    """Returns the contacts in order, in whole seconds, cut to the interval.
+
+    By default the interval starts at the elements' epoch.
+    """
     epoch = satellite.epoch.utc_datetime()
     start = (start or epoch).astimezone(UTC).replace(microsecond=0)
     require(0 < hours <= 48 * MAX_ELEMENT_AGE_DAYS, f"--hours must be over 0, and at most {48 * MAX_ELEMENT_AGE_DAYS}")
@@ -129,7 +135,10 @@ def find_contacts(
 
 
 def _passes_over(satellite: EarthSatellite, station: Station, start: datetime, end: datetime) -> Iterator[Contact]:
-    """Rises and sets cut the interval into parts, and a part is a contact if the spacecraft is up in its middle."""
+    """Finds one station's contacts.
+
+    Rises and sets cut the interval into parts, and a part is a contact if the spacecraft is up in its middle.
+    """
     scale, site = load.timescale(), wgs84.latlon(station.latitude, station.longitude, station.altitude_m)
     orbit = min(timedelta(minutes=2 * np.pi / satellite.model.no_kozai), timedelta(days=1))
     padded = scale.from_datetime(start - orbit), scale.from_datetime(end + orbit)  # to see passes that the ends cut
@@ -149,7 +158,7 @@ def _passes_over(satellite: EarthSatellite, station: Station, start: datetime, e
 
 
 def contact_table(contacts: Sequence[Contact]) -> str:
-    """The CSV that `--contacts` reads."""
+    """Returns the CSV that `--contacts` reads."""
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(COLUMNS)

@@ -18,7 +18,7 @@ _RECEIVE_BUFFER_BYTES = 4 << 20
 
 
 def resolve(address: str) -> tuple[socket.AddressFamily, Any]:
-    """From HOST:PORT, or PORT alone for this machine."""
+    """Returns the address that HOST:PORT names. PORT alone means this machine."""
     host, port = parse_address(f":{address}" if address.isdecimal() else address)
     require(port, f"{address!r} is not HOST:PORT: the port cannot be 0")
     try:

@@ -37,7 +37,7 @@ HEADER = (
 
 
 def xtce(arrays: bool = False) -> str:
-    """A field is the parameter KIND_FIELD, and a packet's items are KIND_items.
+    """Returns the XTCE document. A field is the parameter KIND_FIELD, and a packet's items are KIND_items.
 
     The items are one binary value, which every XTCE reader takes. With `arrays` they are an array of aggregates.
     """

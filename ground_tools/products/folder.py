@@ -89,7 +89,7 @@ def write_each(out: Path, charts: Sequence[Chart], report: bool) -> list[tuple[s
 
 
 def write_products(out: Path, chart: Chart, alerts: Sequence[dict[str, Any]], context: ReportInputs | None) -> None:
-    """With no `context` there is no report."""
+    """Writes a chart's products. With no `context` there is no report."""
     write_geojson(out / GEOJSON, alerts)
     write_csv(out / CSV, alerts)
     write_geotiff(out / GEOTIFF, chart)

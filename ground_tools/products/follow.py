@@ -30,7 +30,10 @@ def follow_file(
     idle_s: float | None = None,
     ended: Callable[[], bool] = bool,
 ) -> list[DecodedPass]:
-    """Until SIGTERM, Ctrl-C, `idle_s` with nothing new, or `ended`. `say` is told of each fire once."""
+    """Follows a growing downlink until SIGTERM, Ctrl-C, `idle_s` with nothing new, or `ended`.
+
+    `say` is told of each fire once.
+    """
     downlink.stat()
     claim_products(out, downlink)
     passes: list[DecodedPass] = []

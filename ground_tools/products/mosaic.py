@@ -25,7 +25,10 @@ INSTRUMENT = "MASTER"
 
 
 def is_flight(passes: Sequence[DecodedPass]) -> bool:
-    """Whether the passes are lines of one airborne flight. A line whose labels were lost does not say otherwise."""
+    """Returns whether the passes are lines of one airborne flight.
+
+    A line whose labels were lost does not say otherwise.
+    """
     known = {(line.labels.get("instrument"), line.labels.get("flight")) for line in passes if line.labels}
     return len(passes) > 1 and [instrument for instrument, _ in known] == [INSTRUMENT]
 
@@ -49,7 +52,7 @@ class _Track:
         return np.stack([spline(lines, columns, grid=grid) for spline in self._splines])
 
     def samples(self, cell_deg: float) -> list[np.ndarray]:
-        """Offsets within a pixel, along and across the line, close enough together to miss no cell."""
+        """Returns offsets within a pixel, along and across the line, close enough together to miss no cell."""
         offsets = []
         for axis, marks in enumerate(self._marks):
             steps = np.hypot(*np.diff(self.corners, axis=axis + 1)).max(1 - axis) / np.diff(marks)
@@ -76,13 +79,16 @@ class _Grid:
         return cls(north * cell, west * cell, cell, (int(north - south), int(east - west)))
 
     def cells(self, positions: np.ndarray) -> np.ndarray:
-        """Indices in raster order."""
+        """Returns the cells' indices, in raster order."""
         rows, columns = (self.north - positions[0]) / self.cell_deg, (positions[1] - self.west) / self.cell_deg
         return np.ravel_multi_index((rows.astype(np.intp), columns.astype(np.intp)), self.shape, mode="clip")
 
 
 def mosaic(lines: Sequence[DecodedPass]) -> Chart | None:
-    """None if no line can be placed. Every line's alerts are kept; `mosaic` says which the other lines outvoted."""
+    """Returns the lines on one grid, or None if none can be placed.
+
+    Every line's alerts are kept; `mosaic` says which the other lines outvoted.
+    """
     grids = [(line, ties) for line in lines if (ties := _tie_grid(line)) is not None]
     if not grids:
         return None
@@ -129,7 +135,7 @@ def mosaic(lines: Sequence[DecodedPass]) -> Chart | None:
 
 
 def _tie_grid(line: DecodedPass) -> np.ndarray | None:
-    """The rows of control points that came whole."""
+    """Returns the rows of control points that came whole."""
     ties = line.ties[np.unique(line.ties[["line", "column"]], return_index=True)[1]]
     columns = len(np.unique(ties["column"]))
     rows, counts = np.unique(ties["line"], return_counts=True)
@@ -138,7 +144,7 @@ def _tie_grid(line: DecodedPass) -> np.ndarray | None:
 
 
 def _cover(track: _Track, grid: _Grid, ground: np.ndarray) -> np.ndarray:
-    """The cells that a line examined. Where it did not, `ground` gains the reason."""
+    """Returns the cells that a line examined. Where it did not, `ground` gains the reason."""
     seen, line_map = np.zeros(len(ground), bool), track.line.map
     along, across = track.samples(grid.cell_deg)
     first, last = track.line.ties["line"].min(), track.line.ties["line"].max()
@@ -154,7 +160,7 @@ def _cover(track: _Track, grid: _Grid, ground: np.ndarray) -> np.ndarray:
 
 
 def _footprints(track: _Track, grid: _Grid) -> Iterator[np.ndarray]:
-    """The cells under each alert of a line, starting with that of its own position."""
+    """Yields the cells under each alert of a line, starting with that of its own position."""
     along, across = (offsets.ravel() for offsets in np.meshgrid(*track.samples(grid.cell_deg)))
     for alert in track.line.alerts:
         lines, columns = _pixels(alert)

@@ -37,7 +37,7 @@ _OWN_COLUMNS = (
 
 
 def write_geojson(path: Path, alerts: Sequence[dict[str, Any]]) -> None:
-    """One feature a line. Points never straddle the antimeridian, so none needs cutting."""
+    """Writes the alerts, one feature a line. Points never straddle the antimeridian, so none needs cutting."""
     features = (json.dumps(_feature(number, alert), allow_nan=False) for number, alert in enumerate(alerts, 1))
     with replacing(path) as partial, partial.open("w", encoding="utf-8") as file:
         file.write(f'{{"type": "FeatureCollection", "format_version": {FORMAT_VERSION}, "features": [\n')
@@ -51,7 +51,7 @@ def _feature(number: int, alert: dict[str, Any]) -> dict[str, Any]:
 
 
 def write_csv(path: Path, alerts: Sequence[dict[str, Any]]) -> None:
-    """FIRMS's columns, then ours. What is not measured is blank."""
+    """Writes the alerts with FIRMS's columns, then ours. What is not measured is blank."""
     columns = _FIRMS_COLUMNS + _OWN_COLUMNS
     with replacing(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file)
@@ -102,7 +102,9 @@ def _georeferencing(chart: Chart) -> dict[str, Any]:
 
 
 def _continuous(latitude: np.ndarray, longitude: np.ndarray) -> tuple[CRS, np.ndarray, np.ndarray]:
-    """Control points in coordinates with no jump: polar stereographic near a pole, and past 180 east if need be."""
+    """Returns control points in coordinates with no jump: polar stereographic near a pole, and past 180 east if need
+    be.
+    """
     if POLAR_LATITUDE_DEG < np.abs(latitude).max() <= 90:
         from pyproj import Transformer
 

@@ -37,7 +37,10 @@ def worst(verdicts: Iterable[str]) -> str:
 
 
 def validity(flights: Sequence[Flight], problems: Sequence[dict[str, Any]], on_board: bool) -> Iterator[Check]:
-    """`problems` are the board's own, from before the design load and after the soak."""
+    """Checks that the measurements can be trusted.
+
+    `problems` are the board's own, from before the design load and after the soak.
+    """
     found = dict.fromkeys(f"{each['what']}; {each['remedy']}" for each in problems if each["invalidates"])
     yield Check("board", "INVALID" if found else "PASS", ". ".join(found) or "the profile's own, with nothing wrong")
     if len(throttled := pooled(flights, "throttled")):
@@ -126,7 +129,10 @@ def _shedding(flights: Sequence[Flight]) -> Check:
 
 
 def _memory_growth(flights: Sequence[Flight]) -> Check:
-    """The first third is left out, since buffers and libraries are still being touched for the first time."""
+    """Checks for growth in memory.
+
+    The first third is left out, since buffers and libraries are still being touched for the first time.
+    """
     _, middle, last = np.array_split(pooled(flights, "memory_mib"), 3)
     growth_mib = np.median(last) - np.median(middle) if len(last) else 0
     detail = "the median of the soak's last third, less that of its middle third"
@@ -135,7 +141,10 @@ def _memory_growth(flights: Sequence[Flight]) -> Check:
 
 
 def _load(design: Flight, payload: Payload) -> Iterator[Check]:
-    """A lighter load than the design's can show a failure, but not a pass."""
+    """Checks that the load was as heavy as the design's.
+
+    A lighter load than the design's can show a failure, but not a pass.
+    """
     load, flown = payload.profile.design_load, design.summary["pass"]
     detail = f"at least this; a whole design pass needs --duration-s {np.ceil(load.lines / load.line_rate_hz):.0f}"
     verdict = "PASS" if flown["lines"] >= load.lines else "INCONCLUSIVE"

@@ -28,7 +28,7 @@ class Comparison:
 
 
 def compare(before: Path | str, after: Path | str, tolerance_percent: float = 10.0) -> Comparison:
-    """Each is a folder, a qualification.json or a downlink. The tolerance is for qualifications."""
+    """Compares two results, each a folder, a qualification.json or a downlink. The tolerance is for qualifications."""
     require(0 <= tolerance_percent <= 1e6, "the tolerance must be 0 to 1e6 percent")
     paths = [_file(Path(path)) for path in (before, after)]
     qualifications = [path.suffix == ".json" for path in paths]
@@ -54,7 +54,7 @@ def _read(path: Path) -> dict[str, Any]:
 
 
 def _figures(result: dict[str, Any]) -> Iterator[tuple[str, tuple[float | None, float, int]]]:
-    """Each one's name, and its value, its noise, and the sign of a change for the worse."""
+    """Yields each figure by name: its value, its noise, and the sign of a change for the worse."""
     for check in (*result["checks"]["compute"], *result["checks"]["link"]):
         if check["name"] in _NOISE:
             yield f"{check['name']} ({check['unit']})", (check["measured"], _NOISE[check["name"]], 1)
@@ -90,7 +90,10 @@ def _only_pass(path: Path) -> DecodedPass:
 
 
 def _compare_runs(one: DecodedPass, other: DecodedPass) -> Comparison:
-    """Alerts are the same event if they share a pixel, and agree if they share all of them."""
+    """Compares two runs alert by alert.
+
+    Alerts are the same event if they share a pixel, and agree if they share all of them.
+    """
     grids = [(run.map.lines, run.map.width) for run in (one, other)]
     require(grids[0] == grids[1], f"the runs are of different passes: {grids[0]} and {grids[1]} lines and columns")
     lines, differences = [], []
@@ -120,7 +123,10 @@ def _compare_runs(one: DecodedPass, other: DecodedPass) -> Comparison:
 
 
 def _pixels(alert: Alert, width: int) -> np.ndarray:
-    """As sorted indices into the flattened grid. A scar whose map did not come is its one known pixel."""
+    """Returns an alert's pixels as sorted indices into the flattened grid.
+
+    A scar whose map did not come is its one known pixel.
+    """
     line, column, length = (alert.runs if len(alert.runs) else np.array([[alert.line, alert.column, 1]])).T
     firsts = line.astype(np.int64) * width + column - (np.cumsum(length) - length)
     return np.sort(np.repeat(firsts, length) + np.arange(length.sum()))

@@ -11,13 +11,16 @@ RISK = 0.01
 
 
 def samples_needed(percentile: float, overruns: int) -> int:
-    """The fewest samples among which a system that only just met the percentile would seldom overrun so little."""
+    """Returns the fewest samples among which a system just at the percentile would seldom overrun so little."""
     share = 1 - percentile / 100
     return bisect.bisect_left(range(1 << 30), True, lo=overruns + 1, key=lambda n: bdtr(overruns, n, share) <= RISK)
 
 
 def percentile_verdict(percentile: float, overruns: int, samples: int) -> str:
-    """FAIL mirrors PASS: there are so many overruns that such a system would seldom show them."""
+    """Returns the verdict on a percentile.
+
+    FAIL mirrors PASS: a system that only just met the percentile would seldom show so many overruns.
+    """
     if samples >= samples_needed(percentile, overruns):
         return "PASS"
     return "FAIL" if overruns and bdtrc(overruns - 1, samples, 1 - percentile / 100) <= RISK else "INCONCLUSIVE"

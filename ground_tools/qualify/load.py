@@ -24,7 +24,7 @@ _COLUMN_STEP, _LEAST_COLUMNS = 16, 48
 
 
 def design_columns(source: Path, payload: Payload) -> range:
-    """The columns of a simulated pass whose share of fire candidates is nearest above the design's.
+    """Returns the columns of a simulated pass whose share of fire candidates is nearest above the design's.
 
     They have some true fire, so that there are alerts to time, and no less scar than the whole.
     """
@@ -58,7 +58,8 @@ def design_columns(source: Path, payload: Payload) -> range:
 
 
 def write_load(source: Path, out: Path, design_width: int, max_bytes: int = 1 << 62, span: range | None = None) -> Path:
-    """The middle lines of a pass that fit in `max_bytes`, repeated across to the design's width if it is narrower.
+    """Writes the middle lines of a pass that fit in `max_bytes`, repeated across to the design's width if it is
+    narrower.
 
     With a `span`, only those columns are used. Gaps in the source are closed, so any line that is lost
     later is the unit's loss.

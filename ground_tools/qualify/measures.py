@@ -16,7 +16,10 @@ _NEAR_FASTEST = 0.7
 
 
 def timings_ms(flights: Sequence[Flight]) -> dict[str, dict[str, Any]]:
-    """Of each stage for a block, and of each head for a batch. Blocks that gave a stage no work are left out."""
+    """Returns the times of each stage for a block, and of each head for a batch.
+
+    Blocks that gave a stage no work are left out.
+    """
     timings = {}
     for name in (*(f"stage_ms.{stage}" for stage in STAGE_UNITS), *names(flights, "inference_ms.")):
         worked = [rows[rows[:, UNITS] > 0, VALUE] for rows in (flight.samples(name) for flight in flights)]
@@ -28,7 +31,7 @@ def timings_ms(flights: Sequence[Flight]) -> dict[str, dict[str, Any]]:
 
 
 def energy_per_scene_j(flights: Sequence[Flight], payload: Payload) -> float | None:
-    """The board's mean power over the time of a design pass. None if it has no power sensor."""
+    """Returns the board's mean power over the time of a design pass. None if it has no power sensor."""
     power_w, load = pooled(flights, "power_w"), payload.profile.design_load
     return float(power_w.mean()) * load.lines / load.line_rate_hz if len(power_w) else None
 
@@ -49,13 +52,15 @@ def describe_flight(flight: Flight) -> dict[str, Any]:
 
 
 def highest_line_rate_hz(flights: Sequence[Flight]) -> float | None:
-    """The highest rate that the unit kept up with in every pass flown at it."""
+    """Returns the highest rate that the unit kept up with in every pass flown at it."""
     missed = {flight.line_rate_hz for flight in flights if not flight.kept_up}
     return max({flight.line_rate_hz for flight in flights} - missed, default=None)
 
 
 def measured_costs(flights: Sequence[Flight], payload: Payload, board: dict[str, Any]) -> Costs | None:
-    """Another machine's times are filed under `host`, never under the profile's board. An emulator's are not filed.
+    """Returns the measured costs.
+
+    Another machine's times are filed under `host`, never under the profile's board. An emulator's are not filed.
 
     The table is of the fastest held passes that shed nothing: a processor that rests between blocks runs each of them
     slower, from cold caches, and costs matter where there is no rest. There is no table if a head never ran.
@@ -86,7 +91,7 @@ def measured_costs(flights: Sequence[Flight], payload: Payload, board: dict[str,
 
 
 def over_time(flights: Sequence[Flight], name: str) -> np.ndarray:
-    """A series through all the flights, with TIME from the qualification's start."""
+    """Returns a series through all the flights, with TIME from the qualification's start."""
     rows = _rows(flights, name)
     rows[:, TIME] += np.repeat([flight.began_s for flight in flights], [len(f.samples(name)) for f in flights])
     return rows

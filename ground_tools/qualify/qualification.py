@@ -100,7 +100,7 @@ def _prepare(
     ingest_options: IngestOptions | None,
     say: Callable[[str], object],
 ) -> tuple[Payload, Path, Path | None]:
-    """The payload, the pass for the unit to hold, and the one to feed live, if any."""
+    """Returns the payload, the pass for the unit to hold, and the one to feed live, if any."""
     opened = as_pass(source, lambda: scratch / "input.pass", options.run, ingest_options or IngestOptions(), say)
     with opened as (path, profile):
         payload, width = Payload.load(profile, simulated=False), profile.design_load.width
@@ -178,7 +178,7 @@ def _reason(check: Check) -> str:
 
 
 def _write(out: Path, result: dict[str, Any], trials: Trials) -> None:
-    """The result goes last, so a folder that has one is complete."""
+    """Writes the qualification's files. The result goes last, so a folder that has one is complete."""
     for name in FILES:
         (out / name).unlink(missing_ok=True)
     costs = None if trials.options.faults else measures.measured_costs(trials.flights, trials.payload, result["board"])

@@ -61,7 +61,7 @@ def _figure(value: float | None) -> str:
 
 
 def _chart(flights: Sequence[Flight], name: str, title: str, result: dict[str, Any]) -> str:
-    """As a data URL. Each bin of time shows its least and greatest sample, so no spike is lost."""
+    """Returns a chart as a data URL. Each bin of time shows its least and greatest sample, so no spike is lost."""
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(9, 1.9))

@@ -108,7 +108,7 @@ class Flight:
 
     @property
     def kept_up(self) -> bool:
-        """Nominal, and not merely because the input buffer outlasted a short pass."""
+        """Whether the flight was nominal, and not merely because the input buffer outlasted a short pass."""
         late_s = self.values("late_s")
         quarter = len(late_s) // 4 or 1
         growth_s = late_s[-quarter:].min() - late_s[:quarter].min() if len(late_s) else 0
@@ -129,7 +129,7 @@ def names(flights: Iterable[Flight], prefix: str) -> list[str]:
 
 
 def pooled(flights: Sequence[Flight], prefix: str) -> np.ndarray:
-    """The values of every series whose name starts so."""
+    """Returns the values of every series whose name has this prefix."""
     return np.concatenate([[], *(flight.values(name) for name in names(flights, prefix) for flight in flights)])
 
 

@@ -42,7 +42,7 @@ class Trials:
         return max((flight.summary["bench"]["held_mib"] for flight in self.flights), default=0.0)
 
     def soak(self, duration_s: float) -> None:
-        """Design passes, one after another, until the sensor has run for that long. The last may be cut short."""
+        """Flies design passes, one after another, until the sensor has run for that long. The last may be cut short."""
         load = self.payload.profile.design_load
         left = math.ceil(duration_s * load.line_rate_hz)
         while left > 0:
@@ -60,7 +60,10 @@ class Trials:
                 return
 
     def overload(self, duration_s: float) -> None:
-        """No further trial starts once it has taken as long as the soak."""
+        """Searches for the highest line rate that the unit holds.
+
+        No further trial starts once it has taken as long as the soak.
+        """
         if not (self.failure or self.flights[-1].summary["stopped_by"]):
             try:
                 trial_s = min(max(duration_s * TRIAL_SHARE, TRIAL_LIMITS_S[0]), TRIAL_LIMITS_S[1])

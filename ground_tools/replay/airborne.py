@@ -23,7 +23,10 @@ from ground_tools.replay.single import (
 
 
 def replay_flight(replayer: Replayer, sources: Sequence[Path], out: Path) -> Summary:
-    """Each line is a run of its own, under passes/. Their downlinks, end to end, are the flight's."""
+    """Replays each line as a run of its own, under passes/, and returns the flight's summary.
+
+    The lines' downlinks, end to end, are the flight's.
+    """
     require(not replayer.options.trace, "--trace belongs to one pass; replay the flight's lines one at a time")
     folders = [out / PASSES / f"{number:02}-{source.stem}" for number, source in enumerate(sources, 1)]
     for source in sources:

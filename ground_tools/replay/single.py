@@ -41,7 +41,10 @@ def silent(_: str) -> None:
 def as_pass(
     source: Path | None, scratch: Callable[[], Path], options: RunOptions, ingest_options: IngestOptions, say: Say
 ) -> Iterator[tuple[Path, Profile]]:
-    """Any input as a pass, with the profile that flies it. `scratch` is asked for a path once the input has opened."""
+    """Yields any input as a pass, with the profile that flies it.
+
+    `scratch` is asked for a path once the input has opened.
+    """
     profile = _profile(options, options.profile) if options.profile else None
     with contextlib.ExitStack() as stack:
         if source is None:
@@ -104,7 +107,10 @@ class Replayer:
     def _decode(
         self, pass_path: Path, profile: Profile, out: Path, summary: Summary, survey: Callable[[], PassSurvey]
     ) -> Chart:
-        """A shared spool may bring down earlier passes too: their alerts are listed, and their maps go in passes/."""
+        """Writes the run's products, and returns its chart.
+
+        A shared spool may bring down earlier passes too: their alerts are listed, and their maps go in passes/.
+        """
         reception, source = read_reception(out / DOWNLINK), str(out / DOWNLINK)
         number = summary["pass"]["number"]  # a bench unit may have a spacecraft number of its own
         key = next((key for key in reception.passes if key[1] == number), (profile.link.spacecraft_id, number))

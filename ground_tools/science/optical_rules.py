@@ -23,7 +23,10 @@ MARGIN_LINES = CONTEXT_REACH + 1
 
 
 def murphy(values: Values) -> np.ndarray:
-    """Murphy et al. 2016. A band that has folded to fill beside valid ones counts as saturated."""
+    """Returns the fire mask of Murphy et al. 2016.
+
+    A band that has folded to fill beside valid ones counts as saturated.
+    """
     _, _, _, nir, swir1, swir2 = _bands(values)
     certain = (swir2 >= 0.15) & (swir2 >= 1.4 * nir) & (swir2 >= 1.4 * swir1)
     saturated = (np.isnan(swir1) | np.isnan(swir2)) & ~np.isnan(nir)
@@ -31,7 +34,7 @@ def murphy(values: Values) -> np.ndarray:
 
 
 def schroeder(values: Values) -> np.ndarray:
-    """Schroeder et al. 2016, daytime."""
+    """Returns the daytime fire mask of Schroeder et al. 2016."""
     blue, _, red, nir, swir1, swir2 = _bands(values)
     excess = swir2 - nir
     certain = (swir2 > 0.5) & (excess > 0.3) & (swir2 > 2.5 * nir)
@@ -43,7 +46,7 @@ def schroeder(values: Values) -> np.ndarray:
 
 
 def kumar_roy(values: Values) -> np.ndarray:
-    """Kumar and Roy 2018."""
+    """Returns the fire mask of Kumar and Roy 2018."""
     blue, green, red, nir, swir1, swir2 = _bands(values)
     excess = 0.53 * swir2 - red
     certain = excess >= 0.214
@@ -59,17 +62,20 @@ FIRE_RULES: dict[str, Rule] = {"Murphy": murphy, "Schroeder": schroeder, "Kumar-
 
 
 def agreement(values: Values) -> np.ndarray:
-    """How many of the three rules call each pixel fire."""
+    """Returns how many of the three rules call each pixel fire."""
     return np.stack([rule(values) for rule in FIRE_RULES.values()]).sum(0, dtype=np.uint8)
 
 
 def vote(values: Values) -> np.ndarray:
-    """At least two of the three rules. This is agreement among algorithms, not truth."""
+    """Returns the pixels that at least two of the three rules call fire.
+
+    This is agreement among algorithms, not truth.
+    """
     return agreement(values) >= 2
 
 
 def nbr(values: Values) -> np.ndarray:
-    """The normalised burn ratio."""
+    """Returns the normalised burn ratio."""
     nir, swir2 = values["nir"], values["swir2"]
     return (nir - swir2) / np.maximum(nir + swir2, 1e-6)
 
@@ -79,7 +85,7 @@ def nbr_scar(values: Values) -> np.ndarray:
 
 
 def by_strips(rule: Rule, read: Callable[[slice], Values], lines: int, strip_lines: int = 512) -> np.ndarray:
-    """The result of `rule` on a whole scene, one strip at a time. `read` gives the values of some lines."""
+    """Returns the result of `rule` on a whole scene, one strip at a time. `read` gives the values of some lines."""
     strips = []
     for start in range(0, lines, strip_lines):
         first = max(start - MARGIN_LINES, 0)
@@ -89,7 +95,7 @@ def by_strips(rule: Rule, read: Callable[[slice], Values], lines: int, strip_lin
 
 
 def grow(mask: np.ndarray, pixels: int = 1) -> np.ndarray:
-    """The mask with its 8 neighbours, `pixels` times over."""
+    """Returns the mask with its 8 neighbours, `pixels` times over."""
     mask = mask.copy()
     for _ in range(pixels if mask.any() else 0):
         for view in (mask, mask.T):
@@ -111,7 +117,7 @@ def _stands_out(
     reaches: Iterable[int],
     background_share: float,
 ) -> np.ndarray:
-    """The context test, in the first window of which over `background_share` is background."""
+    """Applies the context test, in the first window of which over `background_share` is background."""
     found = np.zeros_like(candidate)
     for row, column in np.argwhere(candidate & (nir > 0)).tolist():
         for reach in reaches:

@@ -54,7 +54,7 @@ class Scene:
 
     @classmethod
     def from_counts(cls, header: PassHeader, counts: np.ndarray, ties: TiePoints | None = None) -> Scene:
-        """From counts shaped (bands, lines, width)."""
+        """Returns the scene of counts shaped (bands, lines, width)."""
         values = {band.role: band.values(plane) for band, plane in zip(header.bands, counts, strict=True)}
         rest = {key: value for key, value in vars(header).items() if key not in ("name", "width", "lines", "bands")}
         return cls(header.name, values, {band.role: band for band in header.bands}, rest, ties)

@@ -10,12 +10,12 @@ _REACHES = (5, 10, 15)  # windows of 11 x 11 to 31 x 31
 
 
 def threshold_rule(t4: np.ndarray, t11: np.ndarray, night: bool) -> np.ndarray:
-    """The fixed thresholds that give the MLP its pseudo-labels."""
+    """Returns the fire mask of the fixed thresholds that give the MLP its pseudo-labels."""
     return (t4 > (NIGHT_THRESHOLD_K if night else DAY_THRESHOLD_K)) & (t4 - t11 > DIFFERENCE_THRESHOLD_K)
 
 
 def viirs_contextual(t4: np.ndarray, t11: np.ndarray, night: bool) -> np.ndarray:
-    """The candidate and context tests of Schroeder et al. 2014, without its cloud, water and glint masks."""
+    """Applies the candidate and context tests of Schroeder et al. 2014, without its cloud, water and glint masks."""
     difference = t4 - t11
     candidate = (t4 > 295) & (difference > 10) if night else (t4 > 325) & (difference > 25)
     burning = (t4 > 300) & (difference > 10) if night else (t4 > 335) & (difference > 30)
@@ -39,13 +39,13 @@ def viirs_contextual(t4: np.ndarray, t11: np.ndarray, night: bool) -> np.ndarray
 
 
 def median_excess(image: np.ndarray) -> np.ndarray:
-    """Each pixel less the median of the 7 x 7 round it, in which fill takes its nearest reading."""
+    """Returns each pixel less the median of the 7 x 7 round it, in which fill takes its nearest reading."""
     fill = np.isnan(image)
     nearest = ndimage.distance_transform_edt(fill, return_distances=False, return_indices=True)
     return image - ndimage.median_filter(image[tuple(nearest)], 7)
 
 
 def robust_deviation(values: np.ndarray) -> float:
-    """The median absolute deviation, scaled to a normal variable's sigma."""
+    """Returns the median absolute deviation, scaled to a normal variable's sigma."""
     known = values[~np.isnan(values)]
     return max(1.4826 * float(np.median(np.abs(known - np.median(known)))), 1e-6) if known.size else 1.0

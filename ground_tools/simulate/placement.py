@@ -13,7 +13,7 @@ _START_TIME_S = 1_721_068_800.0  # 2024-07-15 18:40 UTC, late morning there
 
 
 def placed(shape: tuple[int, int], facts: Mapping[str, Any]) -> tuple[dict[str, Any], TiePoints | None]:
-    """Header fields and tie points that put a simulated pass on the map and the calendar."""
+    """Returns header fields and tie points that put a simulated pass on the map and the calendar."""
     size_m, night = facts["pixel_size_m"], facts["sun_elevation_deg"] < 0
     placement = place_grid(shape, _CRS, (size_m, 0, _CORNER_M[0], 0, -size_m, _CORNER_M[1]), None)
     start_time_s = _START_TIME_S + night * 11 * 3600

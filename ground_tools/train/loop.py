@@ -64,12 +64,15 @@ def fit(
 
 
 def channels_first(tiles: np.ndarray) -> torch.Tensor:
-    """A view of channels-last tiles in torch's order. Their memory stays channels-last, which is faster on a CPU."""
+    """Returns a view of channels-last tiles in torch's order.
+
+    Their memory stays channels-last, which is faster on a CPU.
+    """
     return torch.from_numpy(tiles).float().movedim(-1, 1)
 
 
 @torch.no_grad()
 def predict(network: torch.nn.Module, tiles: np.ndarray, batch: int = 64) -> np.ndarray:
-    """The network's logits. Tiles and logits are both channels-last."""
+    """Returns the network's logits. Tiles and logits are both channels-last."""
     parts = [network(channels_first(tiles[start : start + batch])) for start in range(0, len(tiles), batch)]
     return torch.cat(parts).movedim(1, -1).float().numpy()

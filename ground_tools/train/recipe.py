@@ -111,7 +111,7 @@ def _read_record(folder: Path) -> _TrainingRecord:
 
 
 def held_out_fold(folder: Path) -> int | None:
-    """The split of scenes that a training run left out."""
+    """Returns the split of scenes that a training run left out."""
     return _read_record(folder).settings.get("fold")
 
 

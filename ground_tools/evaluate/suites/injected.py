@@ -66,7 +66,9 @@ def evaluate(request: Request) -> Results:
 def inject(
     sample: Sample, temperature_k: float, areas_m2: np.ndarray, rng: np.random.Generator
 ) -> tuple[Scene, tuple[np.ndarray, np.ndarray], np.ndarray]:
-    """The scene with fires on a lattice over its land; their lines and columns; and each one's index in `areas_m2`."""
+    """Returns the scene with fires on a lattice over its land; their lines and columns; and each one's index in
+    `areas_m2`.
+    """
     scene = sample.scene
     canvas = Canvas.over(scene.values, scene.header.get("sun_elevation_deg") or _UNKNOWN_SUN_ELEVATION_DEG)
     lattice = np.zeros(scene.shape, bool)

@@ -135,14 +135,17 @@ def _scores(
 
 
 def _pooled(trials: Sequence[InjectedScene], found: Sequence[np.ndarray], most_share: float) -> Counts:
-    """Nothing is found where over `most_share` of all pixels would be: that saves labelling a hopeless threshold."""
+    """Returns the counts over all scenes.
+
+    If over `most_share` of all pixels were found, it counts none as found, which saves labelling a hopeless threshold.
+    """
     if sum(map(np.count_nonzero, found)) > most_share * sum(mask.size for mask in found):
         return Counts(true=1)
     return sum((trial.events(mask) for trial, mask in zip(trials, found, strict=True)), Counts())
 
 
 def _peer_scores(scenes: Sequence[Scene]) -> dict[str, list[np.ndarray]]:
-    """Counts less their 7 x 7 median, over each of two readings of "the scene's robust deviation"."""
+    """Returns the counts less their 7 x 7 median, divided by each of two readings of "the scene's robust deviation"."""
     block_lines = load_profile(PROFILE).sensor.block_lines
     of_contrast, of_counts = [], []
     for scene in track(scenes, "Median contrast"):

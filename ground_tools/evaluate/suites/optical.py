@@ -124,7 +124,7 @@ def _pixel_scores(pixels: Counts, judged: Judged, value: int) -> Row:
 
 
 def _ranked(judged: Judged, value: int) -> tuple[np.ndarray, np.ndarray] | None:
-    """The confidence sent for each pixel, and its truth. A peer ranks nothing."""
+    """Returns the confidence sent for each pixel, and its truth. A peer ranks nothing."""
     if not judged or judged[0][1].confidence is None:
         return None
     scores = [sent.scores(value).ravel() for _, sent in judged]

@@ -23,7 +23,7 @@ MWIR_WAVELENGTH_UM = 3.8  # of a calibrated band that does not state its own
 
 
 def described_roles(dataset: DatasetReader) -> tuple[str, ...]:
-    """Empty if no band's description is a role."""
+    """Returns the role that each band's description names, or nothing if none names one."""
     names = [(description or "").strip().lower() for description in dataset.descriptions]
     return tuple(name if name in UNITS else SKIP for name in names) if set(names) & set(UNITS) else ()
 

@@ -25,7 +25,7 @@ _NO_VALUE = 3  # a data quality flag
 
 
 def find_goes(files: Sequence[Path]) -> list[Found]:
-    """One product a scan. A file that has lost its name is known by its contents."""
+    """Returns one product for each scan. A file that has lost its name is known by its contents."""
     scans: dict[tuple[str, ...], dict[int, Path]] = {}
     for path in files:
         if match := _NAME.fullmatch(path.name):
@@ -104,7 +104,10 @@ def _layer(role: str, file: Any) -> Layer:
 
 
 def _place(file: Any, sun: Angles) -> Placement:
-    """The fixed grid's scan angles, times the satellite's height, are the geostationary projection's metres."""
+    """Returns the image's place on Earth.
+
+    The fixed grid's scan angles, times the satellite's height, are the geostationary projection's metres.
+    """
     projection = file["goes_imager_projection"]
     height_m, longitude = float(projection.perspective_point_height), float(projection.longitude_of_projection_origin)
     crs = f"+proj=geos +h={height_m} +lon_0={longitude} +sweep=x +ellps=GRS80 +units=m"

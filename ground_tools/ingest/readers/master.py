@@ -78,7 +78,7 @@ class _HdfFile:
                 dataset.endaccess()
 
     def read(self, name: str, index: Any = slice(None)) -> np.ndarray:
-        """As float64, NaN at fill."""
+        """Returns the values as float64, with NaN at fill."""
         with self.dataset(name) as dataset:
             values = np.asarray(dataset[index], np.float64)
         return np.where(values == FILL_VALUE, np.nan, values)
@@ -154,7 +154,7 @@ def _place(file: _HdfFile, shape: tuple[int, int], sun: Angles | None) -> Placem
 
 
 def _line_times_s(file: _HdfFile, lines: int) -> np.ndarray | None:
-    """POSIX seconds, carried on through midnight and across lines that have no time."""
+    """Returns POSIX seconds, carried on through midnight and across lines that have no time."""
     if "ScanlineTime" not in file.shapes or "YearMonthDay" not in file.shapes:
         return None
     hours, dates = file.read("ScanlineTime").ravel(), file.read("YearMonthDay").ravel()

@@ -36,7 +36,7 @@ _BAND_AXES = {"band": 0, "line": 1, "pixel": 2}
 
 
 def find_recordings(files: Sequence[Path]) -> list[Found]:
-    """YAML files that list bands. A recording's files are those that its sidecar mentions."""
+    """Returns a recording for each YAML file that lists bands. Its files are those that the sidecar mentions."""
     found = []
     for path in files:
         if path.suffix.lower() in SIDECAR_SUFFIXES and path.stat().st_size <= MAX_DOCUMENT_BYTES:
@@ -140,7 +140,10 @@ def _raw_mapper(path: Path, layout: Layout, count: int) -> Callable[[], np.ndarr
 
 
 def _array_images(path: Path, layout: Layout, listed: int) -> list[Image]:
-    """The file is mapped afresh for each block, so that its pages do not stay in memory."""
+    """Returns the images of an array file.
+
+    The file is mapped afresh for each block, so that its pages do not stay in memory.
+    """
     npy = path.suffix.lower() == ".npy"
     mapped = functools.partial(_load_npy, path) if npy else _raw_mapper(path, layout, layout.band_count or listed)
     array = mapped()
@@ -189,7 +192,7 @@ def _numbers(value: Any, folder: Path, key: str, axes: int) -> np.ndarray:
 
 
 def _line_times_s(sidecar: Sidecar, folder: Path, lines: int) -> tuple[np.ndarray | None, float | None]:
-    """Each line's time if the sidecar lists them, and the line period."""
+    """Returns each line's time if the sidecar lists them, and the line period."""
     if sidecar.line_times_s is None:
         return None, sidecar.line_period_s
     times_s = _numbers(sidecar.line_times_s, folder, "line_times_s", 1)

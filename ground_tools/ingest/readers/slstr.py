@@ -80,7 +80,10 @@ def _open(folder: Path, options: IngestOptions, stack: contextlib.ExitStack) -> 
 
 
 def _place(folder: Path, shape: tuple[int, ...], track_column: int, angles: Any) -> Placement:
-    """The image and the product's tie grid are lined up by the column in which each has the satellite's track."""
+    """Returns the image's place on Earth.
+
+    The image and the product's tie grid are lined up by the column in which each has the satellite's track.
+    """
     geodetic, geometry = folder / "geodetic_tx.nc", folder / "geometry_tn.nc"
     if not geodetic.exists():
         return Placement(notes=(f"{geodetic.name} is missing",))

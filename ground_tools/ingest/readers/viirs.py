@@ -69,7 +69,7 @@ def _open(paths: Mapping[str, Path], options: IngestOptions, stack: contextlib.E
 
 
 def _start_time_s(tags: Mapping[str, str]) -> float | None:
-    """The tools that grid VIIRS put the granule's start where a TIFF usually has the time of writing."""
+    """Returns the granule's start. The tools that grid VIIRS put it where a TIFF usually has the time of writing."""
     try:
         return datetime.strptime(tags["TIFFTAG_DATETIME"], "%Y:%m:%d %H:%M:%S").replace(tzinfo=UTC).timestamp()
     except (KeyError, ValueError):

@@ -86,7 +86,7 @@ def write_bundle(folder: Path, heads: Sequence[HeadFiles], name: str | None = No
 
 
 def run_model(model: Path, model_format: str, head: Head, tiles: np.ndarray) -> np.ndarray:
-    """A model file's outputs for normalised tiles, at the batch size that it flies with."""
+    """Returns a model file's outputs for normalised tiles, at the batch size that it flies with."""
     with contextlib.closing(open_backend(BACKEND_OF_FORMAT[model_format], model, head.batch)) as backend:
         shape = backend.input.shape
         require(shape == head.input_shape, f"{model} takes inputs shaped {shape}, not {head.input_shape}")
@@ -96,7 +96,7 @@ def run_model(model: Path, model_format: str, head: Head, tiles: np.ndarray) -> 
 
 
 def known_tiles(head: Head) -> np.ndarray:
-    """Procedural inputs: a level for each channel, with texture and a few bright points."""
+    """Returns procedural inputs: a level for each channel, with texture and a few bright points."""
     rng = np.random.default_rng(0)
     count = min(max(_KNOWN_VALUES // math.prod(head.input_shape), 1), 16)
     shape = (count, *head.input_shape)
@@ -159,7 +159,10 @@ def _npy(array: np.ndarray) -> bytes:
 
 
 def _working_set_mib(model: Path, backend: str, batch: int) -> float:
-    """Measured in a fresh process, because this one has freed memory to spare. Rounded up to 1/8 MiB."""
+    """Returns the model's working set, rounded up to 1/8 MiB.
+
+    A fresh process measures it, because this one has freed memory to spare.
+    """
     command = [sys.executable, "-m", f"{__package__}.working_set", backend, str(model), str(batch)]
     measured = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     return max(math.ceil(float(measured) * 8), 1) / 8

@@ -72,7 +72,7 @@ def write_onnx(network: torch.nn.Module, head: Head, path: Path) -> None:
 def write_tflite(
     network: torch.nn.Module, head: Head, calibration: np.ndarray, path: Path, mend: Callable[[bytes], bytes] = bytes
 ) -> None:
-    """`mend` may rewrite the float model before it is quantised."""
+    """Writes the network as an INT8 TFLite file. `mend` may rewrite the float model before it is quantised."""
     import litert_torch
     from ai_edge_quantizer import qtyping, quantizer, recipe
 
@@ -95,7 +95,10 @@ def write_tflite(
 
 
 def _ranges(model: Any, calibration: np.ndarray) -> dict[str, Any]:
-    """Each tensor's extremes over all the tiles. The quantiser's own moving average would clip the rare fires."""
+    """Returns each tensor's extremes over all the tiles.
+
+    The quantiser's own moving average would clip the rare fires.
+    """
     ranges: dict[str, Any] = {}
     batch = max(_CALIBRATION_VALUES // calibration[0].size, 1)
     for start in range(0, len(calibration), batch):
@@ -114,7 +117,10 @@ def _output_name(path: Path) -> str:
 
 
 def _without_names(content: bytes) -> bytes:
-    """Tensors are named after every module that they pass through, which can outweigh a small network."""
+    """Returns the model without its tensors' long names.
+
+    Tensors are named after every module that they pass through, which can outweigh a small network.
+    """
     from ai_edge_litert.tools import flatbuffer_utils
 
     model = flatbuffer_utils.read_model_from_bytearray(bytearray(content))

@@ -48,7 +48,7 @@ class Contract:
         return build(cls, {**own, "head": {**head, "name": label}}, str(path))
 
     def channels_first(self, shape: tuple[int | None, ...], model: Path) -> bool:
-        """Whether a 4-axis input, less its batch axis, is NCHW. None is a size that the model leaves free."""
+        """Returns whether a 4-axis input, less its batch axis, is NCHW. None is a size that the model leaves free."""
         tile, count = self.head.tile, len(self.head.channels)
         layouts = {"nchw": (count, tile, tile), "nhwc": (tile, tile, count)}
         fitting = [
@@ -64,7 +64,7 @@ class Contract:
         return fitting[0] == "nchw"
 
     def output_form(self, shape: tuple[int, ...], channels_first: bool, model: Path) -> tuple[bool, tuple[int, ...]]:
-        """Whether an output, less its batch axis, has its channels first, and the shape in which it must fly."""
+        """Returns whether an output, less its batch axis, has its channels first, and its shape in flight."""
         head = self.head
         needed = 1 + max(max(target.outputs) for target in head.targets)
         if head.combiner != "segment":

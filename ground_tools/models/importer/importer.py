@@ -102,7 +102,7 @@ def _adapt_tflite(model: Path, contract: Contract, trial: np.ndarray, out: Path)
 
 
 def _check_batching(model: Path, model_format: str, head: Head, trial: np.ndarray, expected: np.ndarray) -> None:
-    """A tile's result must not depend on the others in its batch."""
+    """Refuses a model whose result for a tile depends on the others in its batch."""
     try:
         found = run_model(model, model_format, head, trial)
         same = found.shape == expected.shape and np.allclose(found, expected, 0, 0.02 * np.abs(expected).max(), True)

@@ -30,7 +30,7 @@ def _refusing(message: str) -> Iterator[None]:
 
 
 def adapt(path: Path, contract: Contract, samples: np.ndarray) -> tuple[onnx.ModelProto, np.ndarray]:
-    """The model as it flies, and what the user's own file gives for `samples`, one at a time, channels last."""
+    """Returns the model as it flies, and what the user's own file gives for `samples`, one at a time, channels last."""
     with _refusing(f"{path} is truncated, corrupt or not ONNX"):
         model = onnx.load(path, "protobuf")
     graph, head = model.graph, contract.head
@@ -91,7 +91,10 @@ def _declare(graph: onnx.GraphProto, source: tuple[str, tuple], result: tuple[st
 
 
 def _folded(model: onnx.ModelProto) -> onnx.ModelProto:
-    """With every size fixed, ONNX Runtime works out the arithmetic on shapes and folds it, and batch norms, away."""
+    """Returns the model with its arithmetic on shapes and its batch norms optimised away.
+
+    ONNX Runtime can do so once every size is fixed.
+    """
     model.ir_version = max(model.ir_version, 4)  # before that, every weight had to be an input too
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(scratch) / "folded.onnx"
@@ -122,7 +125,7 @@ def _reshape(graph: onnx.GraphProto, source: str, shape: tuple[int, ...], result
 
 
 def _free_batch(graph: onnx.GraphProto) -> None:
-    """Folding wrote the batch size into reshapes and resizes. This takes it out again."""
+    """Takes out the batch size that optimising wrote into reshapes and resizes."""
     values = (*graph.input, *graph.value_info, *graph.output)
     shapes = {value.name: tuple(dim.dim_value for dim in value.type.tensor_type.shape.dim) for value in values}
     for node in graph.node:

@@ -26,7 +26,7 @@ def _pad_same(x: Any, kernel: Sequence[int], strides: Sequence[int], dilations: 
 
 
 def _padded(x: Any, kernel: Sequence[int], given: dict[str, Any], value: float = 0) -> tuple[Any, dict[str, Any]]:
-    """The input, padded here if torch cannot do it, and torch's arguments for a sliding op."""
+    """Returns the input, padded here if torch cannot do it, and torch's arguments for a sliding op."""
     require(x.dim() == 4, "only two-dimensional convolutions and pools can be converted")
     strides, pads = given.get("strides", (1, 1)), given.get("pads", (0, 0, 0, 0))
     if given.get("auto_pad", "").startswith("SAME"):

@@ -21,7 +21,7 @@ _TRIAL_TILES = 8
 
 
 def write_int8(source: Path, head: Head, calibration: np.ndarray, checks: np.ndarray, out: Path) -> str:
-    """Returns a sentence on how well the result agrees with the float model."""
+    """Writes the INT8 model, and returns a sentence on how well it agrees with the float one."""
     model = onnx.load(source)
     foreign = unsupported_ops(model)
     require(not foreign, f"these ops cannot be converted to TFLite: {', '.join(foreign)}.\n{_WAY_OUT}")

@@ -49,7 +49,7 @@ def adapt(path: Path, contract: Contract) -> bytes:
 
 
 def free_batch(content: bytes) -> bytes:
-    """A converter writes the batch size into each reshape. This leaves it to be inferred."""
+    """Leaves the batch size, which a converter writes into each reshape, to be inferred."""
     model = flatbuffer_utils.read_model_from_bytearray(bytearray(content))
     graph = model.subgraphs[0]
     computed = {int(tensor) for op in graph.operators for tensor in op.outputs} | set(map(int, graph.inputs))
@@ -77,7 +77,7 @@ def _last_op(model: Any) -> str:
 
 
 def _like(graph: Any, index: int, shape: tuple[int, ...]) -> int:
-    """A new tensor with another's type and quantisation."""
+    """Adds a tensor with another's type and quantisation, and returns its index."""
     tensor = copy.copy(graph.tensors[index])
     tensor.name, tensor.shape, tensor.shapeSignature = f"adapted{len(graph.tensors)}", [1, *shape], None
     graph.tensors.append(tensor)

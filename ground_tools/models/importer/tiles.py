@@ -28,7 +28,7 @@ _GROUPS = ("extremes", "candidates", "ground")
 def draw_tiles(
     head: Head, inputs: Sequence[Path], profile: Profile | None, options: IngestOptions
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Normalised tiles to calibrate on, and others to check on. The same inputs always give the same tiles."""
+    """Returns normalised tiles to calibrate on, and others to check on. The same inputs always give the same tiles."""
     roles = {role for channel in head.channels for role in channel.roles}
     profile = profile or load_profile(default_profile(sorted(roles)))
     optional = set(profile.sensor.optional_bands)
@@ -60,7 +60,7 @@ def draw_tiles(
 
 
 def _chunks(product: Product, profile: Profile, span: int) -> Iterator[tuple[dict[str, np.ndarray], dict[str, Band]]]:
-    """Counts and bands by role, for runs of lines conditioned as in flight."""
+    """Yields counts and bands by role, for runs of lines conditioned as in flight."""
     header, sensor = product.header, profile.sensor
     for chunk in _regrouped(product, sensor.block_lines if sensor.self_calibrate else max(CHUNK_LINES, span)):
         counts = dict(zip(header.roles, np.ascontiguousarray(chunk.swapaxes(0, 1)), strict=True))
@@ -86,7 +86,7 @@ def _regrouped(product: Product, lines: int) -> Iterator[np.ndarray]:
 def _places(
     counts: Mapping[str, np.ndarray], bands: Mapping[str, Band], gates: Sequence[Gate], required: set[str]
 ) -> dict[str, np.ndarray]:
-    """Flat indexes of pixels, by group."""
+    """Returns flat indexes of pixels, by group."""
     present = [counts[role] != FILL for role in required] or [plane != FILL for plane in counts.values()]
     valid = np.logical_and.reduce(present)
     lines, width = valid.shape
@@ -102,7 +102,7 @@ def _places(
 
 
 def _cut(head: Head, counts: Mapping[str, np.ndarray], bands: Mapping[str, Band], places: np.ndarray) -> np.ndarray:
-    """A tile round each place, moved inside the chunk where it fits; what still lies outside is fill."""
+    """Returns a tile round each place, moved inside the chunk where it fits; what still lies outside is fill."""
     shape = next(iter(counts.values())).shape
     indexes, inside = [], []
     for centres, size in zip(np.unravel_index(places, shape), shape, strict=True):

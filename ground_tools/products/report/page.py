@@ -55,7 +55,10 @@ def write_report(
     pictures: Pictures | None = None,
     links: Sequence[tuple[str, str]] = (),
 ) -> None:
-    """Without `summary` and `pictures`, which need the run and its input, it shows what the downlink alone says."""
+    """Writes the report.
+
+    Without `summary` and `pictures`, which need the run and its input, it shows what the downlink alone says.
+    """
     loader = jinja2.FileSystemLoader(Path(__file__).parent)
     templates = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined)
     templates.filters |= {"count": "{:,}".format, "percent": "{:.3%}".format, "duration": duration}
@@ -104,7 +107,7 @@ def _facts(chart: Chart) -> list[str]:
 
 
 def _cards(chart: Chart, pixels: dict[str, int], summary: dict[str, Any] | None) -> list[tuple[str, str, str]]:
-    """A label, a figure and a line of detail."""
+    """Returns the report's cards, each a label, a figure and a line of detail."""
     kinds = Counter(alert["class"] if alert["confirmed"] else "unconfirmed" for alert in chart.alerts)
     examined, valid = pixels["clear"] + pixels["fire"] + pixels["scar"], sum(pixels.values()) - pixels["fill"]
     unconfirmed = f"; {kinds['unconfirmed']:,} more unconfirmed" if kinds["unconfirmed"] else ""
@@ -147,7 +150,7 @@ def _notes(
 
 
 def _funnel(tally: dict[str, int]) -> list[tuple[str, int | None, int, float]]:
-    """Each step's name, its change, the pixels left, and the length of its bar on a log scale."""
+    """Returns each step's name, its change, the pixels left, and the length of its bar on a log scale."""
     left = tally.get("usable", 0)
     rows: list[tuple[str, int | None, int]] = [("usable pixels", None, left)]
     for name, change in tally.items():

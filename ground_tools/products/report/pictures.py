@@ -66,7 +66,7 @@ class PassSurvey:
         self._views = {name: Layer(jpeg(self._colour(overview, roles)), self._step) for name, roles in shown.items()}
 
     def pictures(self, places: np.ndarray) -> Pictures:
-        """With a chip for each row of `places`, which starts with a line and a column."""
+        """Returns the pictures, with a chip for each row of `places`, which starts with a line and a column."""
         wanted = self._step > 1 and len(places)
         return Pictures(self._views, self._gate, self._sheets(places[:MAX_CHIPS, :2] - CHIP // 2) if wanted else [])
 
@@ -126,7 +126,7 @@ class PassSurvey:
 
 
 def stretch(band: Band, sample: np.ndarray) -> np.ndarray:
-    """A table from counts to brightness."""
+    """Returns a table from counts to brightness."""
     values = band.values(np.arange(MAX_COUNT + 1))
     if band.unit == REFLECTANCE:
         low, high = _REFLECTANCE_RANGE.get(band.role, _VISIBLE_RANGE)

@@ -31,7 +31,7 @@ BANDS = {
 
 
 def demo_scene(seed: int = 0, lines: int = 768, width: int = 1024, night: bool = False) -> tuple[Scene, np.ndarray]:
-    """A pass in memory, and its truth in the codes of detections.tif: 255 is cloud."""
+    """Returns a pass in memory, and its truth in the codes of detections.tif: 255 is cloud."""
     blocks = list(strips(seed, lines, width, night))
     counts, truth = (np.concatenate(parts) for parts in zip(*blocks, strict=True))
     values = {role: BANDS[role].values(counts[:, index]) for index, role in enumerate(ROLES)}
@@ -44,7 +44,7 @@ def name(seed: int) -> str:
 
 
 def facts(night: bool) -> dict[str, float]:
-    """Fields of the pass header."""
+    """Returns fields of the pass header."""
     return {
         "pixel_size_m": 30.0,
         "line_period_s": LINE_PERIOD_S,
@@ -53,7 +53,7 @@ def facts(night: bool) -> dict[str, float]:
 
 
 def strips(seed: int, lines: int, width: int, night: bool = False) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Counts shaped (lines, bands, width) and their truth, for each row of tiles in turn."""
+    """Yields counts shaped (lines, bands, width) and their truth, for each row of tiles in turn."""
     rows, columns = (np.linspace(0, size, math.ceil(size / TILE) + 1).astype(int).tolist() for size in (lines, width))
     tiles = (len(rows) - 1) * (len(columns) - 1)
     count = max(min(tiles, 3), round(BURNING_TILE_SHARE * tiles))
@@ -111,7 +111,7 @@ def _add_wildfire(
 
 
 def _add_clouds(canvas: Canvas, window: Window, open_sky: np.ndarray) -> None:
-    """Fair-weather cumulus, which keeps clear of `open_sky`."""
+    """Paints fair-weather cumulus, which keeps clear of `open_sky`."""
     cast = 9  # pixels from a cloud to its shadow, up and to the left
     sky = Window(window.seed, window.lines + cast, window.width + cast, window.top, window.left)
     puffs = sky.noise("cloud", 46, 5, 0.6) + 0.6 * sky.noise("weather", 400, 1)

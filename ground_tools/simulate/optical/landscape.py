@@ -33,7 +33,7 @@ class Window:
     left: int = 0
 
     def random(self, layer: str, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        """A number from 0 to 1 for each pair of whole coordinates (a SplitMix64 hash)."""
+        """Returns a number from 0 to 1 for each pair of whole coordinates (a SplitMix64 hash)."""
         salt = np.uint64(zlib.crc32(f"{self.seed} {layer}".encode()))
         x = (rows.astype(np.int64) * 0x9E3779B1_7F4B + columns.astype(np.int64) * 0x2545F491).view(np.uint64) + salt
         for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
@@ -41,7 +41,7 @@ class Window:
         return (x >> np.uint64(40)).astype(np.float32) / (1 << 24)
 
     def noise(self, layer: str, size: float, octaves: int = 4, roughness: float = 0.55) -> np.ndarray:
-        """A fractal field with a mean near 0 and a deviation near 1, whose largest features span `size` pixels."""
+        """Returns a fractal field with mean near 0 and deviation near 1, whose largest features span `size` pixels."""
         total = np.zeros((self.lines, self.width), np.float32)
         weights = roughness ** np.arange(octaves)
         for octave, weight in enumerate(4.9 * weights / np.linalg.norm(weights)):
@@ -56,19 +56,19 @@ class Window:
 
 
 def _knots(start: int, count: int, spacing: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The lattice coordinates that cover some pixels, each pixel's knot among them, and its weight on the next."""
+    """Returns the lattice points that cover some pixels, each pixel's knot among them, and its weight on the next."""
     whole, part = np.divmod(np.arange(start, start + count) / spacing + spacing % 1, 1)
     eased = (part + part * part * (3 - 2 * part)) / 2
     return np.arange(whole[0], whole[-1] + 2), (whole - whole[0]).astype(np.intp), eased.astype(np.float32)
 
 
 def ramp(x: np.ndarray, start: float, stop: float) -> np.ndarray:
-    """0 at `start`, 1 at `stop`, and level beyond them."""
+    """Returns 0 at `start`, 1 at `stop`, and level beyond them."""
     return np.clip((x - start) / (stop - start), 0, 1)
 
 
 def landscape(window: Window) -> dict[str, np.ndarray]:
-    """Wooded hills, dry grass, farms, towns, lakes and rivers, in all seven bands."""
+    """Returns wooded hills, dry grass, farms, towns, lakes and rivers, in all seven bands."""
     tall = Window(window.seed, window.lines + 1, window.width + 1, window.top, window.left)
     relief = tall.noise("relief", 150, 6, 0.5)
     height = relief[1:, 1:]

@@ -61,7 +61,7 @@ class Canvas:
             plane += share * (spectrum[index] - plane)
 
     def spread(self, lines: np.ndarray, columns: np.ndarray, amounts: np.ndarray, blur_pixels: float) -> np.ndarray:
-        """An image of point sources, shared among their four nearest pixels and blurred by a Gaussian."""
+        """Returns an image of point sources, shared among their four nearest pixels and blurred by a Gaussian."""
         height, width = self.shape
         (i, down), (j, across) = (np.divmod(np.clip(x, 0, n - 1), 1) for x, n in ((lines, height), (columns, width)))
         image = np.zeros((height + 1, width + 1), np.float32)
@@ -100,14 +100,14 @@ def add_scar(canvas: Canvas, severity: np.ndarray, char: Sequence[float] | np.nd
 
 
 def add_aerosol(canvas: Canvas, depth: np.ndarray | float, angstrom: float = 1.6, brightness: float = 0.3) -> None:
-    """Haze or smoke of that optical depth in green light. Small particles let the SWIR bands through."""
+    """Adds haze or smoke of that optical depth in green light. Small particles let the SWIR bands through."""
     for index, plane in canvas.optical:
         wavelength_ratio = WAVELENGTH_UM[OPTICAL_ROLES[index]] / WAVELENGTH_UM["green"]
         plane -= np.expm1(-np.float32(wavelength_ratio**-angstrom) * depth) * (brightness - plane)
 
 
 def add_cloud(canvas: Canvas, opacity: np.ndarray, shadow: np.ndarray, brightness: np.ndarray | float = 0.7) -> None:
-    """Water cloud, and its shadow, each from 0 to 1. Cloud hides any fire that was added before it."""
+    """Adds water cloud and its shadow, each from 0 to 1. Cloud hides any fire that was added before it."""
     for index, plane in canvas.optical:
         plane *= 1 - shadow * (0.2, 0.3, 0.4, 0.6, 0.7, 0.7)[index]
         plane += opacity * (brightness * (1.0, 0.97, 0.99, 1.04, 0.78, 0.58)[index] - plane)
@@ -118,7 +118,7 @@ def add_cloud(canvas: Canvas, opacity: np.ndarray, shadow: np.ndarray, brightnes
 
 
 def add_decoys(canvas: Canvas, rng: np.random.Generator, count: int, blur_pixels: float = 0.5) -> None:
-    """Glints, and roofs of one to nine pixels: white, painted, glazed, or of a metal that brightens into the SWIR."""
+    """Adds glints, and roofs of 1 to 9 pixels: white, painted, glazed, or of a metal that brightens into the SWIR."""
     visible = rng.uniform(0.07, 0.35, (count, 1)) * np.exp(rng.normal(0, rng.uniform(0, 0.3, (count, 1)), (count, 3)))
     nir = visible.mean(1) * np.exp(rng.normal(0.15, 0.25, count))
     swir1 = nir * np.exp(rng.normal(0.25, 0.28, count))
@@ -141,7 +141,7 @@ def add_decoys(canvas: Canvas, rng: np.random.Generator, count: int, blur_pixels
 
 
 def make_night(canvas: Canvas) -> None:
-    """Puts out the sun. Optical bands then hold radiance over that of a white surface under an overhead sun."""
+    """Removes the sunlight. Optical bands then hold radiance over that of a white surface under an overhead sun."""
     for _, plane in canvas.optical:
         plane *= 0
     if "tir" in canvas.values:

@@ -22,14 +22,16 @@ class Burn:
 
 
 def flames_glowing(rng: np.random.Generator, lines: np.ndarray, columns: np.ndarray, glow: np.ndarray) -> Flames:
-    """Flames of random temperature, each of the area that adds `glow` to swir2 under an overhead sun, before blur."""
+    """Returns flames of random temperature, each of the area that adds `glow` to swir2 under an overhead sun, before
+    blur.
+    """
     temperature_k = rng.uniform(*TEMPERATURE_RANGE_K, len(glow))
     area_m2 = glow * WHITE_RADIANCE["swir2"] * PIXEL_AREA_M2 / planck_radiance(temperature_k, WAVELENGTH_UM["swir2"])
     return Flames(lines, columns, np.minimum(area_m2, PIXEL_AREA_M2), temperature_k)
 
 
 def point_fires(rng: np.random.Generator, where: np.ndarray, count: int, glow: tuple[float, float]) -> Flames:
-    """Small fires among the true pixels of `where`, half of them at a pixel's centre. Glow is log-uniform."""
+    """Returns small fires among the true pixels of `where`, half of them at a pixel's centre. Glow is log-uniform."""
     places = np.flatnonzero(where)
     lines, columns = np.divmod(rng.choice(places, min(count, len(places)), replace=False), where.shape[1])
     down, across = rng.uniform(-0.5, 0.5, (2, len(lines))) * (rng.random(len(lines)) < 0.5)
@@ -39,7 +41,7 @@ def point_fires(rng: np.random.Generator, where: np.ndarray, count: int, glow: t
 
 
 def fuel(canvas: Canvas) -> np.ndarray:
-    """Where the ground can burn: it is there, and it is not water."""
+    """Returns the pixels that can burn: those that are neither fill nor water."""
     return canvas.values["nir"] + canvas.values["swir2"] > 0.1
 
 
@@ -52,7 +54,10 @@ def burn(
     glow: float = 0.8,
     front_pixels: float = 1.2,
 ) -> Burn:
-    """A burn that stretches downwind and flames, in patches, along its leading edge. `glow` is the front's median."""
+    """Returns a burn that stretches downwind and flames, in patches, along its leading edge.
+
+    `glow` is the front's median.
+    """
     lines, width = canvas.shape
     window = Window(int(rng.integers(1 << 32)), lines, width)
     y, x = (np.arange(n, dtype=np.float32) - np.float32(c) for n, c in zip(canvas.shape, centre, strict=True))

@@ -20,7 +20,10 @@ Radiances = dict[str, np.ndarray]
 
 
 def radiances(t4: np.ndarray, t11: np.ndarray, night: bool, window: Window) -> Radiances:
-    """The three bands of some ground. No real background has daytime SWIR, so it follows from the reflected 3.9 um."""
+    """Returns the three bands of some ground.
+
+    No real background has daytime SWIR, so it follows from the reflected 3.9 um.
+    """
     mwir = planck_radiance(t4, WAVELENGTHS_UM["t4"])
     emitted = planck_radiance(t11 + _field(window, "haze", 1, 6), WAVELENGTHS_UM["t4"])
     sunlight = np.maximum(mwir - emitted, 0) * _field(window, "swir ratio", *SWIR_RATIO) + _field(
@@ -31,7 +34,7 @@ def radiances(t4: np.ndarray, t11: np.ndarray, night: bool, window: Window) -> R
 
 
 def add_cirrus(bands: Radiances, window: Window, night: bool, cover: float) -> None:
-    """Thin ice cloud over warm ground. It cools 11 um far more than 3.9 um, which is what a fire seems to do."""
+    """Adds thin ice cloud over warm ground. It cools 11 um far more than 3.9 um, which is what a fire seems to do."""
     share, clear = _patches(window, "cirrus", cover), _field(window, "transmittance", 0.3, 0.95)
     ground_k = _field(window, "warm ground", 288, 303 if night else 316)
     for role, band in bands.items():
@@ -41,7 +44,7 @@ def add_cirrus(bands: Radiances, window: Window, night: bool, cover: float) -> N
 
 
 def add_sunlit_decoys(bands: Radiances, window: Window, cover: float) -> None:
-    """Sun-heated rock and sunlit cloud, each over about `cover` of a daytime scene, and glint."""
+    """Adds sun-heated rock and sunlit cloud, each over about `cover` of a daytime scene, and glint."""
     sun, open_ground = _field(window, "sun", 0.5, 1.0), bands["t11"] > planck_radiance(283, WAVELENGTHS_UM["t11"])
     rock_k, rock_albedo = _field(window, "rock heat", 305, 338), _field(window, "rock albedo", 0.05, 0.28)
     cloud_k, cloud_albedo = _field(window, "cloud heat", 245, 292), _field(window, "cloud albedo", 0.08, 0.4)
@@ -63,7 +66,7 @@ def add_sunlit_decoys(bands: Radiances, window: Window, cover: float) -> None:
 
 
 def add_fires(bands: Radiances, excess: np.ndarray, window: Window) -> None:
-    """Planck emission in every band, from as much of each pixel as gives `excess` at 3.9 um."""
+    """Adds Planck emission in every band, from as much of each pixel as gives `excess` at 3.9 um."""
     lit = excess > 1e-3
     fire_k = _field(window, "flame", *FIRE_K)[lit]
     share = np.minimum(excess[lit] / planck_radiance(fire_k, WAVELENGTHS_UM["t4"]), 1)
@@ -72,7 +75,7 @@ def add_fires(bands: Radiances, excess: np.ndarray, window: Window) -> None:
 
 
 def measured(bands: Radiances, rng: np.random.Generator) -> dict[str, np.ndarray]:
-    """As the sensor reads them: with noise, and the two thermal bands in kelvin."""
+    """Returns the bands as the sensor reads them: with noise, and the two thermal ones in kelvin."""
     values = {}
     for role, noise in (("t4", 0.003), ("t11", 0.03), ("swir", 0.03)):
         radiance = bands[role] + noise * rng.standard_normal(bands[role].shape, np.float32)
@@ -92,7 +95,7 @@ def burning_scene(
     mix: FireMix,
     decoy_cover: float = 0.03,
 ) -> tuple[dict[str, np.ndarray], np.ndarray]:
-    """Values by role, and the fires' excess radiance at 3.9 um.
+    """Returns values by role, and the fires' excess radiance at 3.9 um.
 
     No fire shows through cloud, which is taken to be whatever is under 262 K at 11 um, or 20 K warmer at 3.9 um.
     """
@@ -109,7 +112,7 @@ def burning_scene(
 
 
 def demo_scene(seed: int, lines: int, width: int, night: bool = False) -> tuple[Scene, np.ndarray]:
-    """An airborne line over procedural ground, and its truth: 1 at fire."""
+    """Returns an airborne line over procedural ground, and its truth: 1 at fire."""
     t4, t11 = procedural_ground(Window(seed, lines, width), night)
     values, excess = burning_scene(t4, t11, night, seed, 3e-4, FireMix((1.0, 60.0), front_share=0.7), 0.01)
     sun_deg = -30.0 if night else 50.0
@@ -123,5 +126,5 @@ def _patches(window: Window, layer: str, cover: float) -> np.ndarray:
 
 
 def _field(window: Window, layer: str, low: float, high: float) -> np.ndarray:
-    """A patchy property that covers its range, log-uniformly."""
+    """Returns a patchy property that covers its range, log-uniformly."""
     return low * (high / low) ** (0.5 + 0.5 * np.tanh(0.85 * window.noise(layer, 30, 2)))

@@ -29,7 +29,10 @@ class Microbolometer:
         return Band("mwir", saturation=min(round(top), MAX_COUNT))
 
     def counts(self, radiance: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """NaN becomes fill. The same generator state gives the same faults at any gain and offset."""
+        """Returns the sensor's counts.
+
+        NaN becomes fill. The same generator state gives the same faults at any gain and offset.
+        """
         lines, width = radiance.shape
         signal = radiance * np.asarray(rng.normal(1, self.non_uniformity, width), np.float32)
         signal += self.noise_radiance * rng.standard_normal(radiance.shape, np.float32)

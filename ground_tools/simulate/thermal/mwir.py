@@ -60,7 +60,7 @@ def _front(rng: np.random.Generator, steps: int) -> np.ndarray:
 
 
 def _large_fire(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """A long front, or a burning area up to 50 pixels across, from even to very patchy."""
+    """Returns a long front, or a burning area up to 50 pixels across, from even to very patchy."""
     if rng.random() < 0.3:
         places = _front(rng, int(log_uniform(rng, 16, 120)))
         return places, rng.lognormal(0, rng.uniform(0, 0.8), len(places))
@@ -73,7 +73,9 @@ def _large_fire(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
 
 
 def fire_truth(excess: np.ndarray, least_radiance: float = PEAK_RADIANCE[0]) -> tuple[np.ndarray, np.ndarray]:
-    """The fire pixels, and their fringe: blurred light that is too faint, or too near a brighter pixel, to judge."""
+    """Returns the fire pixels, and their fringe: blurred light that is too faint, or too near a brighter pixel, to
+    judge.
+    """
     fire = excess >= np.maximum(least_radiance, 0.1 * ndimage.maximum_filter(excess, 3))
     return fire, ~fire & (excess > least_radiance / 5)
 
@@ -89,7 +91,7 @@ def fires_at_prevalence(usable: np.ndarray, prevalence: float, mix: FireMix, rng
 
 
 def glint(shape: tuple[int, ...], lakes: int, rng: np.random.Generator) -> np.ndarray:
-    """Sunlight off lakes and rivers: patches 6 to 40 pixels long, of an even 0.2 to 1.5 W/m2/sr/um."""
+    """Returns sunlight off lakes and rivers: patches 6 to 40 pixels long, of an even 0.2 to 1.5 W/m2/sr/um."""
     shine = np.zeros(shape, np.float32)
     for _ in range(lakes):
         water = np.zeros((64, 64), np.float32)
@@ -104,7 +106,10 @@ def glint(shape: tuple[int, ...], lakes: int, rng: np.random.Generator) -> np.nd
 
 
 def procedural_ground(window: Window, night: bool) -> tuple[np.ndarray, np.ndarray]:
-    """The 3.8 and 11 um brightness temperatures of land, lakes and broken cloud. The seed also sets the weather."""
+    """Returns the 3.8 and 11 um brightness temperatures of land, lakes and broken cloud.
+
+    The seed also sets the weather.
+    """
     rng = np.random.default_rng([window.seed, night])
     texture = window.noise("heat", 60, 6, rng.uniform(0.55, 0.9))
     land_k = rng.uniform(275, 293) + 1.2 * texture if night else rng.uniform(290, 312) + 2.5 * texture
@@ -125,7 +130,7 @@ def procedural_ground(window: Window, night: bool) -> tuple[np.ndarray, np.ndarr
 
 
 def demo_scene(seed: int, lines: int, width: int, night: bool = False) -> tuple[Scene, np.ndarray]:
-    """A pass of raw microbolometer counts, and its truth: 1 at fire."""
+    """Returns a pass of raw microbolometer counts, and its truth: 1 at fire."""
     rng, sensor = np.random.default_rng(seed), Microbolometer()
     radiance = planck_radiance(procedural_ground(Window(seed, lines, width), night)[0], WAVELENGTH_UM)
     excess = fires_at_prevalence(np.ones(radiance.shape, bool), 1.8e-4, FireMix((1.0, 30.0)), rng)

@@ -34,12 +34,12 @@ HEAD = Head("fire", "pixel", CHANNELS, (Target("fire"),), batch=1024)
 
 
 def network() -> nn.Sequential:
-    """4-64-32-1: 2,433 parameters."""
+    """Returns the 4-64-32-1 network, of 2,433 parameters."""
     return nn.Sequential(nn.Linear(4, 64), nn.ReLU6(), nn.Linear(64, 32), nn.ReLU6(), nn.Linear(32, 1))
 
 
 def dice_bce_loss(logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
-    """Soft Dice, in which true negatives play no part, plus BCE."""
+    """Returns soft Dice, in which true negatives play no part, plus BCE."""
     chances = torch.sigmoid(logits)
     dice = 1 - (2 * (chances * labels).sum() + 1) / (chances.sum() + labels.sum() + 1)
     return dice + functional.binary_cross_entropy_with_logits(logits, labels)
@@ -48,7 +48,7 @@ def dice_bce_loss(logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
 def oversampled(
     fire: np.ndarray, clear: np.ndarray, count: int, fire_share: float, rng: np.random.Generator
 ) -> np.ndarray:
-    """`count` draws from two lists of pixels, of which `fire_share` come from the first, however short it is."""
+    """Returns `count` draws from two lists of pixels, `fire_share` of them from the first, however short it is."""
     fires = round(count * fire_share)
     return np.concatenate([rng.choice(fire, fires), rng.choice(clear, count - fires)])
 

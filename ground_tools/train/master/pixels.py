@@ -64,7 +64,7 @@ def _passed(gate: Gate, image: Pixels) -> np.ndarray:
 
 
 def injected(job: TrainingRun, crops: int) -> Split:
-    """Without `job.data` all of the ground is procedural."""
+    """Returns pixels with injected fire. Without `job.data` all of the ground is procedural."""
     gate, parts = _gate(), []
     for number, count in enumerate((crops, max(crops // 8, 4))):
         split: Literal["train", "test"] = "test" if number else "train"
@@ -82,7 +82,7 @@ def injected(job: TrainingRun, crops: int) -> Split:
 
 
 def _burning_crop(scenes: Sequence[Background], rng: np.random.Generator) -> tuple[Pixels, np.ndarray]:
-    """An image, and the pixels of it whose truth is known."""
+    """Returns an image, and the pixels of it whose truth is known."""
     seed = int(rng.integers(1 << 31))
     if scenes and rng.random() < 0.75:
         scene = scenes[int(rng.integers(len(scenes)))]
@@ -103,7 +103,10 @@ def _burning_crop(scenes: Sequence[Background], rng: np.random.Generator) -> tup
 
 
 def pseudo_labelled(job: TrainingRun) -> Split:
-    """Every MASTER line below `job.data`, labelled by the threshold rule. `job.fold` picks the flight to hold out."""
+    """Returns the pixels of every MASTER line below `job.data`, labelled by the threshold rule.
+
+    `job.fold` picks the flight to hold out.
+    """
     require(job.data, "give --data, a folder of MASTER Level 1B files from two flights or more")
     flights = _flights(Path(job.data or ""))
     names, rng, gate = sorted(flights), np.random.default_rng(job.seed), _gate()

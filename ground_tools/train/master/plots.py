@@ -38,7 +38,7 @@ def _loss(losses: np.ndarray) -> Figure:
 
 
 def _boundary(chances: Chances, pixels: Pixels) -> Figure:
-    """A slice through the four features for day and one for night, each at a typical SWIR radiance."""
+    """Draws a slice through the four features for day and one for night, each at a typical SWIR radiance."""
     figure = Figure((12, 5), layout="constrained")
     t4, difference = np.meshgrid(np.linspace(280, 380, 160), np.linspace(-5, 80, 140))
     slices = (("Day", False, DAY_THRESHOLD_K, 3.0), ("Night", True, NIGHT_THRESHOLD_K, 0.1))
@@ -83,7 +83,7 @@ def _errors(image: Pixels, scores: np.ndarray) -> Figure:
 
 
 def _map(axes: Any, title: str, image: Pixels, marks: dict[str, tuple[np.ndarray, str]]) -> None:
-    """Marks over T4, on the sensor's own pixels."""
+    """Draws marks over T4, on the sensor's own pixels."""
     axes.imshow(image.values["t4"], "gray", vmin=270, vmax=340, aspect="auto")
     for label, (mask, colour) in marks.items():
         rows, columns = np.nonzero(mask)

@@ -43,7 +43,7 @@ class Block:
 
 
 def training_blocks(job: TrainingRun, count: int) -> Iterator[Block]:
-    """Without `job.data` all of the ground is procedural."""
+    """Makes the training blocks. Without `job.data` all of the ground is procedural."""
     scenes = backgrounds(job.data, "train") if job.data else []
     for index in track(range(count), "Simulating blocks"):
         yield random_block(scenes, np.random.default_rng([job.seed, index]))
@@ -89,7 +89,7 @@ def random_block(scenes: Sequence[Background], rng: np.random.Generator) -> Bloc
 
 
 def _ground(scenes: Sequence[Background], rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, bool]:
-    """Radiance, the pixels that may hold real fire, and whether it is night."""
+    """Returns radiance, the pixels that may hold real fire, and whether it is night."""
     if not scenes or rng.random() < PROCEDURAL_SHARE:
         night = bool(rng.random() < 0.5)
         t4, _ = procedural_ground(Window(int(rng.integers(1 << 31)), *SHAPE), night)
@@ -115,7 +115,7 @@ def _ground(scenes: Sequence[Background], rng: np.random.Generator) -> tuple[np.
 
 
 def _sensor(rng: np.random.Generator) -> Microbolometer:
-    """Half are microbolometers, and half the clean products of cooled instruments."""
+    """Returns a random sensor. Half are microbolometers, and half the clean products of cooled instruments."""
     saturation_radiance = log_uniform(rng, 3, 60)
     if rng.random() < 0.5:
         return Microbolometer(900, 4000, log_uniform(rng, 0.001, 0.01), 0, 0, 0, 0, 0, saturation_radiance)
@@ -127,7 +127,7 @@ def _sensor(rng: np.random.Generator) -> Microbolometer:
 
 
 def _cut_edges(counts: np.ndarray, rng: np.random.Generator) -> None:
-    """Fill, as beyond the swath's edge and where lines were lost."""
+    """Sets pixels to fill, as beyond the swath's edge and where lines were lost."""
     for view in (counts, counts.T, counts[::-1], counts.T[::-1]):
         if rng.random() < 0.2:
             view[: rng.integers(1, 40)] = FILL

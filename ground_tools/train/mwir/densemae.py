@@ -58,7 +58,10 @@ class BlockPool:
     def crops(
         self, rng: np.random.Generator, count: int, side: int, fire_share: float
     ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-        """Inputs, labels and valid pixels, each (count, 1, side, side). `fire_share` of the crops hold a fire."""
+        """Returns inputs, labels and valid pixels, each (count, 1, side, side).
+
+        `fire_share` of the crops hold a fire.
+        """
         windows = []
         for _ in range(count):
             index, *place = self.fires[rng.integers(len(self.fires))]
@@ -76,7 +79,7 @@ class BlockPool:
 def reconstruction_loss(
     network: Autoencoder, inputs: torch.Tensor, valid: torch.Tensor, rng: np.random.Generator
 ) -> torch.Tensor:
-    """L1 against the area-downsampled input, over the pixels that are both masked and valid."""
+    """Returns L1 against the area-downsampled input, over the pixels that are both masked and valid."""
     blocks = rng.random((len(inputs), 1, *(side // MASK_BLOCK for side in inputs.shape[2:]))) < MASK_RATIO
     masked = torch.from_numpy(blocks.repeat(MASK_BLOCK, 2).repeat(MASK_BLOCK, 3)).float()
     counted = (functional.avg_pool2d(masked * valid, 2) == 1).float()
@@ -92,7 +95,7 @@ def masked_bce(logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
 
 @torch.no_grad()
 def linear_probe(encoder: Encoder, pool: BlockPool, seed: int) -> float:
-    """AP of logistic regression on a class-balanced pool of embeddings, fitted on half of it."""
+    """Returns AP of logistic regression on a class-balanced pool of embeddings, fitted on half of it."""
     rng = np.random.default_rng(seed)
     inputs, labels, _ = pool.crops(rng, 160, 48, 1.0)
     embeddings = encoder(inputs)[1].movedim(1, -1).flatten(0, 2).numpy()

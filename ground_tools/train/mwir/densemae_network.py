@@ -99,7 +99,7 @@ class DenseMae(nn.Module):
         )
 
     def forward(self, tiles: torch.Tensor) -> torch.Tensor:
-        """A logit for every pixel of the tile, halo included."""
+        """Returns a logit for every pixel of the tile, halo included."""
         shallow, embedding = self.encoder(tiles)
         coarse = functional.interpolate(self.head(embedding), scale_factor=2, mode="bilinear")
         if self.refine is None:

@@ -129,7 +129,10 @@ def _layer(inputs: int, outputs: int, size: int, dilation: int = 1) -> tuple[nn.
 
 
 def gated_tiles(job: TrainingRun, blocks: int) -> tuple[np.ndarray, np.ndarray]:
-    """Tiles that hold a candidate, and their cores' labels. Pixels that the gate stops are ignored, as in flight."""
+    """Returns tiles that hold a candidate, and their cores' labels.
+
+    Pixels that the gate stops are ignored, as in flight.
+    """
     gate = load_profile("xavier-mwir").compile_gates()["fire"]
     rng, tiles, labels = np.random.default_rng(job.seed), [], []
     for block in training_blocks(job, blocks):
@@ -145,7 +148,7 @@ def gated_tiles(job: TrainingRun, blocks: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def tile_losses(logits: torch.Tensor, labels: np.ndarray) -> torch.Tensor:
-    """Masked BCE over the root of each tile's judged pixels, so that large fires do not drown out small ones."""
+    """Returns masked BCE over the root of each tile's judged pixels, so large fires do not drown out small ones."""
     target = torch.from_numpy(labels).float()
     judged = (target != IGNORED).float()
     weights = judged * torch.where(target == 0, CLEAR_WEIGHT, 1) / judged.sum((1, 2), keepdim=True).sqrt()

@@ -54,12 +54,15 @@ def network() -> nn.Module:
 
 
 def _apparent_glow(canvas: Canvas) -> np.ndarray:
-    """Without swir1, a fire must be twice as bright to be told from bare ground."""
+    """Returns the glow that the bands can show.
+
+    Without swir1, a fire must be twice as bright to be told from bare ground.
+    """
     return canvas.glow if "swir1" in canvas.values else canvas.glow / 2
 
 
 def candidate_patches(job: TrainingRun, images: int) -> tuple[np.ndarray, np.ndarray]:
-    """The patches round gate candidates in that many painted images, and the glow of each."""
+    """Returns the patches round gate candidates in that many painted images, and the glow of each."""
     gate = load_profile("pi3-landsat").compile_gates(LOOSER_GATE)["fire"]
     lands, rng = injection.backgrounds(job, gate), np.random.default_rng(job.seed)
     patches, glows = [], []
@@ -103,7 +106,7 @@ def train(job: TrainingRun) -> Trained:
 
 
 def _tiles(job: TrainingRun) -> np.ndarray:
-    """Whole tiles for export, each round a candidate."""
+    """Returns whole tiles for export, each round a candidate."""
     gate = load_profile("pi3-landsat").compile_gates()["fire"]
     lands, rng = injection.backgrounds(job, gate), np.random.default_rng([job.seed, 1])
     tiles: list[np.ndarray] = []

@@ -94,7 +94,7 @@ def train(job: TrainingRun) -> Trained:
 
 @torch.no_grad()
 def _folded(learner: ScarNet, contrasts: torch.Tensor) -> ScarNet:
-    """The same function, with the contrasts and the batch normalisation inside the convolutions' weights."""
+    """Returns an equal network, with the contrasts and the batch normalisation inside the convolutions' weights."""
     flown = ScarNet()
     for part, flown_part in zip(learner.children(), flown.children(), strict=True):
         layers: list[nn.Module] = []

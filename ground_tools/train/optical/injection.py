@@ -48,7 +48,7 @@ class PaintingMix:
 
 
 def backgrounds(job: TrainingRun, gate: Gate) -> list[Background]:
-    """Every scene of the job's splits that has no real fire, and some procedural land."""
+    """Returns every scene of the job's splits that has no real fire, and some procedural land."""
     require(job.fold is None or job.fold < FOLDS, f"the optical splits are 0 to {FOLDS - 1}")
     real: list[Sample] = samples(("fire-free", "town", "scar"), training_folds(job.fold)) if job.data else []
     images = [({role: np.where(s.ignore_fire, np.nan, v) for role, v in s.scene.values.items()}, s.scar) for s in real]
@@ -62,7 +62,10 @@ def optical_candidates(gate: Gate, values: dict[str, np.ndarray]) -> np.ndarray:
 
 
 def choose(rng: np.random.Generator, choices: Sequence[Background]) -> Background:
-    """By the root of the area, so that small scenes count too. Those without swir1 count a third."""
+    """Returns a random background, weighted by the root of its area so that small scenes count too.
+
+    Those without swir1 count a third.
+    """
     weights = np.array([math.sqrt(b.scar.size) * (3 if "swir1" in b.values else 1) for b in choices])
     return choices[rng.choice(len(choices), p=weights / weights.sum())]
 
@@ -94,7 +97,7 @@ def paint(rng: np.random.Generator, background: Background, side: int, mix: Pain
 
 
 def turned(rng: np.random.Generator, tiles: np.ndarray) -> np.ndarray:
-    """Channels-last tiles in one of the square's eight orientations."""
+    """Returns channels-last tiles in one of the square's eight orientations."""
     return np.ascontiguousarray(np.rot90(tiles[:, :: rng.choice((1, -1))], int(rng.integers(4)), (1, 2)))
 
 
@@ -103,7 +106,7 @@ def _log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
 
 
 def _crop(rng: np.random.Generator, background: Background, side: int, at_lookalike: float) -> Canvas:
-    """Mirrored at the background's edges, and turned at random."""
+    """Returns a crop, mirrored at the background's edges and turned at random."""
     shape = background.scar.shape
     centre = rng.integers(0, shape)
     if len(background.lookalikes) and rng.random() < at_lookalike:
@@ -123,7 +126,7 @@ def _crop(rng: np.random.Generator, background: Background, side: int, at_lookal
 
 
 def _vary_surface(canvas: Canvas, rng: np.random.Generator) -> None:
-    """Other soils and seasons, a sharper sensor, and bands that do not quite line up."""
+    """Simulates other soils and seasons, a sharper sensor, and bands that do not quite line up."""
     gains = np.exp(rng.normal(0, 0.15) + np.cumsum(rng.normal(0, 0.05, 6)))
     sharpening = rng.uniform(0, 0.9) * (rng.random() < 0.6)
     misregistration = rng.uniform(0, 0.2) * (rng.random() < 0.5)
@@ -138,7 +141,7 @@ def _vary_surface(canvas: Canvas, rng: np.random.Generator) -> None:
 
 
 def _char(rng: np.random.Generator) -> np.ndarray:
-    """From black grass ash to pale burnt soil, whose swir2 can exceed its swir1."""
+    """Returns a colour for burnt ground, from black grass ash to pale burnt soil, whose swir2 can exceed its swir1."""
     nir = rng.uniform(0.04, 0.15)
     swir1 = nir * rng.uniform(1.0, 1.9)
     return np.array(
@@ -177,7 +180,7 @@ def _vary_sensor(canvas: Canvas, rng: np.random.Generator) -> None:
 
 
 def data_note(job: TrainingRun) -> str:
-    """For a model card."""
+    """Returns a model card's sentences on the training data."""
     if not job.data:
         return "Procedural backgrounds only."
     folds = "every split" if job.fold is None else f"every split but {job.fold}"

@@ -67,7 +67,9 @@ class ScarTiles:
         self._odds = odds / odds.sum()
 
     def draw(self, rng: np.random.Generator, count: int, side: int, scale: int) -> tuple[np.ndarray, np.ndarray]:
-        """Reflectance (count, side, side, band) at every `scale`-th pixel, and labels that are NaN where unknown."""
+        """Returns reflectance (count, side, side, band) at every `scale`-th pixel, and labels that are NaN where
+        unknown.
+        """
         chosen = [self._centres[i] for i in rng.choice(len(self._odds), count, p=self._odds)]
         tiles = np.stack([_cut(rng, centres, side, scale) for centres in chosen])
         darkest_blue = np.array([centres.darkest_blue for centres in chosen])
@@ -115,7 +117,7 @@ def _blob(rng: np.random.Generator, side: int) -> np.ndarray:
 
 
 def _relight(rng: np.random.Generator, reflectance: np.ndarray, darkest_blue: np.ndarray) -> np.ndarray:
-    """Surface reflectance gains the haze of Level 1, and a hazy scene may lose some."""
+    """Varies the haze. Surface reflectance gains that of Level 1, and a hazy scene may lose some."""
     count = len(reflectance)
     haze = rng.uniform(-0.6 * darkest_blue.clip(0, 0.1), (0.13 - darkest_blue).clip(0.03)) * (rng.random(count) < 0.6)
     smoke = rng.random((count, 1)) ** 2

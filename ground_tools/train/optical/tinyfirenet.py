@@ -41,7 +41,7 @@ SCAR_SHARE, CLEAR_SHARE = 0.12, 0.03
 
 
 def window_class(canvas: Canvas, window: tuple[slice, slice]) -> int | None:
-    """Fire outranks scar. None for a window with only a trace of either."""
+    """Returns a window's class, or None if it has only a trace of fire or scar. Fire outranks scar."""
     valid = ~np.isnan(canvas.values["nir"][window])
     glow, burnt = (canvas.glow[window] * valid).max(), (canvas.scar[window] & valid).mean()
     if glow >= FIRE_GLOW:
@@ -71,7 +71,7 @@ class Windows:
 
 
 def painted_windows(job: TrainingRun, count: int) -> tuple[Head, list[Windows]]:
-    """The head with its normalisation, and the windows of each stage in `count` painted images."""
+    """Returns the head with its normalisation, and the windows of each stage in `count` painted images."""
     lands = injection.backgrounds(job, load_profile("pi3-landsat").compile_gates()["evidence"])
     rng = np.random.default_rng(job.seed)
     head = _standardised([injection.paint(rng, injection.choose(rng, lands), 32, MIX) for _ in range(300)])
@@ -88,7 +88,7 @@ def painted_windows(job: TrainingRun, count: int) -> tuple[Head, list[Windows]]:
 
 
 def _standardised(canvases: Sequence[Canvas]) -> Head:
-    """The head with each channel's mean and deviation over training images. A missing reading is the mean."""
+    """Returns the head with each channel's mean and deviation over training images. A missing reading is the mean."""
     channels = []
     for raw in _RAW_CHANNELS:
         readings = np.concatenate([c.values[raw.band].ravel() for c in canvases if raw.band in c.values])

@@ -40,7 +40,10 @@ class LandsatFiles:
 
 
 def group_products(files: Sequence[Path]) -> list[LandsatFiles]:
-    """The products among the files of one folder. An MTL with no bands counts as one, so that it can be refused."""
+    """Returns the products among the files of one folder.
+
+    An MTL with no bands counts as one, so that it can be refused.
+    """
     mtls: dict[str, Path] = {}
     named = [(match, path) for path in files if (match := MTL_NAME.fullmatch(path.name))]
     for match, path in sorted(named, key=lambda item: _MTL_FORMS.index(item[0]["form"].lower())):
@@ -66,7 +69,7 @@ def group_products(files: Sequence[Path]) -> list[LandsatFiles]:
 
 
 def product_of(path: Path, products: Sequence[LandsatFiles]) -> LandsatFiles | None:
-    """The product to which a file belongs: one of its bands, its MTL in any form, or a file named like them."""
+    """Returns the product to which a file belongs: one of its bands, its MTL in any form, or a file named like them."""
     for product in products:
         if path in product.files:
             return product
@@ -88,7 +91,7 @@ def _optical(bands: dict[str, Path]) -> int:
 
 
 def _only_match(stem: str, mtls: dict[str, Path], alone: bool) -> Path | None:
-    """The MTL with the same identifier; failing that a folder's only one, unless it names another scene."""
+    """Returns the MTL with the same identifier, or else the folder's only one unless it names another scene."""
     own = IDENTIFIER.search(stem)
     for name, path in mtls.items():
         other = IDENTIFIER.search(name)

@@ -83,7 +83,9 @@ class Mtl:
         return f"+proj=stere +lat_0={pole} +lat_ts={latitude} +lon_0={longitude} +x_0={east} +y_0={north} +datum=WGS84"
 
     def transform(self, shape: tuple[int, ...]) -> tuple[float, ...] | None:
-        """Of an image of this shape, or None if the corners, which are pixel centres, belong to another."""
+        """Returns the transform of an image of this shape, or None if the corners, which are pixel centres, belong to
+        another.
+        """
         if "CORNER_UL_PROJECTION_X_PRODUCT" not in self.entries:
             return None
         west, north, east, south = (

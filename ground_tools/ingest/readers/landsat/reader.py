@@ -78,7 +78,7 @@ def open_landsat(files: LandsatFiles, options: IngestOptions, stack: contextlib.
 
 
 def unlabelled_layers(images: Mapping[str, Image], name: str, options: IngestOptions, kind: str = "") -> list[Layer]:
-    """For bands that no MTL describes: physical values, scaled values, or Landsat counts."""
+    """Returns layers for bands that no MTL describes: physical values, scaled values, or Landsat counts."""
     identifier, sun_deg = IDENTIFIER.match(name), options.sun_elevation_deg
     level_2 = kind == "l2" or (not kind and "_L2S" in name.upper())
     physical, layers = {}, []
@@ -109,7 +109,10 @@ def _night(sun_deg: float | None) -> bool:
 
 
 def _reflective_band(role: str, scale: float, offset: float, sun_deg: float | None) -> Band:
-    """Without the sun's term, as at night, the value is radiance over that of a white surface under a high sun."""
+    """Returns a reflective band's calibration.
+
+    Without the sun's term, as at night, the value is radiance over that of a white surface under a high sun.
+    """
     sine = 1.0 if sun_deg is None or _night(sun_deg) else math.sin(math.radians(sun_deg))
     return Band(role, scale / sine, offset / sine)
 
@@ -133,7 +136,7 @@ def _calibrated_layers(images: Mapping[str, Image], mtl: Mtl, sun_deg: Any, opti
 
 
 def _mtl_band(role: str, mtl: Mtl, sun_deg: float) -> Band | None:
-    """None for a thermal band that was not calibrated, as when TIRS was out of service: its gain is then 0."""
+    """Returns a band's calibration, or None for a thermal band whose gain is 0, as when TIRS was out of service."""
     number = NUMBERS[role]
     if role != "tir":
         constants = [f"REFLECTANCE_{term}_BAND_{number}" for term in ("MULT", "ADD")]

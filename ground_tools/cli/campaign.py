@@ -14,6 +14,7 @@ import sys
 from collections import Counter
 from pathlib import Path
 
+from flightsw.cli.arguments import add_profile_options
 from ground_tools.cli.ingest import add_input_options, input_options
 
 
@@ -22,13 +23,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("inputs", type=Path, nargs="*", metavar="INPUT", help="a product, or a folder to search for products")
     add("--out", type=Path, required=True, metavar="DIR", help="gets a folder for each run, and the table")
     add("--list", type=Path, metavar="YAML", help="further inputs, each with its own bands, sun elevation or scale")
-    add("--profile", action="append", default=[], metavar="P", help="repeat it to compare (default: each input's own)")
+    add_profile_options(parser, default="each input's own", repeat=True)
     add("--scheduler", metavar="ADDRESS", help="a Dask cluster that sees the same paths (default: this machine)")
     add("--workers", type=int, metavar="N", help="worker processes on this machine (default: one a core)")
     add("--report", action="store_true", help="also write each run's report.html")
-    add("--backend", metavar="B", help="as for replay")
     add("--threads", type=int, metavar="N", help="as for replay")
-    add("--set", action="append", default=[], metavar="KEY=VALUE", help="change a key in every profile")
     add_input_options(parser)
 
 
@@ -38,7 +37,7 @@ def main(args: argparse.Namespace) -> int:
     from ground_tools.campaign import campaign, read_input_list
 
     inputs = dict.fromkeys(args.inputs, input_options(args)) | (read_input_list(args.list) if args.list else {})
-    options = RunOptions(backend=args.backend, threads=args.threads, sets=args.set)
+    options = RunOptions(backend=args.backend, threads=args.threads, sets=args.sets)
     result = campaign(
         inputs, args.out, args.profile, options, scheduler=args.scheduler, workers=args.workers, report=args.report
     )

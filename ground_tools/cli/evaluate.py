@@ -11,6 +11,7 @@ import argparse
 from pathlib import Path
 
 from flightsw.base.errors import EXIT_OK, require
+from flightsw.cli.arguments import add_profile_options
 from ground_tools.cli.ingest import add_input_options, input_options
 from ground_tools.evaluate import SUITES, Request, run_suite
 
@@ -20,9 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("input", type=Path, nargs="?", metavar="INPUT", help="a pass, a product or a GeoTIFF; with none, a suite runs")
     add("--out", type=Path, metavar="DIR", help="also write scores.md, scores.json and plots there")
-    add("--profile", action="append", default=[], metavar="P", help="a profile to score; repeat it to compare several")
-    add("--backend", metavar="B", help="default: the profile's")
-    add("--set", action="append", default=[], metavar="KEY=VALUE", help="change a profile key, such as model=my-bundle")
+    add_profile_options(parser, default="the suite's own, or the input's", repeat=True)
     add = parser.add_argument_group("with an INPUT").add_argument
     add("--truth", type=Path, metavar="RASTER", help="a GeoTIFF: 0 clear, 1 fire, 2 scar, 255 unknown")
     add("--ones", choices=("fire", "scar"), default="fire", help="what 1 means in the truth (default: fire)")
@@ -43,7 +42,7 @@ def main(args: argparse.Namespace) -> int:
     if args.out:
         earlier_files(args.out)
     request = Request(
-        tuple(args.profile), args.backend, tuple(args.set), args.folds, tuple(args.scenes), args.fold, args.seed
+        tuple(args.profile), args.backend, tuple(args.sets), args.folds, tuple(args.scenes), args.fold, args.seed
     )
     if args.input:
         from ground_tools.evaluate.own_input import evaluate_input

@@ -19,6 +19,7 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
+from flightsw.cli.arguments import add_profile_option
 from ground_tools.cli.ingest import add_input_options, input_options
 
 
@@ -29,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--calibrate", type=Path, nargs="+", default=[], metavar="INPUT", help="passes or products, some with fire"
     )
-    parser.add_argument("--profile", metavar="P", help="gate them with this (default: the one for the model's bands)")
+    add_profile_option(parser, default="the one for the model's bands; it gates the --calibrate inputs")
     parser.add_argument("--onnx-only", action="store_true", help="make no TFLite file; this needs no torch or passes")
     add_input_options(parser)
 

@@ -15,6 +15,8 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from flightsw.cli.arguments import add_profile_option
+
 if TYPE_CHECKING:
     from ground_tools.ingest import IngestOptions
 
@@ -24,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "input", type=Path, metavar="INPUT", help="a folder, an archive, or any one of a product's files"
     )
     parser.add_argument("--out", type=Path, required=True, metavar="PASS", help="the pass to write")
-    parser.add_argument("--profile", metavar="P", help="take the bands that this profile reads")
+    add_profile_option(parser, default="none; with one, take the bands that it reads")
     add_input_options(parser)
 
 

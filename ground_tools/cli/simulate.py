@@ -14,11 +14,13 @@ import argparse
 from pathlib import Path
 
 from flightsw.base.errors import EXIT_OK
+from flightsw.cli.arguments import add_profile_option
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, required=True, metavar="PASS", help="the pass file to write")
-    parser.add_argument("--profile", default="pi3-landsat", metavar="P", help="default: %(default)s")
+    add_profile_option(parser)
+    parser.set_defaults(profile="pi3-landsat")
     parser.add_argument("--lines", type=int, default=768, metavar="N", help="default: %(default)s")
     parser.add_argument("--width", type=int, default=1024, metavar="N", help="default: %(default)s")
     parser.add_argument("--seed", type=int, default=0, metavar="N", help="default: %(default)s")

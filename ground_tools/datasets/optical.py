@@ -175,7 +175,7 @@ def _kakadu_scar(scene: Scene) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _cold_lava(scene: Scene) -> tuple[np.ndarray, np.ndarray]:
-    """Labels old lava as no scar, but not the ground beside the new flow, which may have burnt."""
+    """Labels old lava as no scar. The ground beside the new flow may have burnt, so it is unknown."""
     return np.zeros(scene.shape, bool), optical_rules.grow(optical_rules.agreement(scene.values) > 0, 10)
 
 
@@ -183,7 +183,7 @@ def _unmapped_scar(scene: Scene) -> tuple[np.ndarray, np.ndarray]:
     return np.zeros(scene.shape, bool), np.ones(scene.shape, bool)
 
 
-#: Neighbouring fires share a group. Groups take the folds in turn.
+#: Neighbouring fires share a group. Groups take the splits in turn.
 CALFIRE_GROUPS = (
     ("10TH_20240624",),
     ("4-3_PUMA_20210624",),

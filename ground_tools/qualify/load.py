@@ -12,9 +12,9 @@ import rasterio
 from flightsw.base.errors import require
 from flightsw.config.payload import Payload
 from flightsw.passfile import PassReader, PassWriter, encode_header
+from flightsw.pipeline.wiring import screened_blocks
 from flightsw.protocol.packets import Ground
 from flightsw.state.ring import Geometry, Ring
-from ground_tools.science.rescreen import screened_blocks
 from ground_tools.simulate import truth_path
 
 _STRIP_OVERHEAD_BYTES = 32

@@ -12,11 +12,11 @@ import numpy as np
 from flightsw.bands import FILL, KELVIN, MAX_COUNT, REFLECTANCE, Band
 from flightsw.config.profile import Profile
 from flightsw.passfile import PassReader
+from flightsw.pipeline.wiring import screened_blocks
 from flightsw.state.block import Block
 from flightsw.state.ring import Geometry, Ring
 from ground_tools.products.report.layers import Layer, MaskLayer, jpeg, overview_step
 from ground_tools.progress import track
-from ground_tools.science.rescreen import screened_blocks
 
 CHIP = 32
 CHIPS_ACROSS = 32  # a sheet holds this many squared

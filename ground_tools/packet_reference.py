@@ -14,11 +14,11 @@ from ground_tools.mission_control.xtce import EVERY_KIND, HEADER
 
 _INTRODUCTION = f"""# Packets
 
-<!-- From flightsw/packets.py: python -m ground_tools.packet_reference > docs/packets.md -->
+<!-- From flightsw/protocol/packets.py: python -m ground_tools.packet_reference > docs/packets.md -->
 
 `downlink.bin` is CCSDS Space Packets end to end, in the order that they were sent. This is format version
 {packets.FORMAT_VERSION}. Each packet stands alone and fits the profile's `link.max_packet_bytes`.
-[Mission control](payload-control.md) has the same table as XTCE.
+[Mission control](mission-control.md) has the same table as XTCE.
 
 - A packet is a {ccsds.HEADER_BYTES}-byte header, a body, and a CRC-16 of both (polynomial 0x1021, from 0xFFFF).
 - Everything is big-endian, with no padding. A body is its fields, then `count` items if it has any.

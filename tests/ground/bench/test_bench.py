@@ -29,7 +29,7 @@ from ground_tools.decode import read_downlink
 from ground_tools.qualify import compare
 from tests.support import tiny_models
 from tests.support.bench_rig import PATIENT, Cable, flags, serving, until
-from tests.support.synthetic import PROFILE, START_S, BenchResult, fly, landscape, options, write_pass
+from tests.support.synthetic import PROFILE, START_S, Flown, fly, landscape, options, write_pass
 
 
 @pytest.fixture(scope="module")
@@ -75,7 +75,7 @@ def test_a_units_alerts_equal_those_of_a_file_replay(tmp_path, unit, bundle, sce
         assert ground(["replay", str(scene), f"--out={tmp_path / name}", "--no-report", *flags(bundle), *where]) == 0
     assert len(fires(tmp_path / "bench")) > 50 and not compare(tmp_path / "bench", tmp_path / "file").differences
     assert (tmp_path / "bench/detections.tif").read_bytes() == (tmp_path / "file/detections.tif").read_bytes()
-    flown = BenchResult(tmp_path / "bench")
+    flown = Flown(tmp_path / "bench")
     latency = flown.summary["bench"]["pixel_to_packet_s"]
     assert latency["count"] == len(flown.of(packets.FIRE)) and latency["p50"] > 0
 
@@ -94,7 +94,7 @@ def test_telecommands_act_and_replay_exactly(tmp_path, unit, bundle, endless, ba
         finally:
             client.command(telecommands.ABORT)
     settings = flight.result()["bench"]["replay_settings"]
-    flown = BenchResult(tmp_path / "bench")
+    flown = Flown(tmp_path / "bench")
     assert flown.summary["stopped_by"] == "operator" and len(flown.events(Event.COMMAND_APPLIED)) == 3
     assert flown.of(packets.MARKED_FIRE)
     again = fly(endless, tmp_path / "again", bundle, *PATIENT, *settings, trace=tmp_path / "bench/trace.jsonl")
@@ -160,7 +160,7 @@ def test_a_dropped_link_loses_no_packet(tmp_path, unit, bundle, endless, backgro
         until(lambda: len(fires(tmp_path)) > seen + 10)
         cable.cut(1)  # the feed
         summary = flight.result()
-    flown = BenchResult(tmp_path)
+    flown = Flown(tmp_path)
     assert sorted(int(fields["product_number"]) for _, fields, _, _ in flown.packets) == list(
         range(summary["packets"]["produced"])
     )
@@ -186,7 +186,7 @@ def test_a_stalled_feed_ends_its_pass_and_the_alerts_wait(tmp_path, bundle, scen
         client.channel.send(Frame.DATA, scene.read_bytes()[:120_000])
         with Client(unit.address) as other:
             assert "stalled" in other.collect(start.run, tmp_path)["feed_failure"]
-    flown = BenchResult(tmp_path)
+    flown = Flown(tmp_path)
     assert flown.alerted[:96].any() and (flown.ground[104:] >= packets.Ground.CLOUD).all()
 
 

@@ -174,7 +174,9 @@ def test_every_real_product_ingests(data):
     for path in paths:
         bands = tuple(PEREIRA_BANDS.split(",")) if "pereira" in path.parts else ()
         scene = load_scene(path, IngestOptions(bands, 55 if bands or "elkton" in path.parts else None))
-        assert scene.ties and 0 < np.nanmedian(scene.values["green"]) < 0.8, path
+        unplaced = "momotombo-november" in path.parts  # a crop with no georeferencing, and the whole scene's MTL
+        assert (scene.ties is None) == unplaced, path
+        assert 0 < np.nanmedian(scene.values["green"]) < 0.8, path
         assert "tir" not in scene.values or 240 < np.nanmedian(scene.values["tir"]) < 320, path
 
 

@@ -57,14 +57,14 @@ def test_tinyfirenet_is_the_published_size_and_its_tflite_form_is_equal():
     torch.testing.assert_close(network.for_tflite()(tiles), network(tiles), atol=1e-4, rtol=1e-4)
 
 
-def test_a_fold_and_real_fire_stay_out_of_training(tmp_path, monkeypatch):
+def test_a_split_and_real_fire_stay_out_of_training(tmp_path, monkeypatch):
     asked = []
     monkeypatch.setattr(injection, "samples", lambda kinds, folds: asked.append((kinds, folds)) or [])
     gate = load_profile("pi3-landsat").compile_gates()["fire"]
     injection.backgrounds(TrainingRun("ember-fire", tmp_path, tmp_path, fold=1), gate)
     ((kinds, folds),) = asked
     assert "fire" not in kinds and folds == [0, 2]
-    with pytest.raises(InputError, match="fold"):
+    with pytest.raises(InputError, match="splits are 0 to 2"):
         injection.backgrounds(TrainingRun("ember-fire", tmp_path, tmp_path, fold=3), gate)
 
 

@@ -10,20 +10,21 @@ import io
 import json
 import os
 import struct
-import zlib
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO, Dict, Iterator, NamedTuple, Optional, Tuple
 
 import numpy as np
+from zlib_ng.zlib_ng import crc32
 
 from flightsw.bands import Band
 from flightsw.base.errors import InputError, require
 from flightsw.base.schema import MAX_DOCUMENT_BYTES, build, check_version, parse_json
-from flightsw.geolocation import TiePoints
+from flightsw.geolocation import FOOTPRINT_PLANE, TiePoints
 
 MAGIC = b"FSWPASS\n"
-FORMAT_VERSION = 1
+#: A pass is written as version 1 unless it holds something that version 1 could not.
+FORMAT_VERSION = 2
 MAX_WIDTH = 65_535
 MAX_LINES = 1 << 24
 MAX_STRIP_BYTES = 64 << 20
@@ -88,6 +89,7 @@ class _TieLayout:
     column_step: int
     shape: Tuple[int, int]
     planes: Tuple[str, ...]
+    accuracy_m: Optional[float] = None
 
 
 @dataclass(frozen=True)
@@ -103,13 +105,18 @@ class Strip(NamedTuple):
 
 
 def encode_header(header: PassHeader, ties: TiePoints | None = None) -> bytes:
-    layout = (
-        _TieLayout(ties.line_step, ties.column_step, ties.planes["latitude"].shape, (*ties.planes,)) if ties else None
-    )
-    text = json.dumps(dataclasses.asdict(_Document(header, layout)), allow_nan=False, default=np.generic.item).encode()
-    planes = b"".join(plane.astype("<i4").tobytes() for plane in ties.planes.values()) if ties else b""
+    version, planes = 1, b""
+    layout: dict[str, object] | None = None
+    if ties:
+        layout = {"line_step": ties.line_step, "column_step": ties.column_step, "shape": ties.shape}
+        layout["planes"] = (*ties.planes,)
+        planes = b"".join(plane.astype("<i4").tobytes() for plane in ties.planes.values())
+        if ties.accuracy_m is not None or FOOTPRINT_PLANE in ties.planes:
+            version, layout["accuracy_m"] = 2, ties.accuracy_m
+    document = {"header": dataclasses.asdict(header), "ties": layout}
+    text = json.dumps(document, allow_nan=False, default=np.generic.item).encode()
     _check_sizes(len(text), len(planes), header.name)
-    return _LEAD.pack(MAGIC, FORMAT_VERSION, len(text), len(planes), zlib.crc32(text + planes)) + text + planes
+    return _LEAD.pack(MAGIC, version, len(text), len(planes), crc32(text + planes)) + text + planes
 
 
 def _check_sizes(text_bytes: int, tie_bytes: int, source: str) -> None:
@@ -119,11 +126,11 @@ def _check_sizes(text_bytes: int, tie_bytes: int, source: str) -> None:
 
 def _encode_record(first_line: int, lines: int, time_us: int, checksum: int) -> bytes:
     record = _RECORD.pack(_SYNC, first_line, lines, time_us, checksum)
-    return record + zlib.crc32(record).to_bytes(4, "little")
+    return record + crc32(record).to_bytes(4, "little")
 
 
 def _decode_record(data: bytes) -> tuple[int, int, int, int] | None:
-    if len(data) < _RECORD_BYTES or data[:4] != _SYNC or zlib.crc32(data[:-4]).to_bytes(4, "little") != data[-4:]:
+    if len(data) < _RECORD_BYTES or data[:4] != _SYNC or crc32(data[:-4]).to_bytes(4, "little") != data[-4:]:
         return None
     return _RECORD.unpack_from(data)[1:]
 
@@ -150,8 +157,8 @@ class PassWriter:
             strip = np.ascontiguousarray(counts[start : start + header.strip_lines], "<u2")
             time_s = (first + start) * (header.line_period_s or 0) if times_s is None else times_s[start]
             require(0 <= time_s * 1e6 <= MAX_TIME_US, f"the time of line {first + start} is out of range")
-            record = _encode_record(first + start, len(strip), round(time_s * 1e6), zlib.crc32(strip.data))
-            self._digest = zlib.crc32(record[:-4], self._digest)
+            record = _encode_record(first + start, len(strip), round(time_s * 1e6), crc32(strip.data))
+            self._digest = crc32(record[:-4], self._digest)
             self._stream.write(record)
             self._stream.write(strip.data.cast("B"))
         self.next_line = first + len(counts)
@@ -172,7 +179,7 @@ class PassReader:
         check_version(version, FORMAT_VERSION, source)
         _check_sizes(text_bytes, tie_bytes, source)
         text, planes = stream.read(text_bytes), stream.read(tie_bytes)
-        intact = zlib.crc32(planes, zlib.crc32(text)) == self.header_checksum
+        intact = crc32(planes, crc32(text)) == self.header_checksum
         require(intact, f"{source} has a truncated or corrupt header")
         document = build(_Document, parse_json(text, source), source)
         self.header = document.header
@@ -216,7 +223,7 @@ class PassReader:
                 continue
             if self._stream.readinto(counts.data.cast("B")) != counts.nbytes:  # type: ignore[attr-defined]
                 return
-            if first_line >= next_line and zlib.crc32(counts.data) == checksum:
+            if first_line >= next_line and crc32(counts.data) == checksum:
                 next_line = first_line + lines
                 yield Strip(first_line, time_us, counts)
 
@@ -257,4 +264,4 @@ def _decode_ties(layout: _TieLayout, data: bytes, source: str) -> TiePoints:
     whole = min(rows, columns) > 0 and 0 < len(data) == 4 * rows * columns * len(layout.planes)
     require(whole, f"{source}: the tie points do not match their stated shape")
     planes = np.frombuffer(data, "<i4").reshape(-1, rows, columns)
-    return TiePoints(layout.line_step, layout.column_step, dict(zip(layout.planes, planes)))
+    return TiePoints(layout.line_step, layout.column_step, dict(zip(layout.planes, planes)), layout.accuracy_m)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import hashlib
 import json
 from dataclasses import dataclass, field
@@ -13,7 +12,7 @@ import numpy as np
 
 from flightsw.bands import UNITS
 from flightsw.base.errors import InputError, require, unknown
-from flightsw.base.schema import load_json
+from flightsw.base.schema import hashed_form, load_json
 
 FORMAT_VERSION = 1
 MANIFEST = "bundle.json"
@@ -181,7 +180,7 @@ class Bundle:
     @property
     def digest(self) -> str:
         """Covers the manifest and, through its hashes, every file."""
-        return hashlib.sha256(json.dumps(dataclasses.asdict(self.manifest), sort_keys=True).encode()).hexdigest()
+        return hashlib.sha256(json.dumps(hashed_form(self.manifest), sort_keys=True).encode()).hexdigest()
 
     def model(self, head: Head, model_format: str) -> ModelFile:
         for name, model in head.models.items():

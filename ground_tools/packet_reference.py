@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from flightsw.protocol import ccsds, packets
+from flightsw.protocol import ccsds, packets, reports
 from flightsw.protocol.packets import Field, Kind
 from ground_tools.decode.records import members
 from ground_tools.mission_control.xtce import EVERY_KIND, HEADER
@@ -40,7 +40,7 @@ def reference() -> str:
         _INTRODUCTION,
         "## Kinds\n",
         f"Queues leave in this order: {priorities}. A link packet is made as the radio sends, and never queued.\n",
-        f"The kinds from `{packets.REPORTS[0].name}` on answer telecommands, on the bench link only.\n",
+        f"The kinds from `{reports.REPORTS[0].name}` on answer telecommands, on the bench link only.\n",
         _table(("kind", "service, subtype", "priority", "content"), kinds),
         "## Header\n",
         _table(("field", "bits", "value"), [(f"`{name}`", bits, about) for name, bits, about in HEADER]),

@@ -31,3 +31,9 @@ def require(condition: object, message: str) -> None:
     """Raises InputError(message) unless the condition holds."""
     if not condition:
         raise InputError(message)
+
+
+def require_positive(section: object, *names: str) -> None:
+    for name in names or vars(section):
+        value = getattr(section, name)
+        require(value is None or 0 < value <= 1e12, f"{name} must be positive, and at most 1e12")

@@ -32,6 +32,22 @@ def build(kind: type[T], data: Any, source: str) -> T:
         raise InputError(f"{source}: {error}") from None
 
 
+def added(default: T) -> T:
+    """Declares a field that the first release lacked. At its default it changes no hash, so old traces play."""
+    return dataclasses.field(default=default, metadata={"added": True})
+
+
+def hashed_form(value: Any) -> Any:
+    """As `dataclasses.asdict`, but without each `added` field that is at its default."""
+    if dataclasses.is_dataclass(value):
+        parts = {field: getattr(value, field.name) for field in dataclasses.fields(value)}
+        kept = (field for field, part in parts.items() if not (field.metadata.get("added") and part == field.default))
+        return {field.name: hashed_form(parts[field]) for field in kept}
+    if isinstance(value, dict):
+        return {name: hashed_form(item) for name, item in value.items()}
+    return [hashed_form(item) for item in value] if isinstance(value, (list, tuple)) else value
+
+
 def read_document(path: Path) -> bytes:
     with path.open("rb") as file:
         data = file.read(MAX_DOCUMENT_BYTES + 1)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from flightsw.config.link import NominalContacts
 from flightsw.config.payload import Payload
-from flightsw.config.sections import NominalContacts
 
 _DAY_S = 86400.0
 

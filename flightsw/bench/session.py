@@ -14,7 +14,7 @@ from flightsw.base.errors import InputError, require
 from flightsw.base.schema import build, parse_json
 from flightsw.bench.link import Channel, Frame, LinkError
 from flightsw.bench.unit import PassRequest, Unit
-from flightsw.protocol import ccsds, packets
+from flightsw.protocol import ccsds, packets, reports
 from flightsw.telecommands import SetParameter, SetThreshold, Start, TablePart, Telecommand
 
 #: A fetch waits this long for new packets, and looks this often.
@@ -84,19 +84,19 @@ class Session:
 
     def _telecommand(self, packet: bytes) -> None:
         request_id, self._admitted = int.from_bytes(packet[:4], "big"), None
-        reports, failure = b"", packets.REJECTED
+        answers, failure = b"", reports.REJECTED
         try:
             command = telecommands.parse_telecommand(packet)
             apid = self._unit.payload.profile.link.apids["link"]
             require(command.apid == apid, f"the unit takes telecommands on APID {apid}, not {command.apid}")
-            reports, failure = self._report(packets.ACCEPTED, request_id=request_id), packets.FAILED
-            reports += self._execute(command)
-            reports += self._report(packets.COMPLETED, request_id=request_id)
+            answers, failure = self._report(reports.ACCEPTED, request_id=request_id), reports.FAILED
+            answers += self._execute(command)
+            answers += self._report(reports.COMPLETED, request_id=request_id)
         except (InputError, OSError) as error:
             reason = [(byte,) for byte in str(error).encode(errors="replace")]
-            reports += self._report(failure, reason, request_id=request_id)
+            answers += self._report(failure, reason, request_id=request_id)
         try:
-            self._channel.send(Frame.REPORTS, reports)
+            self._channel.send(Frame.REPORTS, answers)
         finally:
             if self._admitted:
                 self._unit.launch(self._admitted)
@@ -106,10 +106,10 @@ class Session:
     def _execute(self, command: Telecommand) -> bytes:
         arguments = command.arguments
         if command.kind == telecommands.PING:
-            return self._report(packets.ALIVE)
+            return self._report(reports.ALIVE)
         if isinstance(arguments, SetParameter):
             self._set_threshold(arguments)
-            return self._report(packets.PARAMETERS, [tuple(arguments)])
+            return self._report(reports.PARAMETERS, [tuple(arguments)])
         if isinstance(arguments, Start):
             self._admitted = self._unit.admit(arguments, self._channel)
         elif isinstance(arguments, TablePart):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import hashlib
 import json
 from dataclasses import dataclass
@@ -12,7 +11,7 @@ from pathlib import Path
 from backends import runtimes
 from flightsw.base.errors import BudgetError, require
 from flightsw.base.memory import MIB
-from flightsw.base.schema import load_json
+from flightsw.base.schema import hashed_form, load_json
 from flightsw.bundle import Bundle
 from flightsw.config.contacts import read_contacts
 from flightsw.config.hot_spots import HotSpots, read_hot_spots
@@ -65,7 +64,7 @@ class Payload:
     @cached_property
     def profile_digest(self) -> str:
         """The hash of the profile's settings and tables. It ignores file paths, the bundle and the cost table."""
-        document = dataclasses.asdict(self.profile)
+        document = hashed_form(self.profile)
         for key in ("name", "description", "model", "costs"):
             del document[key]
         document["link"]["contacts"], document["alerts"]["hot_spots"] = self.contacts, self.hot_spots.table.tolist()

@@ -9,20 +9,13 @@ from typing import Any, Dict, Literal, Optional
 
 import payload_profiles
 from backends.runtimes import RUNTIMES, user_models_folder
-from flightsw.base.errors import InputError, require, unknown
+from flightsw.base.errors import InputError, require, require_positive, unknown
 from flightsw.bundle import MANIFEST
-from flightsw.config.sections import (
-    Alerts,
-    Board,
-    Budgets,
-    DesignLoad,
-    Link,
-    Responses,
-    Sensor,
-    Source,
-    Threshold,
-    require_positive,
-)
+from flightsw.config.alerts import Alerts
+from flightsw.config.budgets import Board, Budgets, Responses
+from flightsw.config.link import Link
+from flightsw.config.sensor import DesignLoad, Sensor, Source
+from flightsw.config.thresholds import Threshold
 from flightsw.gate.engine import Gate
 from flightsw.gate.language import GateSpec
 
@@ -46,7 +39,7 @@ class Profile:
     source: Source = field(default_factory=Source)
     alerts: Alerts = field(default_factory=Alerts)
     thresholds: Dict[str, Threshold] = field(default_factory=dict)
-    gates: Dict[Literal["fire", "scar", "evidence", "certain", "cloud"], Optional[GateSpec]] = field(
+    gates: Dict[Literal["fire", "scar", "evidence", "certain", "likely", "cloud"], Optional[GateSpec]] = field(
         default_factory=dict
     )
     journal_lines: int = 1024
@@ -64,7 +57,7 @@ class Profile:
             require(not cell or block_lines % cell == 0, f"gates.{name}.cell must divide sensor.block_lines")
             require(gate.margin <= block_lines, f"gates.{name}.reach must be at most sensor.block_lines")
             require(not (gate.margin and cell), f"gates.{name} cannot have both cells and contextual tests")
-            alone = name not in ("evidence", "certain") or not (gate.margin or cell)
+            alone = name not in ("evidence", "certain", "likely") or not (gate.margin or cell)
             require(alone, f"gates.{name} must judge each pixel alone")
 
     def threshold_values(self) -> dict[str, float]:

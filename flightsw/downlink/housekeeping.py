@@ -62,6 +62,9 @@ class StatusReporter:
             alert_budget_s=profile.budgets.alert_latency_s,
             window_s=window_us / 1e6,
             buffer_lines=profile.source.buffer_lines,
+            watchdog_ms=profile.budgets.watchdog_ms,
+            spool_budget_mib=profile.budgets.spool_mib,
+            energy_budget_wh=None,
         )
         texts = {
             Subject.NAME: header.name,
@@ -112,7 +115,8 @@ class StatusReporter:
             **{f"{ground.name.lower()}_pixels": mapped.pixels[ground] for ground in Ground},
             fire_pieces=mapped.fire_pieces,
             scar_pieces=mapped.scar_pieces,
-            processing_s=processing_us / 1e6,
+            processing_s=processing_us / 1e6 if self._flags & PassFlag.TIMED else None,
+            energy_wh=None,
             **self._totals(),
         )
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Iterator, Sequence
 
-from flightsw.config.sections import NominalContacts
+from flightsw.config.link import NominalContacts
 
 
 class Schedule:

@@ -15,11 +15,12 @@ from flightsw.base.schema import load_json
 from flightsw.protocol import ccsds
 from flightsw.protocol.packets import Priority
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 STATE_FILE = "spool.json"
 QUEUED = tuple(priority for priority in Priority if priority != Priority.LINK)
 FILES = (STATE_FILE, *(f"{priority.name.lower()}.queue" for priority in QUEUED))
 SPILL_BYTES = 64 << 10
+_VERSION_1_ORDER = (Priority.FIRE, Priority.STATUS, Priority.MARKED, Priority.SCAR, Priority.MAP, Priority.LINK)
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,12 @@ class SpoolState:
     format_version: int = FORMAT_VERSION
 
     def __post_init__(self) -> None:
+        if self.format_version == 1:  # it had fewer queues
+            require(len(self.starts) == len(self.ends) == len(self.sequences) - 1 == 5, "the spool's state is damaged")
+            for name, priorities in (("starts", QUEUED), ("ends", QUEUED), ("sequences", Priority)):
+                stored = dict(zip(_VERSION_1_ORDER, getattr(self, name)))
+                object.__setattr__(self, name, tuple(stored.get(priority, 0) for priority in priorities))
+            object.__setattr__(self, "format_version", FORMAT_VERSION)
         whole = len(self.starts) == len(self.ends) == len(QUEUED) and len(self.sequences) == len(Priority)
         require(
             whole and all(0 <= n < 1 << 62 for n in self.starts + self.ends + self.sequences),

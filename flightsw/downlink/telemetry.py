@@ -29,7 +29,7 @@ class Telemetry:
         link = self._link = profile.link
         self._origin_us = 0 if self.start_us is None else self.start_us - link.epoch_posix_s * 1_000_000
         require(0 <= self._origin_us < 4.2e15, "the pass must start within 133 years after link.epoch_posix_s")
-        self._apids = [link.apids[priority.name.lower()] for priority in Priority]
+        self._apids = link.every_apid()
         self._identity = {
             "format_version": packets.FORMAT_VERSION,
             "spacecraft_id": link.spacecraft_id,

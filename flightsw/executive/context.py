@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-import dataclasses
 from dataclasses import dataclass
 from pathlib import Path
 
-from flightsw import __version__
 from flightsw.base.errors import require
+from flightsw.base.schema import hashed_form
 from flightsw.config.options import RunOptions
 from flightsw.config.payload import Payload, digest
 from flightsw.downlink.radio import FOREVER_US
 from flightsw.environment.faults import Faults
 from flightsw.geolocation import TiePoints
 from flightsw.passfile import PassHeader, PassReader
+
+#: The earliest release whose unfinished runs this one can resume.
+RESUMABLE_SINCE = "0.1.0"
 
 
 @dataclass(frozen=True)
@@ -41,8 +43,8 @@ class RunContext:
         until_us = FOREVER_US if options.until_s is None else round(options.until_s * 1e6)
         content = digest(reader.header_checksum, reader.content_checksum, payload.profile_digest, payload.bundle.digest)
         traced = digest(content, list(options.faults), until_us)
-        costs = payload.costs and dataclasses.asdict(payload.costs)
-        identity = digest(traced, clock, payload.backend, costs, __version__)
+        costs = payload.costs and hashed_form(payload.costs)
+        identity = digest(traced, clock, payload.backend, costs, RESUMABLE_SINCE)
         number = int(content[:8], 16)
         return cls(payload, header, reader.ties, faults, clock, options.trace, until_us, number, traced, identity)
 

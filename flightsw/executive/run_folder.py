@@ -90,7 +90,7 @@ class RunFolder(contextlib.ExitStack):
         sizes = (checkpoint.downlink_bytes, *checkpoint.spool.ends)
         return (
             checkpoint
-            if all(path.exists() and 0 <= size <= path.stat().st_size for path, size in zip(files, sizes))
+            if all(0 <= size <= (path.stat().st_size if path.exists() else 0) for path, size in zip(files, sizes))
             else None
         )
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from flightsw.bands import FILL
-from flightsw.config.sections import Sensor
+from flightsw.config.sensor import Sensor
 from flightsw.gate.planes import Planes
 from flightsw.pipeline.self_calibration import condition_block
 from flightsw.protocol.packets import Ground

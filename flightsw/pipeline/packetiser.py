@@ -135,11 +135,13 @@ class Packetiser:
         line, column = runs.line[firsts] + self._own.lines_mapped, runs.column[firsts]
         self._telemetry.send_items(packets.MAP, coded.astype(">u2"), line=line, column=column)
         for ground, pixels in enumerate(np.bincount(runs.value, runs.length).tolist()):
-            self._own.pixels[Ground(ground)] += int(pixels)
+            if pixels:
+                self._own.pixels[Ground(ground)] += int(pixels)
 
     def _place(self, pieces: np.ndarray) -> np.ndarray:
         """Fills in position and time, and returns each piece's time after the start of the pass."""
         pieces["latitude"] = pieces["longitude"] = UNKNOWN
+        pieces["footprint_m2"] = pieces["uncertainty_m"] = np.nan
         if self._ties is not None:
             pieces["latitude"], pieces["longitude"] = map(
                 microdegrees, self._ties.locate(pieces["line"], pieces["column"])

@@ -6,7 +6,7 @@ from typing import NamedTuple, Tuple
 
 import numpy as np
 
-from flightsw.config.sections import Alerts
+from flightsw.config.alerts import Alerts
 from flightsw.protocol.packets import Ground
 from flightsw.protocol.run_length import Runs, connect
 

@@ -11,25 +11,29 @@ import numpy as np
 
 from flightsw.protocol.ccsds import OVERHEAD_BYTES
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MIN_PACKET_BYTES = 200
 UNKNOWN_TIME = np.iinfo(np.int64).min
-RUN_LENGTH_BITS = 13
+RUN_LENGTH_BITS = 12
+NO_SCORE = 255
 
 
 class Priority(enum.IntEnum):
     """Each has an APID and a queue; the lowest number leaves first. LINK packets are made as the radio sends."""
 
-    FIRE = 0
-    STATUS = 1
-    MARKED = 2
-    SCAR = 3
-    MAP = 4
-    LINK = 5
+    FIRE = 0  # likely fires
+    POSSIBLE = 1
+    STATUS = 2
+    MARKED = 3
+    SCAR = 4
+    CHIP = 5  # of likely fires
+    POSSIBLE_CHIP = 6
+    MAP = 7
+    LINK = 8
 
 
 class Ground(enum.IntEnum):
-    """What the map says of a pixel. From CLOUD on, it was not examined."""
+    """What the map says of a pixel. The ground keeps 8 and 11 for what no map packet told it."""
 
     CLEAR = 0
     FIRE = 1
@@ -39,6 +43,27 @@ class Ground(enum.IntEnum):
     LOST = 5  # the line was corrupt, never came, or overran the input buffer
     SHED = 6  # the work was dropped to hold a budget
     FAILED = 7  # the network gave no verdict
+    NO_FIRE_SEEN = 9  # examined for fire, but no band could tell whether cloud hid the ground
+    NO_CONTEXT = 10  # a test that it needed lacked a neighbour or a band
+
+
+#: The rest of the map was not examined.
+EXAMINED = (Ground.CLEAR, Ground.FIRE, Ground.SCAR, Ground.NO_FIRE_SEEN)
+
+
+class Basis(enum.IntEnum):
+    """What a fire alert rests on."""
+
+    UNKNOWN = 0
+    NETWORK = 1  # the network confirmed a pixel of it
+    CERTAIN = 2  # the network did not, but it passed the `certain` gate
+    GATE = 3  # the network gave no verdict, so it is unconfirmed
+
+
+class Tier(enum.IntEnum):
+    UNKNOWN = 0
+    LIKELY = 1
+    POSSIBLE = 2
 
 
 class Level(enum.IntEnum):
@@ -71,6 +96,7 @@ class Cause(enum.IntEnum):
     BACKEND = 8
     SENSOR = 9
     OPERATOR = 10
+    ENERGY = 11
 
 
 class Event(enum.IntEnum):
@@ -92,6 +118,7 @@ class Subject(enum.IntEnum):
     PROFILE = 3
     LABELS = 4
     NOTES = 5
+    SETTINGS = 6
 
 
 class AlertFlag(enum.IntFlag):
@@ -108,6 +135,8 @@ class PassFlag(enum.IntFlag):
     PACED = 4
     REAL_CLOCK = 8
     TIMED = 16  # the clock was real or had a cost table
+    NO_SCARS = 32  # scars were not looked for
+    NO_GLINT = 64  # the pass has no sun and view angles, so glint was not assessed
 
 
 class Field(NamedTuple):
@@ -116,9 +145,10 @@ class Field(NamedTuple):
     unit: str = ""
     about: str = ""
     names: enum.EnumMeta | None = None
+    since: int = 1  # the format version that added it
 
 
-def _dtype(fields: tuple[Field, ...]) -> np.dtype:
+def wire_dtype(fields: tuple[Field, ...]) -> np.dtype:
     return np.dtype([(field.name, ">" + field.type) for field in fields])
 
 
@@ -136,11 +166,11 @@ class Kind:
 
     @cached_property
     def dtype(self) -> np.dtype:
-        return _dtype(self.fields)
+        return wire_dtype(self.fields)
 
     @cached_property
     def item_dtype(self) -> np.dtype:
-        return _dtype(self.items)
+        return wire_dtype(self.items)
 
     def capacity(self, max_packet_bytes: int) -> int:
         return (max_packet_bytes - OVERHEAD_BYTES - self.dtype.itemsize) // self.item_dtype.itemsize
@@ -152,7 +182,7 @@ IDENTITY = (
     Field("pass_number", "u4", about="from the hashes of the pass, the profile and the bundle"),
     Field("product_number", "u4", about="counts this pass's packets, and never wraps"),
 )
-_COUNT = Field("count", "u2", about="the items that follow")
+COUNT = Field("count", "u2", about="the items that follow")
 _POSITION = (
     Field("line", "u4"),
     Field("column", "u2"),
@@ -167,18 +197,22 @@ _PIECE = (
     Field("left", "u2", about="first column"),
     Field("height", "u2"),
     Field("width", "u2"),
-    Field("confidence", "u1", "%", "the network's highest score; 0 if unconfirmed"),
+    Field("confidence", "u1", "%", "the network's highest score; 255 if it gave none"),
+    Field("footprint_m2", "f4", "m2", "the sum of its pixels' own areas on the ground; NaN if unknown", since=2),
+    Field("uncertainty_m", "f4", "m", "one standard deviation of its position; NaN if unknown", since=2),
 )
 _FIRE = (
     *IDENTITY,
     *_PIECE,
     Field("flags", "u1", names=AlertFlag),
+    Field("basis", "u1", names=Basis, since=2),
+    Field("tier", "u1", names=Tier, since=2),
     Field("unit_delay_ms", "u4", "ms", "from acquisition to this packet's generation"),
     Field("peak_swir", "f4", about="of swir2 (reflectance) or swir (W/m2/sr/um); NaN if absent, as are those below"),
     Field("peak_mwir", "f4", about="of t4 (K) or mwir (its own unit)"),
     Field("peak_thermal_k", "f4", "K", "of tir or t11"),
     Field("power_mw", "f4", "MW", "fire radiative power"),
-    _COUNT,
+    COUNT,
 )
 _FIRE_RUNS = (Field("run_line", "u2", about="after top"), Field("run_column", "u2"), Field("run_length", "u2"))
 _EVENT = (
@@ -190,10 +224,12 @@ _EVENT = (
     Field("measured", "f4", about="in the unit of the budget"),
     Field("allowed", "f4"),
     Field("occurrences", "u4", about="so far; a repeated anomaly is sent the 1st, 2nd, 4th, 8th... time"),
+    Field("parameter_id", "u4", about="of the threshold that a command set: the CRC-32 of its name; else 0", since=2),
 )
 _QUEUES = tuple(Field(f"packets_{name}", "u4") for name in ("produced", "sent", "queued", "dropped"))
 
-FIRE = Kind("fire", 128, 1, Priority.FIRE, "A piece of a fire, placed on its hottest run.", _FIRE, _FIRE_RUNS)
+FIRE = Kind("fire", 128, 1, Priority.FIRE, "A piece of a likely fire, placed on its hottest run.", _FIRE, _FIRE_RUNS)
+POSSIBLE_FIRE = Kind("possible_fire", 128, 4, Priority.POSSIBLE, "A piece of a possible fire.", _FIRE, _FIRE_RUNS)
 MARKED_FIRE = Kind(
     "marked_fire",
     128,
@@ -204,7 +240,22 @@ MARKED_FIRE = Kind(
     _FIRE_RUNS,
 )
 SCARS = Kind(
-    "scars", 128, 3, Priority.SCAR, "Pieces of burn scars, each placed on its longest run.", (*IDENTITY, _COUNT), _PIECE
+    "scars", 128, 3, Priority.SCAR, "Pieces of burn scars, each placed on its longest run.", (*IDENTITY, COUNT), _PIECE
+)
+_CHIP = (
+    *IDENTITY,
+    Field("line", "u4", about="of the fire pixel that it was cut round"),
+    Field("column", "u2"),
+    Field("top", "i4", about="its first line, which may lie outside the pass"),
+    Field("left", "i4", about="its first column"),
+    Field("offset", "u2"),
+    Field("total", "u2", "byte"),
+    COUNT,
+)
+_BYTES = (Field("byte", "u1"),)
+CHIP = Kind("chip", 128, 5, Priority.CHIP, "A part of a PNG picture of a likely fire.", _CHIP, _BYTES)
+POSSIBLE_CHIP = Kind(
+    "possible_chip", 128, 6, Priority.POSSIBLE_CHIP, "A part of a PNG picture of any other fire.", _CHIP, _BYTES
 )
 MAP = Kind(
     "map",
@@ -212,8 +263,8 @@ MAP = Kind(
     1,
     Priority.MAP,
     "Runs of the map, in raster order from a first pixel. No run crosses the end of a line.",
-    (*IDENTITY, Field("line", "u4"), Field("column", "u2"), _COUNT),
-    (Field("run", "u2", about="a Ground value in the top 3 bits, then the length less one"),),
+    (*IDENTITY, Field("line", "u4"), Field("column", "u2"), COUNT),
+    (Field("run", "u2", about="a Ground value in the top 4 bits, then the length less one"),),
 )
 DESCRIPTION = Kind(
     "description",
@@ -237,6 +288,9 @@ DESCRIPTION = Kind(
         Field("alert_budget_s", "f4", "s"),
         Field("window_s", "f4", "s"),
         Field("buffer_lines", "u4"),
+        Field("watchdog_ms", "f4", "ms", since=2),
+        Field("spool_budget_mib", "f4", "MiB", since=2),
+        Field("energy_budget_wh", "f4", "Wh", since=2),
     ),
 )
 TEXT = Kind(
@@ -244,17 +298,17 @@ TEXT = Kind(
     130,
     2,
     Priority.STATUS,
-    "A part of a UTF-8 text. Names, the projection and notes are text; labels are a JSON object.",
+    "A part of a UTF-8 text. Names, the projection and notes are text; labels and settings are JSON objects.",
     (
         *IDENTITY,
         Field("subject", "u1", names=Subject),
         Field("offset", "u2"),
         Field("total", "u2", "byte"),
-        _COUNT,
+        COUNT,
     ),
-    (Field("byte", "u1"),),
+    _BYTES,
 )
-TIES = Kind("ties", 130, 3, Priority.STATUS, "Control points of a swath.", (*IDENTITY, _COUNT), _POSITION)
+TIES = Kind("ties", 130, 3, Priority.STATUS, "Control points of a swath.", (*IDENTITY, COUNT), _POSITION)
 SUMMARY = Kind(
     "summary",
     130,
@@ -266,10 +320,11 @@ SUMMARY = Kind(
         Field("status", "u1", names=Status),
         Field("budgets_broken", "u2", about="bit n is set for Cause n"),
         Field("lines_mapped", "u4"),
-        *(Field(f"{ground.name.lower()}_pixels", "u8") for ground in Ground),
+        *(Field(f"{ground.name.lower()}_pixels", "u8", since=1 if ground <= Ground.FAILED else 2) for ground in Ground),
         Field("fire_pieces", "u4"),
         Field("scar_pieces", "u4"),
-        Field("processing_s", "f4", "s"),
+        Field("processing_s", "f4", "s", "NaN if it was not timed"),
+        Field("energy_wh", "f4", "Wh", "NaN if it was not assessed", since=2),
         *_QUEUES,
     ),
 )
@@ -314,26 +369,5 @@ HOUSEKEEPING = Kind(
 EVENT = Kind("event", 5, 1, Priority.STATUS, "A recovery or a command.", _EVENT)
 ANOMALY = Kind("anomaly", 5, 3, Priority.STATUS, "A broken budget, a step up the ladder or a fault.", _EVENT)
 
-KINDS = (FIRE, MARKED_FIRE, SCARS, MAP, DESCRIPTION, TEXT, TIES, SUMMARY, BURST, HOUSEKEEPING, EVENT, ANOMALY)
-
-_REQUEST = (
-    Field("request_id", "u4", about="the first four bytes of the telecommand"),
-    *IDENTITY,
-)
-_FAILURE, _REASON = (*_REQUEST, _COUNT), (Field("byte", "u1", about="of the reason, in UTF-8"),)
-ACCEPTED = Kind("accepted", 1, 1, Priority.LINK, "A telecommand is intact and well formed.", _REQUEST)
-REJECTED = Kind("rejected", 1, 2, Priority.LINK, "A telecommand is damaged or unknown.", _FAILURE, _REASON)
-COMPLETED = Kind("completed", 1, 7, Priority.LINK, "A telecommand was carried out.", _REQUEST)
-FAILED = Kind("failed", 1, 8, Priority.LINK, "A telecommand was not carried out.", _FAILURE, _REASON)
-ALIVE = Kind("alive", 17, 2, Priority.LINK, "The answer to a ping.", IDENTITY)
-PARAMETERS = Kind(
-    "parameters",
-    20,
-    2,
-    Priority.LINK,
-    "The thresholds that a telecommand has just set.",
-    (*IDENTITY, _COUNT),
-    (Field("parameter_id", "u4", about="the CRC-32 of the threshold's name"), Field("value", "f8")),
-)
-#: Answers to telecommands. They return on the bench link at once, with pass number 0, and are never in a downlink.
-REPORTS = (ACCEPTED, REJECTED, COMPLETED, FAILED, ALIVE, PARAMETERS)
+FIRES, CHIPS = (FIRE, POSSIBLE_FIRE, MARKED_FIRE), (CHIP, POSSIBLE_CHIP)
+KINDS = (*FIRES, SCARS, *CHIPS, MAP, DESCRIPTION, TEXT, TIES, SUMMARY, BURST, HOUSEKEEPING, EVENT, ANOMALY)

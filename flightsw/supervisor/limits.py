@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Sequence
 
 from flightsw.base.memory import HEADROOM_MIB
+from flightsw.config.budgets import Response
 from flightsw.config.payload import Payload
-from flightsw.config.sections import Response
 from flightsw.downlink.schedule import Schedule
 from flightsw.downlink.telemetry import Telemetry
 from flightsw.environment.interface import Outcome, Reading

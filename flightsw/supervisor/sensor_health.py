@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from flightsw.config.sections import Sensor
+from flightsw.config.sensor import Sensor
 from flightsw.downlink.telemetry import Telemetry
 from flightsw.passfile import PassHeader
 from flightsw.protocol.packets import Cause, Event

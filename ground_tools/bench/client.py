@@ -17,14 +17,14 @@ from flightsw.bench.link import MAX_PAYLOAD_BYTES, Channel, Frame, LinkError, pa
 from flightsw.bench.outbox import FILES, FORMAT_VERSION, OUTCOME
 from flightsw.bench.sources import MAX_HELD_BYTES
 from flightsw.executive.run_folder import DOWNLINK, GROUND_PRODUCTS, JOURNAL
-from flightsw.protocol import ccsds, packets
+from flightsw.protocol import ccsds, packets, reports
 from flightsw.telecommands import Arguments, SetParameter, Telecommand
 
 CONNECT_TIMEOUT_S = 10.0
 REPLY_TIMEOUT_S = 60.0
 #: A fetch whose link has dropped keeps trying for this long.
 RECONNECT_S = 10.0
-_REPORTS = {(kind.service, kind.subtype): kind for kind in packets.REPORTS}
+_REPORTS = {(kind.service, kind.subtype): kind for kind in reports.REPORTS}
 
 
 class Client:
@@ -64,14 +64,14 @@ class Client:
         """Sends a telecommand, and returns the reports that acknowledge it."""
         command = Telecommand(self.greeting["command_apid"], kind, arguments)
         self.channel.send(Frame.TELECOMMAND, telecommands.encode_telecommand(command, self.channel.sent))
-        data, offset, reports = self.expect(Frame.REPORTS)[1], 0, []
+        data, offset, answers = self.expect(Frame.REPORTS)[1], 0, []
         while packet := ccsds.decode(data, offset):
             offset += ccsds.OVERHEAD_BYTES + len(packet.body)
-            reports.append(report := _REPORTS[packet.service, packet.subtype])
-            if report in (packets.REJECTED, packets.FAILED):
+            answers.append(report := _REPORTS[packet.service, packet.subtype])
+            if report in (reports.REJECTED, reports.FAILED):
                 raise _refusal(packet.body[report.dtype.itemsize :])
-        require(packets.COMPLETED in reports, "the unit did not acknowledge the telecommand")
-        return reports
+        require(reports.COMPLETED in answers, "the unit did not acknowledge the telecommand")
+        return answers
 
     def set_threshold(self, name: str, value: float) -> list[packets.Kind]:
         return self.command(telecommands.SET_PARAMETER, SetParameter(telecommands.parameter_id(name), value))

@@ -32,7 +32,7 @@ from ground_tools.bench.client import Client
 from ground_tools.bench.sensor import Sensor
 from ground_tools.decode.framing import find_packets
 
-_ALERTS = {(kind.service, kind.subtype) for kind in (packets.FIRE, packets.MARKED_FIRE)}
+_ALERTS = {(kind.service, kind.subtype) for kind in packets.FIRES}
 
 
 @dataclass(frozen=True)

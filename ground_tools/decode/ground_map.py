@@ -10,11 +10,13 @@ import numpy as np
 from flightsw.protocol.packets import RUN_LENGTH_BITS, Ground
 from ground_tools.decode.records import Table
 
-#: Beside the values of `Ground`: no packet said anything of this pixel.
-NOT_RECEIVED = 8
+#: Beside the values of `Ground`: no packet said anything of this pixel; the unit stopped before it read this line.
+NOT_RECEIVED, UNREAD = 8, 11
 NOT_EXAMINED = 255
-GROUND_NAMES = (*(ground.name.lower() for ground in Ground), "not_received")
-_DETECTION_CODES = np.array([n if n < Ground.CLOUD else NOT_EXAMINED for n in range(len(GROUND_NAMES))], np.uint8)
+_NAMES = {**{ground.value: ground.name.lower() for ground in Ground}, NOT_RECEIVED: "not_received", UNREAD: "unread"}
+GROUND_NAMES = tuple(_NAMES[value] for value in range(len(_NAMES)))
+_DETECTIONS: dict[int, int] = {Ground.CLEAR: 0, Ground.FIRE: 1, Ground.SCAR: 2, Ground.NO_FIRE_SEEN: 3}
+_DETECTION_CODES = np.array([_DETECTIONS.get(value, NOT_EXAMINED) for value in range(len(GROUND_NAMES))], np.uint8)
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +41,7 @@ class GroundMap:
         sound[packet[starts % width + lengths > width]] = False
         kept = sound[packet]
         values = (maps.items["run"] >> RUN_LENGTH_BITS).astype(np.uint8)
+        values[~np.isin(values, list(Ground))] = NOT_RECEIVED
         return blank.painted(starts[kept], lengths[kept], values[kept])
 
     @classmethod

@@ -114,7 +114,7 @@ def decode_pass(
     `shape` is the pass's lines and width, for a caller that knows them even if no description came.
     """
     ordered = [products[number] for number in sorted(products)]
-    fires, scars = table(ordered, packets.FIRE, packets.MARKED_FIRE), table(ordered, packets.SCARS)
+    fires, scars = table(ordered, *packets.FIRES), table(ordered, packets.SCARS)
     maps, ties = table(ordered, packets.MAP), np.unique(table(ordered, packets.TIES).items)
     descriptions = [record for record in _records(ordered, packets.DESCRIPTION) if record["lines"] and record["width"]]
     description, summary = (

@@ -11,6 +11,7 @@ import numpy as np
 from flightsw.base.schema import check_version
 from flightsw.protocol import ccsds, packets
 from flightsw.protocol.packets import Field, Kind
+from flightsw.protocol.upgrade import upgrade_version_1
 from ground_tools.decode.framing import find_packets
 
 _KINDS = {(kind.service, kind.subtype): kind for kind in packets.KINDS}
@@ -54,10 +55,10 @@ def receive(data: bytes, source: str) -> Reception:
         if identified is None:
             reception.unknown_packets += 1
             continue
-        kind, key, product_number = identified
+        kind, key, product_number, body = identified
         generated_s = packet.time_us / 1e6
         if kind is packets.BURST:
-            burst = np.frombuffer(packet.body, kind.dtype)[0]
+            burst = np.frombuffer(body, kind.dtype)[0]
             burst_offset, burst_s, byte_s = span.start, generated_s, 8 / (int(burst["rate_bps"]) or math.nan)
             contact_s = burst_s - float(burst["contact_open_s"])
         received_s = burst_s + (span.stop - burst_offset) * byte_s
@@ -67,11 +68,12 @@ def receive(data: bytes, source: str) -> Reception:
             reception.repeated_packets += 1
         else:
             times = (generated_s, contact_s, received_s) if dated else (generated_s, math.nan, math.nan)
-            products[product_number] = Packet(kind, packet.body, times)
+            products[product_number] = Packet(kind, body, times)
     return reception
 
 
-def _identify(packet: ccsds.Telemetry, source: str) -> tuple[Kind, tuple[int, int], int] | None:
+def _identify(packet: ccsds.Telemetry, source: str) -> tuple[Kind, tuple[int, int], int, bytes] | None:
+    """Returns the packet's kind, pass, product number and body. An older body is upgraded to today's layout."""
     kind, body = _KINDS.get((packet.service, packet.subtype)), packet.body
     if kind is None:
         return None
@@ -81,9 +83,11 @@ def _identify(packet: ccsds.Telemetry, source: str) -> tuple[Kind, tuple[int, in
     version, spacecraft_id, pass_number, product_number = np.frombuffer(body, _IDENTITY, 1, offset).item()
     if version > packets.FORMAT_VERSION:
         check_version(version, packets.FORMAT_VERSION, source)
+    if version == 1:
+        body = upgrade_version_1(kind, body) or b""
     if kind.items:
         size += int.from_bytes(body[size - 2 : size], "big") * kind.item_dtype.itemsize
-    return (kind, (spacecraft_id, pass_number), product_number) if version and len(body) == size else None
+    return (kind, (spacecraft_id, pass_number), product_number, body) if version and len(body) == size else None
 
 
 def table(ordered: list[Packet], *kinds: Kind) -> Table:

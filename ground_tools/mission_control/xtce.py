@@ -8,12 +8,12 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from flightsw.protocol import packets
+from flightsw.protocol import packets, reports
 from flightsw.protocol.packets import Field, Kind
 from ground_tools.decode.records import members
 
 NAMESPACE = "http://www.omg.org/spec/XTCE/20180204"
-EVERY_KIND = (*packets.KINDS, *packets.REPORTS)
+EVERY_KIND = (*packets.KINDS, *reports.REPORTS)
 ROOT_CONTAINER = "CCSDSPacket"
 #: Each field of `flightsw.ccsds`'s header: its name, its bits and what it holds.
 HEADER = (

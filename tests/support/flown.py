@@ -63,7 +63,11 @@ def decoded(data):
 
 def make_packet(kind, items=(), sequence=0, **values):
     record = np.zeros(1, kind.dtype)
-    for name, value in {"format_version": 1, **({"count": len(items)} if kind.items else {}), **values}.items():
+    for name, value in {
+        "format_version": packets.FORMAT_VERSION,
+        **({"count": len(items)} if kind.items else {}),
+        **values,
+    }.items():
         record[name] = value
     tail = np.array(list(items), kind.item_dtype).tobytes() if kind.items else b""
     return ccsds.encode(100, sequence, kind.service, kind.subtype, 0, record.tobytes() + tail)

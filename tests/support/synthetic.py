@@ -14,6 +14,7 @@ from flightsw.executive.startup import run_file
 from flightsw.geolocation import TiePoints
 from flightsw.passfile import PassHeader, PassWriter
 from flightsw.protocol import ccsds, packets
+from flightsw.protocol.upgrade import upgrade_version_1
 
 PROFILE = Path(__file__).with_name("tiny-profile.yaml")
 GRASS = {"blue": 0.08, "green": 0.09, "red": 0.07, "nir": 0.3, "swir1": 0.18, "swir2": 0.09}
@@ -75,16 +76,19 @@ def fly(pass_path, out, bundle, *sets, **more):
 
 
 class Flown:
-    def __init__(self, out, summary=None):
+    def __init__(self, out, summary=None, downlink="downlink.bin"):
         self.summary = summary or json.loads((out / "summary.json").read_text())
-        self.bytes = (out / "downlink.bin").read_bytes()
+        self.bytes = (out / downlink).read_bytes()
         kinds = {(kind.service, kind.subtype): kind for kind in packets.KINDS}
         self.packets, offset = [], 0
         while offset < len(self.bytes):
             packet = ccsds.decode(self.bytes, offset)
             kind = kinds[packet.service, packet.subtype]
-            items = np.frombuffer(packet.body[kind.dtype.itemsize :], kind.item_dtype) if kind.items else None
-            self.packets.append((kind, np.frombuffer(packet.body, kind.dtype, 1)[0], items, packet))
+            body = packet.body
+            if body[kind.dtype.fields["format_version"][1]] == 1:
+                body = upgrade_version_1(kind, body)
+            items = np.frombuffer(body[kind.dtype.itemsize :], kind.item_dtype) if kind.items else None
+            self.packets.append((kind, np.frombuffer(body, kind.dtype, 1)[0], items, packet))
             offset += ccsds.OVERHEAD_BYTES + len(packet.body)
         totals = self.summary["packets"]
         assert totals["produced"] == totals["sent"] + totals["queued"] + totals["dropped"]
@@ -101,7 +105,7 @@ class Flown:
         ground = np.full(lines * width, NOT_RECEIVED, np.uint8)
         for kind, fields, items, _ in self.packets:
             if kind is packets.MAP:
-                pixels = np.repeat(items["run"] >> 13, (items["run"] & 0x1FFF) + 1)
+                pixels = np.repeat(items["run"] >> 12, (items["run"] & 0xFFF) + 1)
                 start = int(fields["line"]) * width + int(fields["column"])
                 ground[start : start + len(pixels)] = pixels
         return ground.reshape(lines, width)
@@ -111,7 +115,7 @@ class Flown:
         """The pixels that fire alerts carry."""
         mask = np.zeros((self.summary["pass"]["lines"], self.summary["pass"]["width"]), bool)
         for kind, fields, items, _ in self.packets:
-            for line, column, length in items.tolist() if kind in (packets.FIRE, packets.MARKED_FIRE) else ():
+            for line, column, length in items.tolist() if kind in packets.FIRES else ():
                 mask[fields["top"] + line, column : column + length] = True
         return mask
 

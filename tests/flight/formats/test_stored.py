@@ -37,12 +37,21 @@ def refly(out, *sets, scene="scene.pass", **more):
     return fly(STORED / scene, out, STORED / "model", *sets, profile=STORED / "profile.yaml", **more)
 
 
-def test_a_stored_pass_profile_bundle_and_trace_give_the_stored_downlink(tmp_path):
+def check_same_findings(flown, stored):
+    """The packets' layout has changed since, and ground that lacks its context is no longer called clear."""
+    found = np.isin(stored.ground, (Ground.FIRE, Ground.SCAR))
+    assert found.any() and (flown.ground[found] == stored.ground[found]).all()
+    assert (flown.alerted == stored.alerted).all()
+    assert (stored.ground[flown.ground == Ground.CLEAR] == Ground.CLEAR).all()
+    assert ((flown.ground == NOT_RECEIVED) == (stored.ground == NOT_RECEIVED)).all()
+
+
+def test_a_stored_pass_profile_bundle_and_trace_give_the_stored_findings(tmp_path):
     with PassReader.open(STORED / "scene.pass") as reader:
         assert reader.read_counts().shape == (6, 40, 24)
     stored = Flown(STORED)
     assert {Ground.FIRE, Ground.SCAR} < set(np.unique(stored.ground))
-    assert refly(tmp_path, trace=STORED / "trace.jsonl").bytes == stored.bytes
+    check_same_findings(refly(tmp_path, trace=STORED / "trace.jsonl"), stored)
 
 
 def test_a_stored_spool_comes_down_whole(tmp_path):
@@ -75,20 +84,21 @@ def test_a_stored_cost_table_times_a_simulation(tmp_path):
     assert timing["calls"]["fire"] == {"calls": 2, "total_us": 4000} and timing["stages"]["gate"]["total_us"] == 95
 
 
-def test_a_stored_journal_resumes_to_the_bytes_of_the_unbroken_run(tmp_path):
+def test_a_stored_journal_resumes_to_the_findings_of_the_unbroken_run(tmp_path):
     """Its checkpoint cuts a scar, and holds a threshold, contacts and hot spots that came by telecommand."""
     out = shutil.copytree(STORED / "unfinished", tmp_path / "out")
     resumed = refly(out, *JOURNALLED, scene="swath.pass", faults=["lost-strip:line=16"])
-    assert resumed.summary["resumed_at_line"] and resumed.bytes == (STORED / "unbroken.bin").read_bytes()
+    assert resumed.summary["resumed_at_line"]
     unbroken = json.loads((STORED / "unbroken.json").read_text())
-    for counters in ("pixels", "alerts", "gates", "events", "packets"):
+    check_same_findings(resumed, Flown(STORED, unbroken, "unbroken.bin"))
+    for counters in ("alerts", "events"):
         assert unbroken[counters].items() <= resumed.summary[counters].items()
 
 
 def test_a_stored_trace_repeats_every_kind_of_telecommand(tmp_path):
     """It was recorded on the real clock, and holds a threshold, contacts, hot spots and an abort."""
     flown = refly(tmp_path, scene="swath.pass", trace=STORED / "commanded/trace.jsonl")
-    assert flown.bytes == (STORED / "commanded/downlink.bin").read_bytes()
+    check_same_findings(flown, Flown(STORED / "commanded", flown.summary))
     assert len(flown.events(Event.COMMAND_APPLIED)) == 3 and flown.of(MARKED_FIRE)
     assert flown.summary["stopped_by"] == "operator"
 

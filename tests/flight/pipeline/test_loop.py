@@ -170,7 +170,7 @@ def test_glint_and_standing_sources_are_marked_and_sent_later(tmp_path, bundle):
     flown = fly(
         write_pass(tmp_path / "p", counts, ties=ties), tmp_path / "out", bundle, hot_spots=tmp_path / "spots.csv"
     )
-    fires = [(fire["line"], fire["flags"]) for fire in flown.of(packets.FIRE, packets.MARKED_FIRE)]
+    fires = [(fire["line"], fire["flags"]) for fire in flown.of(*packets.FIRES)]
     assert fires == [(90, 0), (5, AlertFlag.GLINT), (50, AlertFlag.STANDING_SOURCE)]
 
 

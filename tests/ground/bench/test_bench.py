@@ -20,7 +20,7 @@ from flightsw.bench.server import MAX_CONNECTIONS
 from flightsw.cli.main import main as flightsw
 from flightsw.config.loading import load_profile
 from flightsw.config.payload import Payload
-from flightsw.protocol import ccsds, packets
+from flightsw.protocol import ccsds, packets, reports
 from flightsw.protocol.packets import Event
 from ground_tools.bench import Client, fly_on_unit
 from ground_tools.bench.session import new_start
@@ -87,7 +87,7 @@ def test_telecommands_act_and_replay_exactly(tmp_path, unit, bundle, endless, ba
     until(lambda: fires(tmp_path / "bench"))
     with Client(unit) as client:
         try:
-            assert client.set_threshold("hot", 1.9) == [packets.ACCEPTED, packets.PARAMETERS, packets.COMPLETED]
+            assert client.set_threshold("hot", 1.9) == [reports.ACCEPTED, reports.PARAMETERS, reports.COMPLETED]
             client.load_table(telecommands.LOAD_CONTACTS, [(START_S + n, START_S + n + 2) for n in range(3000)])
             with pytest.raises(InputError, match="busy"):
                 client.command(telecommands.START, start_for(bundle, held=False))
@@ -131,7 +131,7 @@ def test_against_spacepackets(unit):
         for packet in (ping, ping[:-1] + bytes([ping[-1] ^ 1])):
             client.channel.send(Frame.TELECOMMAND, packet)
             answers.append(ccsds.decode(client.expect(Frame.REPORTS)[1]))
-        assert client.command(telecommands.PING) == [packets.ACCEPTED, packets.ALIVE, packets.COMPLETED]
+        assert client.command(telecommands.PING) == [reports.ACCEPTED, reports.ALIVE, reports.COMPLETED]
     assert [(answer.service, answer.subtype, answer.body[:4]) for answer in answers] == [
         (1, subtype, ping[:4]) for subtype in (1, 2)
     ]
@@ -226,7 +226,7 @@ def test_the_key_is_needed_and_never_sent(tmp_path, bundle):
             with pytest.raises(InputError, match=cause):
                 Client(unit.address, wrong)
         with Cable(unit.address) as cable, Client(cable.address, key) as client:
-            assert packets.ALIVE in client.command(telecommands.PING)
+            assert reports.ALIVE in client.command(telecommands.PING)
     assert cable.carried and key not in cable.carried and key.hex().encode() not in cable.carried
 
 

@@ -78,7 +78,7 @@ def test_a_lost_map_packet_costs_exactly_its_own_pixels(flown):
     fields, items = next((f, i) for kind, f, i, p in flown.packets if kind is packets.MAP and p.body in lost)
     expected = flown.ground.ravel()
     start = int(fields["line"]) * 150 + int(fields["column"])
-    gap = expected[start : start + ((items["run"] & 0x1FFF) + 1).sum()]
+    gap = expected[start : start + ((items["run"] & 0xFFF) + 1).sum()]
     gap[gap != Ground.FIRE] = NOT_RECEIVED
     found = decoded(flown.bytes.replace(lost, b""))
     assert np.array_equal(found.ground.ravel(), expected)
@@ -155,8 +155,8 @@ def test_passes_that_share_a_downlink_stay_apart(flown, tmp_path_factory):
 
 
 def test_a_newer_format_is_refused_by_name():
-    with pytest.raises(InputError, match="test has format version 2; this release reads up to 1"):
-        receive(make_packet(packets.MAP, format_version=2), "test")
+    with pytest.raises(InputError, match="test has format version 3; this release reads up to 2"):
+        receive(make_packet(packets.MAP, format_version=3), "test")
 
 
 @pytest.mark.parametrize(

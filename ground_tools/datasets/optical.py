@@ -1,6 +1,6 @@
 """Every real optical scene, with its labels and its split.
 
-Scenes of one place form a group, and a group lies wholly in one split. The fire and scar networks share the splits.
+Scenes of one place form a group, and a group lies wholly in one split. Split 1 is the test set, which no recipe reads.
 """
 
 from __future__ import annotations
@@ -22,10 +22,12 @@ from rasterio.warp import reproject
 from flightsw.bands import OPTICAL_ROLES
 from flightsw.base.errors import require, unknown
 from ground_tools.datasets import data_folder
+from ground_tools.datasets.held_out import TEST_SET
 from ground_tools.science import optical_rules
 from ground_tools.science.scene import Scene
 
 FOLDS = 3
+TEST_FOLD = 1
 PIXEL_M = 30.0
 DNBR_BURNT = 0.27
 DNBR_UNBURNT = 0.10
@@ -47,10 +49,13 @@ class Source:
     hot_spots: tuple[tuple[int, int], ...] = ()  # rows and columns that may truly be hot
     unknown_marks: str = ""  # a raster of more such pixels
 
+    def __post_init__(self) -> None:
+        assert (self.fold == TEST_FOLD) == (self.name in TEST_SET), f"the split of {self.name} contradicts TEST_SET"
+
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """A scene at 30 m. Neither training nor scoring may count the pixels of `ignore_fire` and `ignore_scar`."""
+    """A labelled scene. Neither training nor scoring may count the pixels of `ignore_fire` and `ignore_scar`."""
 
     name: str
     group: str
@@ -60,10 +65,13 @@ class Sample:
     scar: np.ndarray
     ignore_scar: np.ndarray
     ignore_fire: np.ndarray
+    fire_mask: np.ndarray | None = None  # a user's own label
 
     @cached_property
     def fire(self) -> np.ndarray:
-        """The rules' vote on a fire scene, and nothing on any other."""
+        """The user's label if there is one. Otherwise the rules' vote on a fire scene, and nothing on any other."""
+        if self.fire_mask is not None:
+            return self.fire_mask
         return optical_rules.vote(self.scene.values) if self.kind == "fire" else np.zeros(self.scene.shape, bool)
 
 
@@ -73,7 +81,9 @@ def samples(kinds: Iterable[Kind] | None = None, folds: Iterable[int] = range(FO
 
 
 def training_folds(held_out: int | None) -> list[int]:
-    return [fold for fold in range(FOLDS) if fold != held_out]
+    """Returns the splits that a recipe may read: never the test set, nor the one that the user holds out."""
+    require(held_out is None or held_out < FOLDS, f"the optical splits are 0 to {FOLDS - 1}")
+    return [fold for fold in range(FOLDS) if fold not in (TEST_FOLD, held_out)]
 
 
 @cache
@@ -111,10 +121,11 @@ def _rasters(
     offset: float = 0,
     roles: tuple[str, ...] = OPTICAL_ROLES,
     pixel_m: float | None = PIXEL_M,
+    fill: int | None = None,
 ) -> Scene:
     """Returns reflectance averaged to square pixels.
 
-    `bands` are numbers in one file, or names that complete `pattern`.
+    `bands` are numbers in one file, or names that complete `pattern`. `fill` is a count that means no data.
     """
     values = {}
     for role, band in zip(roles, bands, strict=True):
@@ -128,6 +139,7 @@ def _rasters(
             counts = file.read(band if isinstance(band, int) else 1, masked=True).astype(np.float32).filled(np.nan)
             if isinstance(band, str) and file.count == 2:
                 counts[file.read(2) == 0] = np.nan
+            counts[counts == fill] = np.nan
             transform = from_bounds(*file.bounds, shape[1], shape[0])
             grids = {"src_transform": file.transform, "src_crs": file.crs, "dst_crs": file.crs, "src_nodata": np.nan}
             plane = np.empty(shape, np.float32)
@@ -203,6 +215,7 @@ CALFIRE_GROUPS = (
 )
 _CALFIRE_BEFORE = ("4-3_PUMA", "4-8_", "5-4_POTTERS", "66_", "68_", "LIDIA")
 _SENTINEL = ("B02", "B03", "B04", "B08", "B11", "B12")
+_SENTINEL_20_M = ("B02", "B03", "B04", "B8A", "B11", "B12")
 _PEREIRA_BANDS = "-,blue,green,red,nir,swir1,swir2,-,tir,-"
 
 
@@ -273,6 +286,37 @@ def _sources() -> Iterable[Source]:
     for fold, chip in enumerate(("AnnualCrop", "Pasture", "SeaLake")):
         read = partial(_rasters, f"optical/eurosat/{chip}_*.tif", (2, 3, 4, 8, 11, 12))
         yield _place(f"eurosat-{chip}", fold, "fire-free", read)
+    yield _place("manaus", 0, "town", partial(_product, "landsat/manaus/*.gz"))
+    november = partial(_product, "landsat/momotombo-november")
+    yield _place("momotombo-november", 2, "fire", november, "momotombo", scar=_cold_lava)
+    for chip, fold in (("104", 1), ("109", 2)):
+        for date in range(3):
+            read = partial(_rasters, f"optical/hls-crops/chip_{chip}_*.tif", tuple(6 * date + band for band in six))
+            yield _place(f"hls-{chip}-{date + 1}", fold, "fire-free", read, f"hls-{chip}")
+    yield from _sentinel()
+
+
+def _sentinel() -> Iterable[Source]:
+    """Yields the Sentinel-2 scenes that are read at the 20 m of their SWIR bands, or coarser, as they would fly."""
+    rasters = partial(_rasters, pixel_m=20.0)
+    yield _place("spain-flood", 0, "fire-free", partial(rasters, "optical/spain-flood/*.tif", (2, 3, 4, 9, 12, 13)))
+    for patch, fold in {0: 1, 1: 0, 10: 2, 100: 0, 1000: 1, 10000: 2, 100000: 0}.items():
+        offset = 0 if patch == 10 else 1000
+        read = partial(rasters, f"optical/hydro/patch_{patch}.tif", (2, 3, 4, 9, 11, 12), offset=offset, fill=0)
+        yield _place(f"hydro-{patch}", fold, "fire-free", read)
+    ireland = partial(_rasters, "sentinel2/*T29UNU*/**/*_{}_60m.jp2", _SENTINEL_20_M, offset=1000, pixel_m=None, fill=0)
+    yield _place("ireland", 2, "fire-free", ireland)
+    yield _place("brandenburg", 0, "fire-free", partial(rasters, "sentinel2/brandenburg/*_{}.jp2", _SENTINEL_20_M))
+    yield _place("congo", 1, "fire-free", partial(rasters, "sentinel2/congo/{}.tif", _SENTINEL_20_M, offset=1000))
+    for day in ("20200802", "20210708"):
+        read = partial(rasters, f"sentinel2/red-clover/crop{day}/{{}}.tif", _SENTINEL_20_M)
+        yield _place(f"red-clover-{day}", 1, "fire-free", read, "red-clover")
 
 
 SOURCES = {source.name: source for source in _sources()}
+
+
+def swir_only_fires() -> Scene:
+    """Returns real fires under haze in British Columbia. With only the SWIR bands, they serve as cut-outs alone."""
+    pattern, roles = "optical/british-columbia/G90292_*.tif", ("swir1", "swir2")
+    return _rasters(pattern, (2, 3), offset=1000, roles=roles, pixel_m=None)

@@ -1,7 +1,8 @@
-# Needs Python 3.11 or later. Each target sets up .venv for itself.
+# Needs Python 3.11 or later and a C compiler. Each target sets up .venv for itself.
 PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest -n auto --dist loadfile
+KERNELS := $(shell find flightsw -name '*_kernel.py')
 
 .PHONY: demo test test-slow lint
 
@@ -21,7 +22,8 @@ lint: .venv/dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-.venv/ground .venv/dev .venv/train: .venv/%: pyproject.toml | $(BIN)/python
+# Installing compiles the kernels, so it is done again when one changes.
+.venv/ground .venv/dev .venv/train: .venv/%: pyproject.toml setup.py $(KERNELS) | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[$*]"
 	touch $@
 

@@ -7,6 +7,7 @@ import numpy as np
 from flightsw.bands import FILL
 from flightsw.config.sensor import Sensor
 from flightsw.gate.planes import Planes
+from flightsw.pipeline.conditioning_kernel import keep_present
 from flightsw.pipeline.self_calibration import condition_block
 from flightsw.protocol.packets import Ground
 from flightsw.state.block import Block
@@ -38,8 +39,10 @@ class Conditioning:
 
     def validate(self, block: Block, above: Block | None) -> np.ndarray:
         """Mends folds, starts the block's map, and returns its valid pixels. The next block must have arrived."""
-        present = {role: self._ring.plane(role, block) != FILL for role in (*self._steady, *self._folding)}
-        steady = _all([present[role] for role in self._steady], next(iter(present.values())).shape)
+        present = {role: self._ring.plane(role, block) != FILL for role in self._folding}
+        steady = np.ones(self._ring.block(block.first_line).shape[1:], bool)
+        for role in self._steady:
+            keep_present(self._ring.plane(role, block), steady)
         if self._folding and self._steady and "evidence" in block.gates:
             suspects = steady & ~_all([present[role] for role in self._folding], steady.shape)
             block.folded = self._mend_folds(block, above, suspects)

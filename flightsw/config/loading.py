@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
 from pathlib import Path
 from typing import Any, Sequence
@@ -10,7 +11,7 @@ from flightsw.bands import OPTICAL_ROLES
 from flightsw.base.errors import InputError, require, unknown
 from flightsw.base.schema import build, check_version
 from flightsw.base.yaml_file import parse_yaml, read_yaml
-from flightsw.config.profile import BUILT_IN, FORMAT_VERSION, Profile
+from flightsw.config.profile import BUILT_IN, DECISION_THRESHOLDS, FORMAT_VERSION, Profile
 
 DEFAULT_PROFILE = "pi3-landsat"
 _DEFAULT_FOR_ROLES = {DEFAULT_PROFILE: OPTICAL_ROLES, "pi3-master": ("t4", "t11"), "xavier-mwir": ("mwir",)}
@@ -45,10 +46,29 @@ def load_profile(name: str | Path = DEFAULT_PROFILE, sets: Sequence[str] = (), b
     special = document.get("per_backend")
     special = special.get(str(chosen)) if isinstance(special, dict) else None
     for key, value in [*(special.items() if isinstance(special, dict) else ()), *settings]:
-        for part in reversed(str(key).split(".")):
+        for part in reversed(_full_key(str(key), value, document).split(".")):
             value = {part: value}
         document = _merge(document, value)
+    if isinstance(document.get("thresholds"), dict):
+        document["thresholds"] = {name: _as_threshold(value) for name, value in document["thresholds"].items()}
     return build(Profile, document, f"profile {name}")
+
+
+def _full_key(key: str, value: Any, document: dict[str, Any]) -> str:
+    """Returns the setting's key, with `thresholds.` before a threshold's bare name. A number cannot add a threshold."""
+    declared = document.get("thresholds")
+    names = [*(map(str, declared) if isinstance(declared, dict) else ()), *DECISION_THRESHOLDS]
+    sections = [field.name for field in dataclasses.fields(Profile)]
+    section, _, name = key.partition(".")
+    if section == "thresholds" and name and "." not in name and name not in names and not isinstance(value, dict):
+        raise unknown("threshold", name, names)
+    if section not in sections + names:
+        raise unknown("key", key, sections + names)
+    return key if section in sections else f"thresholds.{key}"
+
+
+def _as_threshold(value: Any) -> Any:
+    return value if isinstance(value, dict) else {"value": value, "source": "assumed"}
 
 
 def _parse_setting(text: str) -> tuple[str, Any]:
@@ -93,6 +113,6 @@ def _merge(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
     for key, value in changes.items():
         old = base.get(key)
         if isinstance(old, dict) and "value" in old and not isinstance(value, dict):
-            value = {"value": value, "source": "assumed"}
+            value = _as_threshold(value)
         merged[key] = _merge(old, value) if isinstance(old, dict) and isinstance(value, dict) else value
     return merged

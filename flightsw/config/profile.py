@@ -21,6 +21,8 @@ from flightsw.gate.language import GateSpec
 
 FORMAT_VERSION = 1
 BUILT_IN = Path(payload_profiles.__file__).parent
+#: Every profile has these. Unless it states one, the value is the bundle's.
+DECISION_THRESHOLDS = ("fire_confidence_percent", "scar_confidence_percent")
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,8 @@ class Profile:
         for name in (self.backend, self.stand_in or self.backend, *self.per_backend):
             if name not in RUNTIMES:
                 raise unknown("backend", name, RUNTIMES)
+        for name in set(DECISION_THRESHOLDS) & set(self.thresholds):
+            require(1 <= self.thresholds[name].value <= 100, f"{name} is a percentage, and must be 1 to 100")
         for name, gate in self.compile_gates().items():
             cell, block_lines = gate.spec.cell, self.sensor.block_lines
             require(not cell or block_lines % cell == 0, f"gates.{name}.cell must divide sensor.block_lines")

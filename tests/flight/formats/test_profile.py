@@ -83,3 +83,21 @@ def test_a_newer_bundle_is_refused_by_name(tmp_path):
     (tmp_path / "bundle.json").write_text(json.dumps({"format_version": 2}))
     with pytest.raises(InputError, match=r"bundle.json has format version 2"):
         Payload.load(load_profile(sets=[f"model={tmp_path}"]), simulated=True)
+
+
+@pytest.mark.parametrize("key", ["fire_confidence_percent", "thresholds.fire_confidence_percent", "cloud_blue"])
+def test_a_threshold_takes_a_bare_number(key):
+    assert load_profile("pi3-landsat", [f"{key}=1"]).threshold_values()[key.rpartition(".")[2]] == 1
+
+
+@pytest.mark.parametrize(
+    "setting, message",
+    [
+        ("fire_confidance_percent=90", "did you mean 'fire_confidence_percent'"),
+        ("thresholds.fire_confidance_percent=90", "did you mean 'fire_confidence_percent'"),
+        ("fire_confidence_percent=0.9", "is a percentage"),
+    ],
+)
+def test_a_mistaken_threshold_is_refused(setting, message):
+    with pytest.raises(InputError, match=message):
+        load_profile("pi3-landsat", [setting])

@@ -1,3 +1,9 @@
 """On-board wildfire detection: the software that runs on the unit."""
 
+import sys
+
+from flightsw.base.kernels import KernelFinder
+
 __version__ = "0.1.0"
+
+sys.meta_path.insert(0, KernelFinder)

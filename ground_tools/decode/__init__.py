@@ -6,7 +6,8 @@ from pathlib import Path
 
 from flightsw.base.errors import require
 from ground_tools.decode.alerts import Alert
-from ground_tools.decode.ground_map import GROUND_NAMES, NOT_EXAMINED, NOT_RECEIVED
+from ground_tools.decode.chips import Chip
+from ground_tools.decode.ground_map import GROUND_NAMES, NOT_EXAMINED, NOT_RECEIVED, UNREAD
 from ground_tools.decode.passes import DecodedPass, decode_pass
 from ground_tools.decode.records import Reception, receive
 
@@ -15,7 +16,9 @@ __all__ = [
     "MAX_DOWNLINK_BYTES",
     "NOT_EXAMINED",
     "NOT_RECEIVED",
+    "UNREAD",
     "Alert",
+    "Chip",
     "DecodedPass",
     "Reception",
     "decode_passes",

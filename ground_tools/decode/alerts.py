@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import enum
 import math
 from typing import NamedTuple
 
 import numpy as np
 
 from flightsw.geolocation import degrees
-from flightsw.protocol.packets import UNKNOWN_TIME, AlertFlag, Ground
+from flightsw.protocol.packets import NO_SCORE, UNKNOWN_TIME, AlertFlag, Basis, Ground, Tier
 from flightsw.protocol.run_length import connect
 from ground_tools.decode.ground_map import GroundMap, disjoint
 from ground_tools.decode.records import Table
@@ -30,7 +31,7 @@ class Alert(NamedTuple):
     left: int
     height: int
     width: int
-    confidence: int  # percent
+    confidence: int | None  # the network's highest score, in percent
     pieces: int
     flags: AlertFlag
     peak_swir: float | None
@@ -41,6 +42,11 @@ class Alert(NamedTuple):
     contact_wait_s: float | None  # from then until the contact opened
     link_s: float | None  # from then until its last bit was down
     runs: np.ndarray  # rows of line, column and length; none for a scar whose map did not come
+    basis: str | None  # of a fire: "network", "certain" or "gate"
+    tier: str | None  # of a fire: "likely" or "possible"
+    footprint_m2: float | None  # of its pixels, which may be far more than the area that burns
+    uncertainty_m: float | None  # one standard deviation of its position
+    chip: str | None  # the path of its picture, within a folder of products
 
     @property
     def confirmed(self) -> bool:
@@ -109,6 +115,14 @@ def join_scars(scars: Table, ground: GroundMap) -> list[Alert]:
     return _join("scar", pieces, np.repeat(scars.times, scars.fields["count"]), group, pieces["pixels"], rows, root)
 
 
+def with_footprints(alerts: list[Alert], pixel_size_m: float) -> list[Alert]:
+    """Gives each alert that came with no footprint, as in version 1, that of the nominal pixel size."""
+    return [
+        alert._replace(footprint_m2=alert.pixels * pixel_size_m**2) if alert.footprint_m2 is None else alert
+        for alert in alerts
+    ]
+
+
 def _confirmed(fires: Table) -> np.ndarray:
     return fires.fields["flags"] & int(AlertFlag.UNCONFIRMED) == 0
 
@@ -122,6 +136,13 @@ def _merge(count: int, one: np.ndarray, other: np.ndarray) -> np.ndarray:
         while ((jumped := root[root]) != root).any():
             root = jumped
     return root
+
+
+def _best(kind: type[enum.IntEnum], values: np.ndarray, firsts: np.ndarray) -> list[str | None]:
+    """Returns the name of each group's best value. Zero is unknown, and of the rest the lowest is the best."""
+    names = {member.value: member.name.lower() for member in kind if member.value}
+    lowest = np.minimum.reduceat(np.where(values == 0, len(kind), values), firsts)
+    return [names.get(value) for value in lowest.tolist()]
 
 
 def _join(
@@ -145,6 +166,7 @@ def _join(
         return operation.reduceat(values + pieces[plus] if plus else values, firsts)
 
     top, left = reduced(np.minimum, "top"), reduced(np.minimum, "left")
+    footprint_m2 = reduced(np.add, "footprint_m2")
     contact_wait_s = np.maximum(times["contact_s"] - times["generated_s"], 0)
     columns = {
         **{name: lead[name] for name in ("line", "column")},
@@ -155,16 +177,22 @@ def _join(
         "left": left,
         "height": reduced(np.maximum, "top", "height") - top,
         "width": reduced(np.maximum, "left", "width") - left,
-        "confidence": reduced(np.maximum, "confidence"),
+        "footprint_m2": np.where(footprint_m2 > 0, footprint_m2, np.nan),
+        "uncertainty_m": lead["uncertainty_m"],
         "pieces": np.diff(firsts, append=len(pieces)),
         "contact_wait_s": contact_wait_s,
         "link_s": times["received_s"] - times["generated_s"] - contact_wait_s,
     }
-    flags = np.zeros(len(firsts), int)
+    scores = np.maximum.reduceat(
+        np.where(pieces["confidence"] == NO_SCORE, -1, pieces["confidence"].astype(int)), firsts
+    )
+    flags, words = np.zeros(len(firsts), int), {}
     if label == "fire":
         flags = reduced(np.bitwise_or, "flags")
         columns |= {name: reduced(np.fmax, name) for name in _PEAKS}
         columns |= {"power_mw": reduced(np.add, "power_mw"), "unit_delay_s": lead["unit_delay_ms"] / 1e3}
+        basis = np.where(pieces["flags"] & int(AlertFlag.UNCONFIRMED), Basis.GATE, pieces["basis"])
+        words = {"basis": _best(Basis, basis, firsts), "tier": _best(Tier, pieces["tier"], firsts)}
     by_group = np.argsort(run_group, kind="stable")
     runs, bounds = runs[by_group], np.searchsorted(run_group[by_group], group[firsts, None] + np.arange(2))
     lists = {
@@ -173,6 +201,8 @@ def _join(
             name: [value if math.isfinite(value) else None for value in values.tolist()]
             for name, values in columns.items()
         },
+        **words,
+        "confidence": [None if score < 0 else score for score in scores.tolist()],
         "label": [label] * len(firsts),
         "flags": list(map(AlertFlag, flags.tolist())),
         "runs": [runs[start:stop] for start, stop in bounds.tolist()],

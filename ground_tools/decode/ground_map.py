@@ -61,6 +61,11 @@ class GroundMap:
         covered = (over >= 0) & (edges[:-1] < stops[over])
         return GroundMap(self.lines, self.width, edges, np.where(covered, values[over], self.at(edges[:-1])))
 
+    def unread_from(self, line: int) -> GroundMap:
+        """Returns the map of a pass whose unit stopped before `line`."""
+        start, size = line * self.width, self.lines * self.width
+        return self.painted(np.array([start]), np.array([size - start]), np.array([UNREAD], np.uint8))
+
     def at(self, pixels: np.ndarray) -> np.ndarray:
         """Returns the values at positions in raster order."""
         return self.values[np.searchsorted(self.edges, pixels, "right") - 1]

@@ -15,10 +15,11 @@ import numpy as np
 from flightsw.base.errors import require
 from flightsw.geolocation import UNKNOWN
 from flightsw.protocol import packets
-from flightsw.protocol.packets import Cause, Ground, Kind, PassFlag, Subject
-from ground_tools.decode.alerts import Alert, fire_runs, join_fires, join_scars
+from flightsw.protocol.packets import AlertFlag, Cause, Ground, Kind, PassFlag, Subject
+from ground_tools.decode.alerts import Alert, fire_runs, join_fires, join_scars, with_footprints
+from ground_tools.decode.chips import Chip, join_chips, with_chips
 from ground_tools.decode.ground_map import GroundMap, infer_width, lines_reached
-from ground_tools.decode.records import Packet, Table, members, table
+from ground_tools.decode.records import Packet, Table, members, table, whole_files
 
 MAX_MAP_PIXELS = 1 << 31
 
@@ -40,6 +41,7 @@ class DecodedPass:
     pass_number: int
     map: GroundMap
     alerts: list[Alert]  # fires, then unconfirmed fires, then scars; each in the order of their first lines
+    chips: list[Chip]
     description: Record | None
     texts: dict[Subject, str]  # those that came whole
     ties: np.ndarray  # a swath's control points, with the fields of packets.TIES
@@ -52,12 +54,12 @@ class DecodedPass:
 
     @cached_property
     def detections(self) -> np.ndarray:
-        """uint8 on the input's grid: 0 clear, 1 fire, 2 burn scar, 255 not examined."""
+        """uint8 on the input's grid: 0 clear, 1 fire, 2 burn scar, 3 no fire seen, 255 not examined."""
         return self.map.detections()
 
     @cached_property
     def ground(self) -> np.ndarray:
-        """uint8 on the input's grid: the values of `flightsw.protocol.packets.Ground`, or NOT_RECEIVED."""
+        """uint8 on the input's grid: the values of `flightsw.protocol.packets.Ground`, NOT_RECEIVED or UNREAD."""
         return self.map.ground()
 
     @property
@@ -79,9 +81,26 @@ class DecodedPass:
 
     @cached_property
     def labels(self) -> dict[str, str]:
-        with contextlib.suppress(ValueError, AttributeError, RecursionError):
-            return {key: str(value) for key, value in json.loads(self.texts.get(Subject.LABELS, "{}")).items()}
-        return {}
+        return {key: str(value) for key, value in (self._json_object(Subject.LABELS) or {}).items()}
+
+    @cached_property
+    def settings(self) -> dict[str, Any] | None:
+        """The settings in force when the pass began; None if they did not come down."""
+        return self._json_object(Subject.SETTINGS)
+
+    @property
+    def scars_assessed(self) -> bool:
+        """False if the unit did not look for scars, or if nothing that came down says that it did."""
+        if self.description and self.description["format_version"] > 1:
+            return PassFlag.NO_SCARS not in self.flags
+        return any(alert.label == "scar" for alert in self.alerts)
+
+    @property
+    def glint_assessed(self) -> bool:
+        """False if the pass has no sun and view angles, or if nothing that came down says that it has."""
+        if self.description and self.description["format_version"] > 1:
+            return PassFlag.NO_GLINT not in self.flags
+        return any(AlertFlag.GLINT in alert.flags for alert in self.alerts)
 
     @property
     def transform(self) -> tuple[float, ...] | None:
@@ -104,6 +123,12 @@ class DecodedPass:
     def described(self, name: str) -> Any:
         """Returns a field of the description; None if it is unknown, or if no description came."""
         return self.description[name] if self.description else None
+
+    def _json_object(self, subject: Subject) -> dict[str, Any] | None:
+        with contextlib.suppress(ValueError, RecursionError):
+            if isinstance(value := json.loads(self.texts.get(subject, "")), dict):
+                return value
+        return None
 
 
 def decode_pass(
@@ -134,13 +159,19 @@ def decode_pass(
 
     burning = fire_runs(fires, lines, width, confirmed=True)
     ground = GroundMap.from_packets(maps, lines, width)
+    if summary:
+        ground = ground.unread_from(summary["lines_mapped"])
     scar_alerts = join_scars(scars, ground)
     ground = ground.painted(burning.starts, burning.lengths, np.full(len(burning.starts), Ground.FIRE, np.uint8))
-    alerts = join_fires(fires, lines, width) + scar_alerts
+    chips = join_chips(table(ordered, *packets.CHIPS), *key)
+    alerts = with_chips(join_fires(fires, lines, width), chips) + scar_alerts
+    if description and description["pixel_size_m"]:
+        alerts = with_footprints(alerts, description["pixel_size_m"])
     return DecodedPass(
         *key,
         map=ground,
         alerts=sorted(alerts, key=lambda alert: (alert.label, not alert.confirmed, alert.top, alert.left)),
+        chips=chips,
         description=description,
         texts=_texts(table(ordered, packets.TEXT)),
         ties=ties[(ties["latitude"] != UNKNOWN) & (ties["longitude"] != UNKNOWN)],
@@ -185,15 +216,5 @@ def _contacts(ordered: list[Packet]) -> list[Contact]:
 
 
 def _texts(parts: Table) -> dict[Subject, str]:
-    """Returns the texts that came down in parts. Parts from different repeats of a text complete each other."""
-    found: dict[tuple[int, int], dict[int, bytes]] = {}
-    data, ends = parts.items.tobytes(), np.cumsum(parts.fields["count"], dtype=np.int64).tolist()
-    described = parts.fields[["subject", "offset", "total", "count"]].tolist()
-    for (subject, offset, total, count), end in zip(described, ends, strict=True):
-        found.setdefault((subject, total), {})[offset] = data[end - count : end]
-    texts = {}
-    for (subject, total), by_offset in found.items():
-        text = b"".join(by_offset[offset] for offset in sorted(by_offset))
-        if len(text) == total and subject in list(Subject):
-            texts[Subject(subject)] = text.decode(errors="replace")
-    return texts
+    texts = whole_files(parts, "subject").items()
+    return {Subject(subject): text.decode(errors="replace") for (subject,), text in texts if subject in list(Subject)}

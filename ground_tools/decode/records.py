@@ -99,10 +99,32 @@ def table(ordered: list[Packet], *kinds: Kind) -> Table:
     return Table(fields, items, np.array([packet.times for packet in chosen], TIMES))
 
 
+def whole_files(parts: Table, *names: str) -> dict[tuple[int, ...], bytes]:
+    """Returns the files whose parts all came, by the fields that tell them apart.
+
+    Parts from different repeats of a file complete each other.
+    """
+    found: dict[tuple[tuple[int, ...], int], dict[int, bytes]] = {}
+    data, ends = parts.items.tobytes(), np.cumsum(parts.fields["count"], dtype=np.int64).tolist()
+    described = parts.fields[[*names, "offset", "total", "count"]].tolist()
+    for (*key, offset, total, count), end in zip(described, ends, strict=True):
+        found.setdefault((tuple(key), total), {})[offset] = data[end - count : end]
+    joined = (
+        (key, total, b"".join(by_offset[offset] for offset in sorted(by_offset)))
+        for (key, total), by_offset in found.items()
+    )
+    return {key: content for key, total, content in joined if len(content) == total}
+
+
 def members(field: Field) -> dict[str, int]:
     """Returns the values of an enumerated field, by lower-case name."""
     return {name.lower(): int(member) for name, member in getattr(field.names, "__members__", {}).items()}
 
 
 def _native(data: bytes, dtype: np.dtype) -> np.ndarray:
-    return np.frombuffer(data, dtype).astype(dtype.newbyteorder("="))
+    """Returns the records in this machine's byte order, with a plain NaN for every float that is not finite."""
+    records = np.frombuffer(data, dtype).astype(dtype.newbyteorder("="))
+    for name in dtype.names or ():
+        if dtype[name].kind == "f":
+            records[name][~np.isfinite(records[name])] = np.nan
+    return records

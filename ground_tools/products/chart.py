@@ -60,22 +60,26 @@ def alert_properties(decoded: DecodedPass) -> list[dict[str, Any]]:
         "pixel_size_m": _rounded(size_m, 2),
         "daynight": None if decoded.described("sun_elevation_deg") is None else "DN"[PassFlag.NIGHT in flags],
         **{name: labels.get(name) for name in ("satellite", "instrument", "path", "row")},
-        "mwir_unit": labels.get("mwir_unit"),
+        "mwir_unit": labels.get("mwir_unit") if Subject.LABELS in decoded.texts else "unknown",
+        **({"glint": None} if PassFlag.NO_GLINT in flags else {}),
     }
-    return [_properties(alert, size_m, budget_s) | shared for alert in decoded.alerts]
+    return [_properties(alert, budget_s) | shared for alert in decoded.alerts]
 
 
-def _properties(alert: Alert, pixel_size_m: float | None, budget_s: float | None) -> dict[str, Any]:
+def _properties(alert: Alert, budget_s: float | None) -> dict[str, Any]:
     flags, confirmed = alert.flags.value, alert.confirmed
     return {
         "class": alert.label,
         "pixels": alert.pixels,
         "confirmed": confirmed,
+        "tier": alert.tier,
+        "basis": alert.basis,
         "confidence": alert.confidence if confirmed else None,
         "latitude": alert.latitude,
         "longitude": alert.longitude,
+        "uncertainty_m": _rounded(alert.uncertainty_m, 1),
         "acquired": iso_time(alert.acquired_s),
-        "area_ha": round(alert.pixels * pixel_size_m**2 / 1e4, 4) if pixel_size_m else None,
+        "area_ha": None if alert.footprint_m2 is None else round(alert.footprint_m2 / 1e4, 4),
         "frp_mw": _rounded(alert.power_mw, 4),
         "peak_swir": _rounded(alert.peak_swir, 4),
         "peak_mwir": _rounded(alert.peak_mwir, 3),
@@ -87,6 +91,7 @@ def _properties(alert: Alert, pixel_size_m: float | None, budget_s: float | None
             for name in ("latency_s", "unit_delay_s", "contact_wait_s", "link_s")
         },
         "delayed_by_unit": None if alert.unit_delay_s is None or budget_s is None else alert.unit_delay_s > budget_s,
+        "chip": alert.chip,
     }
 
 

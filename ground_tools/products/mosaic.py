@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from flightsw.geolocation import EARTH_RADIUS_M, degrees
-from flightsw.protocol.packets import Ground
+from flightsw.protocol.packets import EXAMINED, Ground
 from ground_tools.decode import NOT_RECEIVED, Alert, DecodedPass
 from ground_tools.decode.ground_map import GroundMap
 from ground_tools.products.chart import Chart, alert_properties
@@ -97,17 +97,19 @@ def mosaic(lines: Sequence[DecodedPass]) -> Chart | None:
     grid = _Grid.around(list(tracks.values()))
     size = math.prod(grid.shape)
     ground, looks = np.full(size, Ground.FILL, np.uint8), np.zeros(size, np.uint8)
+    clear = np.zeros(size, bool)
     votes = {label: np.zeros(size, np.uint8) for label in ("scar", "fire")}
     footprints = {line: list(_footprints(track, grid)) for line, track in tracks.items()}
     for line, track in tracks.items():
-        seen = _cover(track, grid, ground)
+        seen = _cover(track, grid, ground, clear)
         for label, tally in votes.items():
             found = zip(line.alerts, footprints[line], strict=True)
             cells = np.concatenate([np.zeros(0, int), *(c for a, c in found if a.label == label and a.confirmed)])
             tally[cells] = np.minimum(tally[cells] + 1, 2)
             seen[cells] = True
         np.minimum(looks + seen, 2, out=looks)
-    ground[looks > 0] = Ground.CLEAR
+    ground[looks > 0] = Ground.NO_FIRE_SEEN
+    ground[clear] = Ground.CLEAR
     for label, tally in votes.items():
         ground[(tally > 0) & (tally >= looks)] = Ground[label.upper()]
 
@@ -143,8 +145,11 @@ def _tie_grid(line: DecodedPass) -> np.ndarray | None:
     return whole.reshape(-1, columns) if columns > 1 and len(whole) > columns else None
 
 
-def _cover(track: _Track, grid: _Grid, ground: np.ndarray) -> np.ndarray:
-    """Returns the cells that a line examined. Where it did not, `ground` gains the reason."""
+def _cover(track: _Track, grid: _Grid, ground: np.ndarray, clear: np.ndarray) -> np.ndarray:
+    """Returns the cells that a line examined.
+
+    Where it did not, `ground` gains the reason. `clear` gains the cells where it also ruled out cloud.
+    """
     seen, line_map = np.zeros(len(ground), bool), track.line.map
     along, across = track.samples(grid.cell_deg)
     first, last = track.line.ties["line"].min(), track.line.ties["line"].max()
@@ -153,8 +158,9 @@ def _cover(track: _Track, grid: _Grid, ground: np.ndarray) -> np.ndarray:
         lines = (np.arange(band.start, band.stop)[:, None] + along).ravel()
         values = line_map.ground(band).repeat(len(along), 0).repeat(len(across), 1)
         values[(lines < first - 0.5) | (lines > last + 0.5)] = NOT_RECEIVED
-        cells, examined = grid.cells(track.locate(lines, columns, grid=True)), values < Ground.CLOUD
+        cells, examined = grid.cells(track.locate(lines, columns, grid=True)), np.isin(values, EXAMINED)
         seen[cells[examined]] = True
+        clear[cells[examined & (values != Ground.NO_FIRE_SEEN)]] = True
         ground[cells[~examined]] = values[~examined]
     return seen
 

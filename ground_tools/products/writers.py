@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import json
+import math
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,6 +17,7 @@ from rasterio.crs import CRS
 from rasterio.errors import CRSError, NotGeoreferencedWarning
 from rasterio.windows import Window
 
+from flightsw.bands import KELVIN
 from flightsw.base.files import replacing
 from flightsw.geolocation import degrees
 from ground_tools.decode.ground_map import NOT_EXAMINED
@@ -25,7 +27,8 @@ from ground_tools.spreadsheet import spreadsheet_text
 FORMAT_VERSION = 1
 POLAR_LATITUDE_DEG = 80
 _TILE = 512
-_COLOURS = {0: (245, 245, 240), 1: (230, 40, 20), 2: (130, 70, 170), NOT_EXAMINED: (150, 150, 150)}
+_COLOURS = {0: (245, 245, 240), 1: (230, 40, 20), 2: (130, 70, 170), 3: (215, 225, 235), NOT_EXAMINED: (150, 150, 150)}
+_LEGEND = "0 clear, 1 fire, 2 burn scar, 3 no fire seen (cloud not assessed), 255 not examined"
 _FIRMS_COLUMNS = (
     *("latitude", "longitude", "path", "row", "scan", "track", "acq_date", "acq_time", "satellite", "instrument"),
     *("confidence", "bright_ti4", "bright_ti5", "frp", "daynight"),
@@ -33,6 +36,7 @@ _FIRMS_COLUMNS = (
 _OWN_COLUMNS = (
     *("class", "pixels", "confirmed", "area_ha", "saturated", "folded", "glint", "standing_source", "line", "column"),
     *("latency_s", "unit_delay_s", "contact_wait_s", "mosaic", "simulated", "pass"),
+    *("tier", "basis", "score", "uncertainty_m", "chip"),
 )
 
 
@@ -61,16 +65,28 @@ def write_csv(path: Path, alerts: Sequence[dict[str, Any]]) -> None:
 
 
 def _with_firms_names(alert: dict[str, Any]) -> dict[str, Any]:
-    time, size_km = alert["acquired"] or "", alert["pixel_size_m"] and round(alert["pixel_size_m"] / 1000, 4)
+    time = alert["acquired"] or ""
+    size_km = (
+        round(math.sqrt(alert["area_ha"] / alert["pixels"]) / 10, 4) if alert["area_ha"] and alert["pixels"] else None
+    )
     return alert | {
         "scan": size_km,
         "track": size_km,
+        "confidence": _firms_confidence(alert),
+        "score": alert["confidence"],
         "acq_date": time[:10],
         "acq_time": time[11:13] + time[14:16],
-        "bright_ti4": None if alert["mwir_unit"] else alert["peak_mwir"],
+        "bright_ti4": alert["peak_mwir"] if alert["mwir_unit"] in (None, KELVIN) else None,
         "bright_ti5": alert["peak_thermal_k"],
         "frp": alert["frp_mw"],
     }
+
+
+def _firms_confidence(alert: dict[str, Any]) -> str | int | None:
+    """Returns FIRMS's word for the alert's tier, or its score if it has no tier. As in FIRMS, high is saturated."""
+    if alert["tier"] == "likely":
+        return "high" if alert["saturated"] else "nominal"
+    return "low" if alert["tier"] else alert["confidence"]
 
 
 def write_geotiff(path: Path, chart: Chart) -> None:
@@ -81,7 +97,7 @@ def write_geotiff(path: Path, chart: Chart) -> None:
         warnings.simplefilter("ignore", NotGeoreferencedWarning)
         with rasterio.open(partial, "w", "GTiff", **size, **layout, **_georeferencing(chart)) as file:
             file.write_colormap(1, _COLOURS)
-            file.set_band_description(1, "0 clear, 1 fire, 2 burn scar, 255 not examined")
+            file.set_band_description(1, _LEGEND)
             file.update_tags(FLIGHTSW_FORMAT_VERSION=FORMAT_VERSION)
             for lines in ground.bands(_TILE):
                 file.write(ground.detections(lines), 1, window=Window.from_slices(lines, (0, ground.width)))

@@ -18,7 +18,7 @@ from ground_tools.products.mosaic import is_flight, mosaic
 from ground_tools.products.report import Pictures, write_report
 from ground_tools.products.writers import write_csv, write_geojson, write_geotiff
 
-GEOJSON, CSV, GEOTIFF, REPORT = GROUND_PRODUCTS
+GEOJSON, CSV, GEOTIFF, REPORT = "alerts.geojson", "alerts.csv", "detections.tif", "report.html"
 #: Holds a folder for each pass, where there are several.
 PASSES = "passes"
 #: Marks the products as ours in a folder whose downlink is the user's own.

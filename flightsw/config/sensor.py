@@ -3,19 +3,39 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Optional, Tuple
+from typing import Any, Dict, Optional, Tuple
 
-from flightsw.bands import UNITS
+from flightsw.bands import OPTICAL_ROLES, UNITS
 from flightsw.base.errors import require, require_positive, unknown
+from flightsw.base.schema import added
+from flightsw.passfile import MAX_WIDTH
+
+#: The speed of the ground under a spacecraft at about 550 km.
+ORBITAL_GROUND_SPEED_M_S = 7000.0
+THERMAL_ROLES = ("tir", "mwir", "t4", "t11")
 
 
 @dataclass(frozen=True)
 class Sensor:
+    """`noise` and `saturation` are by role: reflectance for optical bands, kelvin for thermal ones, radiance for swir.
+
+    Noise is one standard deviation, and a thermal band's is that on a 300 K scene.
+    """
+
     required_bands: Tuple[str, ...]  # a pixel that lacks one is not examined
     optional_bands: Tuple[str, ...] = ()
     fold_bands: Tuple[str, ...] = ()  # where the hottest pixels may read as fill
     self_calibrate: Tuple[str, ...] = ()  # destriped and scaled from each block's own statistics
     block_lines: int = 16
+    #: Self-calibration leaves alone, as fire, a column or line this many deviations above its neighbours, and sets
+    #: aside a large area far above that. With None, whatever holds through a block is taken for a stripe or for ground.
+    fire_deviations: Optional[float] = added(None)
+    pixel_size_m: Optional[float] = added(None)
+    swath_km: Optional[float] = added(None)
+    ground_speed_m_s: float = added(ORBITAL_GROUND_SPEED_M_S)
+    bit_depth: Optional[int] = added(None)
+    noise: Optional[Dict[str, float]] = added(None)
+    saturation: Optional[Dict[str, float]] = added(None)
 
     def __post_init__(self) -> None:
         require(self.required_bands, "required_bands must name a band")
@@ -23,10 +43,71 @@ class Sensor:
         for role in self.roles + self.fold_bands + self.self_calibrate:
             if role not in UNITS:
                 raise unknown("band role", role, UNITS)
+        require(self.fire_deviations is None or 1 <= self.fire_deviations <= 1000, "fire_deviations must be 1 to 1000")
+        self._check_geometry()
+        self._check_radiometry()
 
     @property
     def roles(self) -> tuple[str, ...]:
         return self.required_bands + self.optional_bands
+
+    def _check_geometry(self) -> None:
+        require(self.pixel_size_m is None or 0.01 <= self.pixel_size_m <= 1e5, "pixel_size_m must be 0.01 to 100,000")
+        require(1 <= self.ground_speed_m_s <= 1e5, "ground_speed_m_s must be 1 to 100,000")
+        if self.swath_km is not None:
+            require(self.pixel_size_m, "swath_km needs pixel_size_m")
+            width = 1000 * self.swath_km / (self.pixel_size_m or 1)
+            require(1 <= width <= MAX_WIDTH, f"swath_km makes {width:,.0f} pixels; a swath has 1 to {MAX_WIDTH:,}")
+
+    def _check_radiometry(self) -> None:
+        require(self.bit_depth is None or 6 <= self.bit_depth <= 16, "bit_depth must be 6 to 16")
+        for key, figures in (("noise", self.noise), ("saturation", self.saturation)):
+            for role, figure in (figures or {}).items():
+                bands = ", ".join(self.roles)
+                require(role in self.roles, f"{key}.{role} is not for one of the sensor's bands, which are {bands}")
+                unit = "reflectance" if role in OPTICAL_ROLES else "K" if role in THERMAL_ROLES else "W/m2/sr/um"
+                low, high = _PLAUSIBLE[key, unit]
+                require(low <= figure <= high, f"{key}.{role} must be {low:g} to {high:g} ({unit}), not {figure:g}")
+
+
+_PLAUSIBLE = {
+    ("noise", "reflectance"): (0, 0.1),
+    ("noise", "K"): (0, 10),
+    ("noise", "W/m2/sr/um"): (0, 5),
+    ("saturation", "reflectance"): (0.1, 50),
+    ("saturation", "K"): (300, 2000),
+    ("saturation", "W/m2/sr/um"): (1, 10_000),
+}
+
+
+def with_design_load(document: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    """Returns a profile's document with the width and line rate that its sensor implies.
+
+    `changes` has just been merged into `document`. Each figure is worked out again only if the changes touch what it
+    depends on and do not state it themselves, so whichever was said last holds.
+    """
+    changed, stated = (_section(changes, name).keys() for name in ("sensor", "design_load"))
+    sensor = {"ground_speed_m_s": ORBITAL_GROUND_SPEED_M_S, **_section(document, "sensor")}
+    pixel_m, implied = _positive(sensor.get("pixel_size_m")), {}
+    swath_km, speed_m_s = _positive(sensor.get("swath_km")), _positive(sensor["ground_speed_m_s"])
+    if pixel_m and swath_km and changed & {"pixel_size_m", "swath_km"} and "width" not in stated:
+        implied["width"] = round(1000 * swath_km / pixel_m, 0)
+    if pixel_m and speed_m_s and changed & {"pixel_size_m", "ground_speed_m_s"} and "line_rate_hz" not in stated:
+        implied["line_rate_hz"] = float(f"{speed_m_s / pixel_m:.6g}")
+    return {**document, "design_load": {**_section(document, "design_load"), **implied}} if implied else document
+
+
+def _section(document: dict[str, Any], name: str) -> dict[str, Any]:
+    section = document.get(name)
+    return section if isinstance(section, dict) else {}
+
+
+def _positive(value: Any) -> float | None:
+    """Returns None for anything but a positive number; building the profile then says what is wrong."""
+    try:
+        return float(value) if 0 < float(value) < 1e9 else None
+    except (TypeError, ValueError, OverflowError):
+        return None
 
 
 @dataclass(frozen=True)

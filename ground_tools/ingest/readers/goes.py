@@ -1,4 +1,4 @@
-"""GOES-R ABI Level 1b: band 7 as `mwir`, or bands 7, 14 and 6 as `t4`, `t11` and `swir`."""
+"""GOES-R ABI Level 1b: band 7 as `mwir` and `t4`, band 14 as `t11`, and band 6 as `swir`."""
 
 from __future__ import annotations
 
@@ -17,11 +17,13 @@ from ground_tools.ingest.angles import geostationary_view_deg
 from ground_tools.ingest.encoding import clipping_band, values_layer
 from ground_tools.ingest.netcdf import open_netcdf, read_values, reading
 from ground_tools.ingest.product import Found, IngestOptions, Layer, Product, layered_product, posix_time_s
+from ground_tools.ingest.thermal import thermal_roles
 from ground_tools.ingest.ties import Angles, Placement, place_grid, sun_at, sun_elevation_deg
 
 CHANNELS = {"mwir": 7, "t4": 7, "t11": 14, "swir": 6}
 _NAME = re.compile(r".*ABI-L1b-Rad(?P<sector>\w+)-M\dC(?P<channel>\d\d)_(?P<scan>G\d\d_s\d{13}).*\.nc4?")
-_NO_VALUE = 3  # a data quality flag
+#: Data quality flags. A focal plane that is too warm biases or saturates a band, so its readings are not used.
+_OUT_OF_RANGE, _NO_VALUE, _FOCAL_PLANE_TOO_WARM = 2, 3, 4
 
 
 def find_goes(files: Sequence[Path]) -> list[Found]:
@@ -39,9 +41,8 @@ def find_goes(files: Sequence[Path]) -> list[Found]:
 
 
 def _open(paths: Mapping[int, Path], options: IngestOptions, stack: contextlib.ExitStack) -> Product:
-    roles = [role for role in options.roles if role in CHANNELS]
-    roles += [role for role in options.optional_roles if CHANNELS.get(role) in paths]
-    roles = roles or (["t4", "t11", "swir"] if {14, 6} <= paths.keys() else ["mwir"])
+    available = [role for role, channel in CHANNELS.items() if channel in (7, *paths) or role in options.roles]
+    roles = thermal_roles(options, available)
     missing = [f"{CHANNELS[role]} ({role})" for role in roles if CHANNELS[role] not in paths]
     require(not missing, f"the scan of {next(iter(paths.values()))} is missing ABI band {' and '.join(missing)}")
     files = {role: open_netcdf(paths[CHANNELS[role]], stack) for role in roles}
@@ -76,6 +77,8 @@ def _open(paths: Mapping[int, Path], options: IngestOptions, stack: contextlib.E
 def _layer(role: str, file: Any) -> Layer:
     variable, quality = file["Rad"], file.variables.get("DQF")
     variable.set_auto_maskandscale(False)
+    if quality is not None:  # its stated range may end at 3, from before there was a flag 4
+        quality.set_auto_maskandscale(False)
     scale, offset, top = float(variable.scale_factor), float(variable.add_offset), int(variable.valid_range[1])
     wavelength_um = round(float(file["band_wavelength"][:].item()), 3)
 
@@ -83,7 +86,9 @@ def _layer(role: str, file: Any) -> Layer:
         counts = read_values(variable, rows)
         counts[(counts < 0) | (counts > top)] = np.nan
         if quality is not None:
-            counts[read_values(quality, rows) == _NO_VALUE] = np.nan
+            flags = read_values(quality, rows)
+            counts[(flags == _OUT_OF_RANGE) & (counts > top / 2)] = top
+            counts[(flags == _NO_VALUE) | (flags == _FOCAL_PLANE_TOO_WARM)] = np.nan
         return counts
 
     if role == "mwir":  # the counts pass through, one higher since 0 is a reading

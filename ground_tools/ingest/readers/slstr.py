@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from flightsw.base.errors import require
-from ground_tools.ingest.encoding import clipping_band, hot_band_layer, values_layer
 from ground_tools.ingest.netcdf import open_netcdf, read_values, reading
 from ground_tools.ingest.product import Found, IngestOptions, Product, layered_product, posix_time_s
+from ground_tools.ingest.thermal import Channel, thermal_layers
 from ground_tools.ingest.ties import (
     Placement,
     interpolated,
@@ -57,13 +57,13 @@ def _open(folder: Path, options: IngestOptions, stack: contextlib.ExitStack) -> 
             kelvin[np.nan_to_num(read_values(flags, rows)).astype(int) & _SATURATED > 0] = F1_SATURATION_K
         return kelvin
 
-    roles = [role for role in ("mwir", "t4") if role in options.wanted] or ["mwir"]
-    layers = [hot_band_layer(role, temperatures_k, F1_WAVELENGTH_UM, F1_SATURATION_K) for role in roles]
-    if "t11" in options.wanted and (s8_path := folder / "S8_BT_in.nc").exists():
+    s8 = None
+    if (s8_path := folder / "S8_BT_in.nc").exists():
         with reading(s8_path):
-            s8 = open_netcdf(s8_path, stack)["S8_BT_in"]
-        require(s8.shape == f1.shape, f"{s8_path} and {path.name} differ in size")
-        layers.append(values_layer(clipping_band("t11", None), functools.partial(read_values, s8)))
+            variable = open_netcdf(s8_path, stack)["S8_BT_in"]
+        require(variable.shape == f1.shape, f"{s8_path} and {path.name} differ in size")
+        s8 = Channel(functools.partial(read_values, variable), 10.85)
+    layers = thermal_layers(options, Channel(temperatures_k, F1_WAVELENGTH_UM, F1_SATURATION_K), s8)
     placed = _place(folder, f1.shape, track_column, sun_at(start_s, period_s))
     return layered_product(
         product_name.removesuffix(".SEN3"),

@@ -1,27 +1,31 @@
-"""VIIRS GeoTIFFs of brightness temperature: I4 as `mwir`, or I4 and I5 as `t4` and `t11`."""
+"""VIIRS I4 and I5 as GeoTIFFs, in brightness temperature or in radiance."""
 
 from __future__ import annotations
 
 import contextlib
 import functools
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
 import numpy as np
 
+from flightsw.bands import brightness_temperature_k
 from flightsw.base.errors import require
-from ground_tools.ingest.encoding import check_plausible, clipping_band, hot_band_layer, values_layer
+from ground_tools.ingest.encoding import Image
+from ground_tools.ingest.folds import I4_WAVELENGTH_UM, I5_SATURATION_K, I5_WAVELENGTH_UM, unfolded_i4
 from ground_tools.ingest.product import Found, IngestOptions, Product, layered_product
 from ground_tools.ingest.rasters import band_image, check_same_grid, open_raster, place_raster
+from ground_tools.ingest.thermal import Channel, thermal_layers
 from ground_tools.ingest.ties import sun_at, sun_elevation_deg
 
-I4_WAVELENGTH_UM = 3.74
-I4_SATURATION_K = 367.0
-#: Over an intense fire I4 folds to the bottom of its range, 208 K. Cloud that cold is never this warm in I5.
-I4_FOLDED_BELOW_K, I5_FOLDED_ABOVE_K = 209.0, 300.0
+_WAVELENGTHS_UM = {"4": I4_WAVELENGTH_UM, "5": I5_WAVELENGTH_UM}
+#: Where the median of a scene lies. Read as radiance in W/m2/sr/um, these temperatures are all under 20.
+_MEDIAN_K = (170.0, 370.0)
 _NAME = re.compile(r"(?P<before>|.*[^a-z0-9])(sv)?i0?(?P<band>[45])(?P<after>|[^a-z0-9].*)\.tiff?", re.IGNORECASE)
+_TIME_IN_NAME = re.compile(r"(?<!\d)(20\d{6})[_T-]t?(\d{6})")
+_ADVICE = "Export it as floats with no enhancement. For counts in a linear unit, rename the file and give --bands mwir."
 
 
 def find_viirs(files: Sequence[Path]) -> list[Found]:
@@ -36,41 +40,55 @@ def _open(paths: Mapping[str, Path], options: IngestOptions, stack: contextlib.E
     require("4" in paths, f"{paths.get('5')} is VIIRS I5; the required band I4 is missing")
     datasets = {band: open_raster(paths[band], stack) for band in sorted(paths)}
     check_same_grid(list(datasets.values()))
-    images = {band: band_image(dataset) for band, dataset in datasets.items()}
-    for band, image in images.items():
-        advice = "For a band in any linear unit, rename the file and give --bands mwir."
-        kelvin = image.sample * image.scale + image.offset
-        check_plausible(image, clipping_band("t4" if band == "4" else "t11", None), kelvin, advice)
-
-    def i4_k(rows: slice) -> np.ndarray:
-        kelvin = images["4"].values(rows)
-        cold = kelvin < I4_FOLDED_BELOW_K
-        if "5" in images and cold.any():
-            kelvin[cold & (images["5"].values(rows) > I5_FOLDED_ABOVE_K)] = I4_SATURATION_K
-        return kelvin
-
-    roles = [role for role in ("mwir", "t4") if role in options.wanted] or ["mwir"]
-    layers = [hot_band_layer(role, i4_k, I4_WAVELENGTH_UM, I4_SATURATION_K) for role in roles]
-    if "t11" in options.wanted and "5" in images:
-        layers.append(values_layer(clipping_band("t11", None), images["5"].values))
-    start_s = _start_time_s(datasets["4"].tags())
+    kelvin = {band: _kelvin(band, band_image(dataset)) for band, dataset in datasets.items()}
+    i4 = unfolded_i4(kelvin["4"], kelvin.get("5"), datasets["4"].height)
+    i5 = Channel(kelvin["5"], I5_WAVELENGTH_UM, I5_SATURATION_K) if "5" in kelvin else None
+    start_s = _start_time_s(paths["4"], datasets["4"].tags())
     placed = place_raster(datasets["4"], None if start_s is None else sun_at(start_s))
+    sun_deg = sun_elevation_deg(placed.ties)
     return layered_product(
         f"{paths['4'].absolute().parent.name}-{paths['4'].stem}",
         datasets["4"].shape,
-        layers,
+        thermal_layers(options, i4, i5),
         placed.ties,
         notes=placed.notes,
         start_time_s=start_s,
-        sun_elevation_deg=sun_elevation_deg(placed.ties),
+        sun_elevation_deg=options.sun_elevation_deg if sun_deg is None else sun_deg,
         labels={"instrument": "VIIRS"},
         **placed.facts,
     )
 
 
-def _start_time_s(tags: Mapping[str, str]) -> float | None:
-    """Returns the granule's start. The tools that grid VIIRS put it where a TIFF usually has the time of writing."""
-    try:
-        return datetime.strptime(tags["TIFFTAG_DATETIME"], "%Y:%m:%d %H:%M:%S").replace(tzinfo=UTC).timestamp()
-    except (KeyError, ValueError):
-        return None
+def _kelvin(band: str, image: Image) -> Callable[[slice], np.ndarray]:
+    """Returns a function that reads a band in kelvin, whether the file holds that or radiance."""
+    sample = image.sample * image.scale + image.offset
+    if not sample.size:
+        return image.values
+    picture = not image.scaled and sample.max() <= 255 and (sample % 1 == 0).all() and np.ptp(sample) > 0
+    require(not picture, f"{image.name} is an 8-bit picture of VIIRS I{band}, not a measurement.\n{_ADVICE}")
+    median, wavelength_um = float(np.median(sample)), _WAVELENGTHS_UM[band]
+    if _MEDIAN_K[0] <= median <= _MEDIAN_K[1]:
+        return image.values
+    cause = f"{image.name} is VIIRS I{band} in neither kelvin nor W/m2/sr/um"
+    plausible = _MEDIAN_K[0] <= brightness_temperature_k(median, wavelength_um) <= _MEDIAN_K[1]
+    require(plausible, f"{cause}: its median reads {median:.4g}.\n{_ADVICE}")
+    stretched = sample.max() == 1 or np.mean(sample < 0) > 0.002
+    require(not stretched, f"{cause}: it seems to be in Celsius, or stretched from 0 to 1.\n{_ADVICE}")
+
+    def kelvin(rows: slice) -> np.ndarray:
+        radiance = image.values(rows)
+        return brightness_temperature_k(np.where(radiance > 0, radiance, np.nan), wavelength_um)
+
+    return kelvin
+
+
+def _start_time_s(path: Path, tags: Mapping[str, str]) -> float | None:
+    """Returns the granule's start, from the file's name or else its date tag.
+
+    The tools that grid VIIRS put the start in that tag, but one that rewrites the file may put the time of writing.
+    """
+    named = _TIME_IN_NAME.search(path.name)
+    for text in ("".join(named.groups()) if named else "", re.sub(r"\D", "", tags.get("TIFFTAG_DATETIME", ""))):
+        with contextlib.suppress(ValueError):
+            return datetime.strptime(text, "%Y%m%d%H%M%S").replace(tzinfo=UTC).timestamp()
+    return None

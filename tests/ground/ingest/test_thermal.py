@@ -98,7 +98,7 @@ def test_goes_bands_follow_the_folder_unless_a_profile_decides(data):
     with netCDF4.Dataset(next(meso.glob("*C07*"))) as file:
         fk1, fk2, bc1, bc2 = (float(file[f"planck_{name}"][...]) for name in ("fk1", "fk2", "bc1", "bc2"))
         t4 = (fk2 / np.log(fk1 / file["Rad"][:] + 1) - bc1) / bc2
-    assert list(triple.values) == ["t4", "t11", "swir"] and np.allclose(triple.values["t4"], t4, 0, 0.011)
+    assert list(triple.values) == ["mwir", "t4", "t11", "swir"] and np.allclose(triple.values["t4"], t4, 0, 0.011)
     assert np.allclose(brightness_temperature_k(single.values["mwir"], single.band("mwir").wavelength_um), t4, 0, 0.5)
     with pytest.raises(InputError, match=r"missing ABI band 14 \(t11\)"):
         read(conus, roles=("t4", "t11"))
@@ -119,7 +119,7 @@ def test_goes_ties_are_good_to_a_quarter_pixel_short_of_the_limb(data):
 def test_goes_files_may_be_renamed_but_not_truncated(data, tmp_path):
     for number, path in enumerate(sorted(data.glob("mwir/goes17-meso-night/*"))):
         shutil.copyfile(path, tmp_path / f"download{number}.nc")
-    assert read(tmp_path)[0].header.roles == ("t4", "t11", "swir")
+    assert read(tmp_path)[0].header.roles == ("mwir", "t4", "t11", "swir")
     band_7 = tmp_path / "download1.nc"
     band_7.write_bytes(band_7.read_bytes()[:200_000])
     with pytest.raises(InputError, match="truncated"):

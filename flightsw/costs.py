@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Dict, Literal, Tuple
+from typing import Dict, Literal, Optional, Tuple
 
 from flightsw.base.errors import require
+from flightsw.base.schema import added
 
 FORMAT_VERSION = 1
 #: The loop's own stages, and the unit in which the work of each is counted.
@@ -29,11 +30,13 @@ class Costs:
     method: str
     stage_ns: Dict[str, float]  # per unit of STAGE_UNITS
     call_us: Dict[str, float]  # by head: one batch on one worker, with gathering and scoring
+    error_percent: Optional[float] = added(None)  # the worst that its method has shown
 
     def __post_init__(self) -> None:
         require(set(self.stage_ns) == set(STAGE_UNITS), f"stage_ns must list exactly {', '.join(STAGE_UNITS)}")
         costs = (*self.stage_ns.values(), *self.call_us.values())
         require(all(0 <= cost <= 1e12 for cost in costs), "a cost must be 0 to 1e12")
+        require((self.error_percent or 0) >= 0, "error_percent cannot be negative")
 
 
 @dataclass(frozen=True)

@@ -65,6 +65,7 @@ class Runtime:
     start_up_mib: float  # its peak while loading
     install_hint: str = ""  # for a runtime that pip alone does not install
     preparation_notice: str = ""  # shown before `prepare`, if that can be slow
+    on_gpu: bool = False  # so calls run one at a time, however many workers make them
 
 
 #: The memory figures were measured on a host, except TensorRT's, which are assumed from users' reports.
@@ -79,6 +80,7 @@ RUNTIMES = {
         900.0,
         install_hint="run deploy/xavier_nx/install.sh",
         preparation_notice="Building any engine that is missing; each can take minutes.",
+        on_gpu=True,
     ),
 }
 FASTEST_FIRST = ("tensorrt", "tflite", "onnx_runtime")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -13,11 +13,16 @@ from flightsw.base.errors import BudgetError, require
 from flightsw.base.memory import MIB
 from flightsw.base.schema import hashed_form, load_json
 from flightsw.bundle import Bundle
+from flightsw.config.budgets import JUDGED_OUTSIDE_FLIGHT
 from flightsw.config.contacts import read_contacts
 from flightsw.config.hot_spots import HotSpots, read_hot_spots
-from flightsw.config.profile import BUILT_IN, Profile
+from flightsw.config.profile import Profile
+from flightsw.config.thresholds import Threshold
+from flightsw.cost_model import UnknownGraph, Workload, estimate_costs
 from flightsw.costs import FORMAT_VERSION, Costs, CostTable
 from flightsw.passfile import PassHeader
+
+CONFIDENCE_RANGE_PERCENT = (1, 100)
 
 
 def digest(*parts: object) -> str:
@@ -29,7 +34,7 @@ class Payload:
     profile: Profile
     bundle: Bundle
     backend: str  # the profile's, or in simulation its stand-in
-    costs: Costs | None
+    listed_costs: Costs | None  # from the profile's own cost table
     contacts: list[tuple[float, float]] | None
     hot_spots: HotSpots
 
@@ -58,8 +63,34 @@ class Payload:
                     role in profile.sensor.roles,
                     f"the {head.name} model reads {role}, which the profile's sensor lacks",
                 )
-            require(not payload.costs or head.name in payload.costs.call_us, f"the cost table lacks head {head.name}")
+            listed = payload.listed_costs
+            require(not listed or head.name in listed.call_us, f"the cost table lacks head {head.name}")
         return payload
+
+    @property
+    def costs(self) -> Costs | None:
+        """What the simulated clock charges: the profile's own table, or else the cost model's estimate."""
+        return self.listed_costs or self._estimate[0]
+
+    @property
+    def why_untimed(self) -> str:
+        """Why there are no costs, and how to get some. It is empty if there are."""
+        return "" if self.costs else f"{self._estimate[1]}; `flightsw-ground qualify` measures a cost table"
+
+    @cached_property
+    def _estimate(self) -> tuple[Costs | None, str]:
+        try:
+            return estimate_costs(self.bundle, self.workload, self.profile.board.name, self.profile.backend), ""
+        except UnknownGraph as error:
+            return None, str(error)
+
+    @property
+    def workload(self) -> Workload:
+        profile, gates = self.profile, self.profile.compile_gates()
+        labels = [target.label for head in self.bundle.heads for target in head.targets]
+        specs = [gates[name].spec for name in ("cloud", *labels) if name in gates]
+        sensor = profile.sensor
+        return Workload(len(sensor.roles), len(sensor.self_calibrate), specs, profile.threshold_values())
 
     @cached_property
     def profile_digest(self) -> str:
@@ -67,8 +98,22 @@ class Payload:
         document = hashed_form(self.profile)
         for key in ("name", "description", "model", "costs"):
             del document[key]
+        for key in JUDGED_OUTSIDE_FLIGHT:
+            document["budgets"].pop(key, None)
         document["link"]["contacts"], document["alerts"]["hot_spots"] = self.contacts, self.hot_spots.table.tolist()
         return digest(document)
+
+    @cached_property
+    def thresholds(self) -> dict[str, Threshold]:
+        """The profile's thresholds, and the confidence that each label needs, which is by default the bundle's."""
+        thresholds = dict(self.profile.thresholds)
+        for target in (target for head in self.bundle.heads for target in head.targets):
+            name = f"{target.label}_confidence_percent"
+            given = thresholds.get(name, Threshold(target.threshold_percent, "measured"))
+            low, high = CONFIDENCE_RANGE_PERCENT
+            require(low <= given.value <= high, f"thresholds.{name} must be {low} to {high}")
+            thresholds[name] = replace(given, range=given.range or CONFIDENCE_RANGE_PERCENT)
+        return thresholds
 
     @property
     def model_bytes(self) -> int:
@@ -126,9 +171,8 @@ class Payload:
 
 
 def find_costs(profile: Profile, model_sha256: str) -> Costs | None:
-    """Returns the model's costs on the profile's board and backend, even if another backend stands in for it."""
-    for path in (*([Path(profile.costs)] if profile.costs else ()), BUILT_IN / "costs.json"):
-        for costs in load_json(CostTable, path, FORMAT_VERSION).entries:
-            if (costs.model_sha256, costs.backend, costs.board) == (model_sha256, profile.backend, profile.board.name):
-                return costs
+    """Returns the model's entry in the profile's cost table. It is for the profile's backend, not for a stand-in."""
+    for costs in load_json(CostTable, Path(profile.costs), FORMAT_VERSION).entries if profile.costs else ():
+        if (costs.model_sha256, costs.backend, costs.board) == (model_sha256, profile.backend, profile.board.name):
+            return costs
     return None

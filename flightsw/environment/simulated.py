@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Sequence
 
+from backends.runtimes import RUNTIMES
 from flightsw.base import memory
 from flightsw.base.errors import require
 from flightsw.environment.interface import (
@@ -29,7 +30,8 @@ class SimulatedEnvironment:
     def __init__(self, inputs: RunInputs, planned_mib: float, workers: int) -> None:
         self._inputs, self._planned_mib = inputs, planned_mib
         self._costs = inputs.payload.costs
-        self._spare_cores = min(workers, inputs.payload.profile.board.cores - 1)
+        profile = inputs.payload.profile
+        self._spare_cores = 1 if RUNTIMES[profile.backend].on_gpu else min(workers, profile.board.cores - 1)
         self._now_us = 0
         self._finish_us = [0] * CALL_DEPTH  # of each step's calls in flight
 

@@ -65,8 +65,7 @@ def _model(payload: Payload) -> Iterator[Finding]:
         text = f"{profile.backend} is not installed; {payload.backend} is its stand-in, in simulation only"
         yield Finding("runtime", text, warning=True)
     if payload.costs is None:
-        text = f"no cost table fits this model with {profile.backend} on {profile.board.name}, so simulated runs "
-        yield Finding("timing", text + "do not assess it; `flightsw-ground qualify` measures one", warning=True)
+        yield Finding("timing", f"simulated runs cannot be timed: {payload.why_untimed}", warning=True)
 
 
 def _head(payload: Payload, head: Head) -> Iterator[Finding]:

@@ -33,6 +33,7 @@ class Supervisor:
         ladder: Ladder,
         telemetry: Telemetry,
         state: RunState,
+        real_clock: bool = False,
     ) -> None:
         self._profile, self._header, self._geometry = payload.profile, header, geometry
         self._period_us = payload.line_period_us(header)

@@ -4,4 +4,6 @@ backend: tensorrt
 stand_in: onnx_runtime
 budgets:
   memory_mib: 2048  # GPU memory included
-  model_mib: 2  # the FP32 ONNX file; its FP16 engine must stay under 1 MB
+  model_mib: 2  # the FP32 ONNX file
+  engine_mib: 0.95  # under 1 MB, as the DenseMAE paper requires
+  power_w: 10

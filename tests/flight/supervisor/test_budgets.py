@@ -30,11 +30,11 @@ def levels(flown, event):
     return [Level(fields["level"]) for fields in flown.events(event)]
 
 
-def test_an_untroubled_run_is_nominal_and_says_that_it_was_not_timed(nominal):
+def test_an_untroubled_run_is_nominal_and_says_that_its_times_are_estimates(nominal):
     summary = nominal.summary
     assert (summary["status"], summary["exit_status"], summary["examined_fraction"]) == ("nominal", 0, 1)
     assert summary["packets"]["queued"] == summary["packets"]["dropped"] == 0
-    assert not summary["timing"]["assessed"] and any("not assessed" in note for note in summary["notes"])
+    assert summary["timing"]["source"] == "estimated" and summary["timing"]["processing_s"] > 0
     assert {Ground.FIRE, Ground.SCAR} < set(np.unique(nominal.ground))
     last = nominal.of(packets.HOUSEKEEPING)[-1]
     assert f"{last['model_hash']:016x}" == summary["model"]["sha256"][:16] and last["line"] == 1200

@@ -1,0 +1,113 @@
+"""Turns counts of work into a cost table, at a board's prices."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Dict, Mapping, NamedTuple, Sequence
+
+import payload_profiles
+from backends.runtimes import RUNTIMES
+from flightsw.base.schema import load_json
+from flightsw.bundle import Bundle, Head
+from flightsw.cost_model.layers import Layer, UnknownGraph
+from flightsw.cost_model.work import gpu_work, handling_work, processor_work, stage_work
+from flightsw.costs import Costs
+from flightsw.gate.language import GateSpec
+
+FORMAT_VERSION = 1
+PRICES = Path(payload_profiles.__file__).with_name("boards.json")
+
+
+class Processor(NamedTuple):
+    instructions_per_s: float  # on each core
+    assumption: str
+
+
+PROCESSORS = {
+    "pi3": Processor(0.6e9, "1.2 GHz and an assumed 0.5 instructions a cycle"),
+    "xavier_nx": Processor(1.8e9, "an assumed three times the speed of a Pi 3's core"),
+}
+GPU_BOARD = "xavier_nx"
+
+
+@dataclass(frozen=True)
+class Fit:
+    prices: Dict[str, float]  # of each kind of work
+    error_percent: float  # the worst, among cases that were left out of the fit
+
+
+@dataclass(frozen=True)
+class Prices:
+    """All are Cortex-A53 instructions, except the GPU's, which are nanoseconds."""
+
+    stages: Dict[str, Dict[str, float]]
+    stage_error_percent: float
+    handling: Dict[str, float]
+    runtimes: Dict[str, Fit]
+    format_version: int = FORMAT_VERSION
+
+
+class Workload(NamedTuple):
+    """What a profile asks of the loop's own stages."""
+
+    bands: int
+    self_calibrated: int
+    gates: Sequence[GateSpec]  # those that every block meets
+    thresholds: Mapping[str, float]
+
+
+@functools.lru_cache(maxsize=None)
+def shipped_prices() -> Prices:
+    return load_json(Prices, PRICES, FORMAT_VERSION)
+
+
+def priced(work: Mapping[str, float], prices: Mapping[str, float]) -> float:
+    return math.fsum(amount * prices.get(kind, 0.0) for kind, amount in work.items())
+
+
+def head_layers(bundle: Bundle, head: Head, backend: str) -> list[Layer]:
+    """Returns the layers of one call of a head."""
+    model_format = RUNTIMES[backend].model_format
+    reader = importlib.import_module(f"flightsw.cost_model.{model_format}_graph")  # only the one that is needed
+    path = bundle.folder / bundle.model(head, model_format).path
+    try:
+        return reader.read_layers(path.read_bytes(), (head.batch, *head.input_shape))
+    except UnknownGraph as error:
+        raise UnknownGraph(f"the {head.name} model has no estimate, since {error}") from None
+
+
+def estimate_costs(bundle: Bundle, workload: Workload, board: str, backend: str) -> Costs:
+    """Returns the estimated costs. Raises UnknownGraph if the board, the runtime or an operator has no prices."""
+    prices, on_gpu = shipped_prices(), RUNTIMES[backend].on_gpu
+    if board not in PROCESSORS or backend not in prices.runtimes or (on_gpu and board != GPU_BOARD):
+        raise UnknownGraph(f"there is no estimate for {backend} on the board {board}")
+    instruction_ns, fit = 1e9 / PROCESSORS[board].instructions_per_s, prices.runtimes[backend]
+
+    def call_ns(head: Head) -> float:
+        layers = head_layers(bundle, head, backend)
+        quantised = bool(layers) and layers[-1].quantised
+        around_ns = priced(handling_work(head, quantised), prices.handling) * instruction_ns
+        if on_gpu:
+            return around_ns + priced(gpu_work(layers), fit.prices)
+        return around_ns + priced(processor_work(layers), fit.prices) * instruction_ns
+
+    stages = stage_work(*workload, bundle.heads)
+    method = f"Cortex-A53 instructions fitted to an emulator's counts, at {PROCESSORS[board].assumption}"
+    return Costs(
+        model_sha256=bundle.digest,
+        backend=backend,
+        board=board,
+        source="estimated",
+        method=method + "; the GPU fitted to the DenseMAE paper's latencies" * on_gpu,
+        stage_ns={name: _rounded(priced(work, prices.stages[name]) * instruction_ns) for name, work in stages.items()},
+        call_us={head.name: _rounded(call_ns(head) / 1000) for head in bundle.heads},
+        error_percent=max(fit.error_percent, prices.stage_error_percent),
+    )
+
+
+def _rounded(cost: float) -> float:
+    return float(f"{min(cost, 1e12):.3g}")

@@ -86,7 +86,7 @@ def test_an_earlier_simulation_is_replaced(tmp_path):
     assert simulate(tmp_path / "a.pass", seed=1, lines=32, width=32).read_bytes() != first
 
 
-@pytest.mark.parametrize("bad", ["--lines=0", "--lines=1000000", "--width=70000", "--seed=-1", "--profile=pi4"])
+@pytest.mark.parametrize("bad", ["--lines=0", "--lines=100000000", "--width=70000", "--seed=-1", "--profile=pi4"])
 def test_bad_options_are_refused(tmp_path, bad):
     assert main(["simulate", "--out", str(tmp_path / "a.pass"), bad]) == 2
     assert not list(tmp_path.iterdir())

@@ -13,9 +13,9 @@ from __future__ import annotations
 import argparse
 import json
 from pathlib import Path
-from typing import Any
 
 from flightsw.cli.arguments import add_run_options, run_options
+from flightsw.executive.headline import describe
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,16 +31,3 @@ def main(args: argparse.Namespace) -> int:
     summary = run_file(args.pass_path, args.out, run_options(args))
     print(json.dumps(summary) if args.json else describe(summary))
     return summary["exit_status"]
-
-
-def describe(summary: dict[str, Any]) -> str:
-    """A summary in a few lines for people."""
-    pixels, broken = summary["pixels"], ", ".join(summary["budgets_broken"])
-    lines = [
-        f"{summary['status']}: {pixels['fire']:,} fire and {pixels['scar']:,} scar pixels; "
-        f"{summary['examined_fraction']:.1%} of valid, cloud-free ground examined; "
-        f"peak {summary['peak_memory_mib']:.1f} MiB",
-        *([f"Budgets broken: {broken}."] if broken else ()),
-        *summary["notes"],
-    ]
-    return "\n".join(lines)

@@ -5,16 +5,21 @@ from __future__ import annotations
 import dataclasses
 import os
 from pathlib import Path
-from typing import Any, Sequence
+from typing import Any, Mapping, Sequence
 
-from flightsw.bands import OPTICAL_ROLES
-from flightsw.base.errors import InputError, require, unknown
+from flightsw.base.errors import require, unknown
 from flightsw.base.schema import build, check_version
 from flightsw.base.yaml_file import parse_yaml, read_yaml
 from flightsw.config.profile import BUILT_IN, DECISION_THRESHOLDS, FORMAT_VERSION, Profile
+from flightsw.config.sensor import with_design_load
 
 DEFAULT_PROFILE = "pi3-landsat"
-_DEFAULT_FOR_ROLES = {DEFAULT_PROFILE: OPTICAL_ROLES, "pi3-master": ("t4", "t11"), "xavier-mwir": ("mwir",)}
+#: The default profiles in order of preference, and the bands that each requires.
+DEFAULTS = {
+    DEFAULT_PROFILE: ("blue", "green", "red", "nir", "swir2"),
+    "pi3-master": ("t4", "t11"),
+    "xavier-mwir": ("mwir",),
+}
 MAX_FILES = 32
 _PATH_KEYS = ("model", "costs", "link.contacts", "alerts.hot_spots")
 
@@ -23,12 +28,13 @@ def built_in_profiles() -> list[str]:
     return sorted(path.stem for path in BUILT_IN.glob("*.yaml"))
 
 
-def default_profile(roles: Sequence[str]) -> str:
-    """The default profile for an input's bands; where none fits, the nearest, which will name what is missing."""
-    for name, its_roles in _DEFAULT_FOR_ROLES.items():
-        if set(its_roles) & set(roles):
-            return name
-    raise InputError(f"no built-in profile reads only {', '.join(roles)}")
+def default_profile(roles: Sequence[str], labels: Mapping[str, str] | None = None) -> str:
+    """Returns the first default profile that can fly these bands, or says what the nearest one lacks."""
+    lacking = {name: [role for role in required if role not in roles] for name, required in DEFAULTS.items()}
+    nearest = min(DEFAULTS, key=lambda name: len(lacking[name]) / len(DEFAULTS[name]))
+    needs = f"the nearest, {nearest}, also needs the band {' and '.join(lacking[nearest])}"
+    require(not lacking[nearest], f"no built-in profile can fly {', '.join(roles)}: {needs}. Give your own --profile")
+    return nearest
 
 
 def backend_name(spelling: str) -> str:
@@ -48,7 +54,7 @@ def load_profile(name: str | Path = DEFAULT_PROFILE, sets: Sequence[str] = (), b
     for key, value in [*(special.items() if isinstance(special, dict) else ()), *settings]:
         for part in reversed(_full_key(str(key), value, document).split(".")):
             value = {part: value}
-        document = _merge(document, value)
+        document = _apply(document, value)
     if isinstance(document.get("thresholds"), dict):
         document["thresholds"] = {name: _as_threshold(value) for name, value in document["thresholds"].items()}
     return build(Profile, document, f"profile {name}")
@@ -103,8 +109,12 @@ def _read(path: Path, opened: list[Path]) -> dict[str, Any]:
     parents = own.pop("extends", [])
     document: dict[str, Any] = {}
     for parent in parents if isinstance(parents, list) else [parents]:
-        document = _merge(document, _read(_find(str(parent), path.parent), opened))
-    return _merge(document, own)
+        document = _apply(document, _read(_find(str(parent), path.parent), opened))
+    return _apply(document, own)
+
+
+def _apply(document: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    return with_design_load(_merge(document, changes), changes)
 
 
 def _merge(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:

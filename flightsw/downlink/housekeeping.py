@@ -9,7 +9,7 @@ import numpy as np
 from flightsw.config.payload import Payload
 from flightsw.downlink.telemetry import Telemetry
 from flightsw.environment.interface import Reading
-from flightsw.geolocation import TiePoints, microdegrees
+from flightsw.geolocation import Geolocation, microdegrees
 from flightsw.passfile import PassHeader
 from flightsw.protocol import packets
 from flightsw.protocol.packets import Cause, Ground, PassFlag, Subject
@@ -24,7 +24,7 @@ class StatusReporter:
         self,
         payload: Payload,
         header: PassHeader,
-        ties: TiePoints | None,
+        ties: Geolocation | None,
         real_clock: bool,
         telemetry: Telemetry,
         state: RunState,
@@ -41,6 +41,8 @@ class StatusReporter:
             PassFlag.PACED: payload.profile.source.paced,
             PassFlag.REAL_CLOCK: real_clock,
             PassFlag.TIMED: real_clock or payload.costs,
+            PassFlag.NO_SCARS: "scar" not in payload.labels(header),
+            PassFlag.NO_GLINT: ties is None or not ties.has_angles,
         }
         self._flags = sum(flag for flag, holds in flags.items() if holds)
 
@@ -70,9 +72,7 @@ class StatusReporter:
             Subject.NAME: header.name,
             Subject.CRS: header.crs or "",
             Subject.PROFILE: profile.name,
-            Subject.LABELS: json.dumps(
-                {**header.labels, **{f"{band.role}_unit": band.unit for band in header.bands if band.role == "mwir"}}
-            ),
+            Subject.LABELS: json.dumps({**header.labels, **self._mwir_labels()}),
             Subject.NOTES: "\n".join(self._payload.caveats(header)),
         }
         for subject, text in texts.items():
@@ -120,10 +120,18 @@ class StatusReporter:
             **self._totals(),
         )
 
+    def _mwir_labels(self) -> dict[str, str]:
+        """Says what `peak_mwir` is in, where it comes from an `mwir` band and so is not in kelvin."""
+        flown = {band.role: band for band in self._header.bands if band.role in self._payload.profile.sensor.roles}
+        if "mwir" not in flown or "t4" in flown:
+            return {}
+        band = flown["mwir"]
+        return {"mwir_unit": band.unit, **({"mwir_wavelength_um": str(band.wavelength_um)} if band.wavelength_um else {})}
+
     def _totals(self) -> dict[str, int]:
         return {f"packets_{name}": total for name, total in self._telemetry.totals().items()}
 
-    def _control_points(self, ties: TiePoints) -> np.ndarray:
+    def _control_points(self, ties: Geolocation) -> np.ndarray:
         sides = (self._header.lines, self._header.width)
         marks = [sorted({(size - 1) * n // (CONTROL_POINTS - 1) for n in range(CONTROL_POINTS)}) for size in sides]
         lines, columns = (grid.ravel() for grid in np.meshgrid(*marks, indexing="ij"))

@@ -11,10 +11,12 @@ from flightsw.base.memory import MIB
 from flightsw.config.profile import Profile
 from flightsw.executive.context import RunContext
 from flightsw.executive.memory_plan import Plan
+from flightsw.protocol.coverage import fractions
 from flightsw.protocol.packets import Cause, Ground
 from flightsw.state.run_state import BudgetState, RunState, SensorState
 
 FORMAT_VERSION = 1
+_TIMED = (Cause.INFERENCE_LATENCY, Cause.LINE_RATE, Cause.ALERT_LATENCY, Cause.PROCESSING_WINDOW)
 
 
 class Ending(NamedTuple):
@@ -36,18 +38,19 @@ def summarise(
         state.packetiser,
     )
     profile, heads = payload.profile, payload.bundle.heads
-    pixels = {ground.name.lower(): mapped.pixels[ground] for ground in Ground}
+    scars_sought = "scar" in payload.labels(header)
+    pixels: dict[str, int | None] = {ground.name.lower(): mapped.pixels[ground] for ground in Ground}
     pixels["unread"] = (header.lines - mapped.lines_mapped) * header.width
-    examined = pixels["clear"] + pixels["fire"] + pixels["scar"]
-    valid = sum(pixels.values()) - pixels["fill"]
+    pixels["scar"] = pixels["scar"] if scars_sought else None
+    examined_fraction, cloud_fraction = fractions(pixels)
     timed = context.real_clock or payload.costs is not None
     return {
         "format_version": FORMAT_VERSION,
         "flightsw_version": __version__,
         "status": state.status.name.lower(),
         "exit_status": EXIT_BUDGET if budgets.broken else EXIT_OK,
-        "examined_fraction": examined / max(valid - pixels["cloud"], 1),
-        "cloud_fraction": pixels["cloud"] / max(valid, 1),
+        "examined_fraction": examined_fraction,
+        "cloud_fraction": cloud_fraction,
         "peak_memory_mib": round(memory.memory_mib()[1], 2),
         "budgets_broken": [cause.name.lower() for cause in budgets.broken],
         "stopped_by": ladder.stopped_by.name.lower() if ladder.stopped_by else None,
@@ -70,7 +73,13 @@ def summarise(
             "heads": runtimes,
         },
         "pixels": pixels,
-        "alerts": {name: getattr(mapped, name) for name in ("fire_pieces", "scar_pieces", "unconfirmed_pixels")},
+        "alerts": {
+            "fire_pieces": mapped.fire_pieces,
+            "likely_pieces": mapped.likely_pieces,
+            "scar_pieces": mapped.scar_pieces if scars_sought else None,
+            "unconfirmed_pixels": mapped.unconfirmed_pixels,
+            "chips": state.chips.chips,
+        },
         "gates": {label: dict(tally) for label, tally in state.loop.gates.items()},
         "memory": {
             "measure": memory.MEMORY_MEASURE,
@@ -89,7 +98,7 @@ def summarise(
             "stages": _totals(state.loop.stage_units, state.loop.stage_us, "units"),
             "calls": _totals(budgets.calls, budgets.call_us, "calls"),
         },
-        "budgets": _budgets(profile, budgets, ending.window_us),
+        "budgets": _budgets(profile, budgets, ending.window_us, timed),
         "events": dict(state.telemetry.events),
         "packets": {**ending.packets, "inherited": state.telemetry.inherited},
     }
@@ -99,20 +108,29 @@ def _totals(amounts: Mapping[str, int], times_us: Mapping[str, int], unit: str) 
     return {name: {unit: amount, "total_us": times_us[name]} for name, amount in amounts.items()}
 
 
-def _budgets(profile: Profile, state: BudgetState, window_us: int) -> dict[str, dict[str, Any]]:
+def _budgets(profile: Profile, state: BudgetState, window_us: int, timed: bool) -> dict[str, dict[str, Any]]:
+    """Returns a row for each budget. Its peak is None where it was not assessed."""
     limits = {
         Cause.MEMORY: (profile.budgets.memory_mib, "MiB"),
         Cause.INFERENCE_LATENCY: (profile.budgets.inference_latency_ms, "ms"),
         Cause.LINE_RATE: (profile.source.buffer_lines, "lines of backlog"),
         Cause.ALERT_LATENCY: (profile.budgets.alert_latency_s, "s"),
         Cause.PROCESSING_WINDOW: (window_us / 1e6, "s"),
+        Cause.WATCHDOG: (profile.budgets.watchdog_ms, "ms"),
+        Cause.SPOOL: (0, "packets dropped"),
+        Cause.BACKEND: (0, "calls failed"),
     }
+    peaks: dict[Cause, float | None] = {Cause.SPOOL: 0, **state.peaks, Cause.BACKEND: state.breaches[Cause.BACKEND]}
+    hung = state.breaches[Cause.WATCHDOG]
+    if not timed:
+        peaks = {cause: peak for cause, peak in peaks.items() if cause not in _TIMED or state.overruns[cause]}
+    peaks[Cause.WATCHDOG] = profile.budgets.watchdog_ms if hung else peaks.get(Cause.INFERENCE_LATENCY)
     return {
         cause.name.lower(): {
             "allowed": allowed,
-            "peak": state.peaks.get(cause),
+            "peak": peaks.get(cause),
             "unit": unit,
-            "overruns": state.overruns[cause],
+            "overruns": max(state.overruns[cause], state.breaches[cause]),
         }
         for cause, (allowed, unit) in limits.items()
     }

@@ -1,106 +1,88 @@
-"""Turns runs of fire or scar into the pieces that alerts describe: extent, position, time and peak readings."""
+"""Measures each run of fire while its block is still in the ring: score, peak readings, power and surroundings."""
 
 from __future__ import annotations
 
-from typing import Iterator
+from typing import Sequence
 
 import numpy as np
 
-from flightsw.bands import FILL, KELVIN, RADIANCE, Band, planck_radiance
-from flightsw.protocol.packets import AlertFlag, Ground
-from flightsw.protocol.run_length import Runs, find_runs
+from flightsw.bands import Band
+from flightsw.pipeline import fire_kernel
+from flightsw.pipeline.power import PowerMeter, measures_power
+from flightsw.protocol.packets import NO_SCORE, Basis, Ground
+from flightsw.protocol.run_length import Runs
 from flightsw.state.block import Block
 from flightsw.state.ring import Ring
 
 #: The roles that each peak field reports. The first that the pass has is used.
 PEAK_ROLES = {"peak_mwir": ("t4", "mwir"), "peak_swir": ("swir2", "swir"), "peak_thermal_k": ("tir", "t11")}
-RUN = np.dtype(
+FIRE_RUN = np.dtype(
     [
-        *((name, "i4") for name in ("line", "column", "length", "heat")),
-        *((name, "f4") for name in (*PEAK_ROLES, "power_mw")),
+        ("density_mw_per_m2", "f8"),  # its power, over the footprint of one pixel
+        *((name, "i4") for name in ("line", "column", "length")),
+        *((name, "u2") for name in PEAK_ROLES),  # in counts
+        ("heat", "u2"),  # the first of those that the pass has
         ("confidence", "u1"),
-        ("flags", "u1"),
-    ]
+        ("basis", "u1"),
+        ("folded", "?"),
+        ("strong", "?"),  # a pixel of it passes the `likely` gate
+        ("obscured", "?"),  # it lies near cloud, fill or lost lines
+    ],
+    align=True,
 )
-_STEFAN_BOLTZMANN = 5.670374e-8
-_BACKGROUND_REACH = 3
-_AROUND = np.array([(y, x) for y in (-1, 0, 1) for x in (-1, 0, 1) if y or x]) * _BACKGROUND_REACH
+_OBSCURING = sum(1 << ground for ground in (Ground.CLOUD, Ground.FILL, Ground.LOST))
 
 
-def fire_runs(block: Block, ring: Ring, bands: dict[str, Band], pixel_size_m: float | None) -> Iterator[np.ndarray]:
-    """The block's runs of confirmed and of unconfirmed fire, as RUN records. `bands` is the pass's own calibration."""
-    if "fire" not in block.scores and block.unconfirmed is None:
-        return
-    kinds = (block.ground == np.uint8(Ground.FIRE)).view(np.uint8)
-    if block.unconfirmed is not None:
-        kinds = kinds | block.unconfirmed.view(np.uint8) << np.uint8(1)
-    roles = {name: next((role for role in roles if role in ring.roles), None) for name, roles in PEAK_ROLES.items()}
-    for runs in find_runs(kinds):
-        burning = np.flatnonzero(runs.value)
-        if not len(burning):
-            continue
-        records = select_runs(runs, burning, block.first_line)
-        confirmed = runs.value[burning] == 1
+class FireMeter:
+    def __init__(self, bands: Sequence[Band], ring: Ring, clear_pixels: int) -> None:
+        """`bands` is the pass's own calibration. A run within `clear_pixels` of cloud or fill is obscured."""
+        known = {band.role: band for band in bands if band.role in ring.roles}
+        firsts = {name: [known[role] for role in roles if role in known] for name, roles in PEAK_ROLES.items()}
+        self.peak_bands = {name: found[0] for name, found in firsts.items() if found}
+        mwir = self.peak_bands.get("peak_mwir")
+        self._power = PowerMeter(mwir) if mwir and measures_power(mwir) else None
+        self._ring, self._reach = ring, min(clear_pixels, ring.geometry.block_lines)
+
+    def confirmed(self, runs: Runs, block: Block, neighbours: Sequence[Block]) -> np.ndarray:
+        """Returns FIRE_RUN records for runs that are fire on the block's map."""
+        records = self._measure(runs, block)
         if "fire" in block.scores:
-            records["confidence"] = runs.maximum(block.scores["fire"])[burning] * confirmed
-        flags = ~confirmed * int(AlertFlag.UNCONFIRMED)
+            fire_kernel.highest_bytes(block.scores["fire"], *runs[:3], records["confidence"])
+        records["basis"] = Basis.NETWORK
+        certain = getattr(block, "certain", None)
+        if certain is not None:
+            records["basis"][_pixels_set(certain, runs) == runs.length] = Basis.CERTAIN
+        records["strong"] = True
+        if "likely" in block.gates:
+            strong = block.gates["likely"].apply(self._ring.planes(block), block.ground == np.uint8(Ground.FIRE))
+            records["strong"] = _pixels_set(strong, runs) > 0
+        width = self._ring.geometry.width
+        for each in (block, *neighbours) if self._reach else ():
+            ground, top = each.ground[: each.lines], each.first_line - block.first_line
+            fire_kernel.mark_near(ground, top, width, _OBSCURING, self._reach, *runs[:3], records["obscured"])
+        return records
+
+    def unconfirmed(self, runs: Runs, block: Block) -> np.ndarray:
+        """Returns FIRE_RUN records for runs that only the gate saw."""
+        records = self._measure(runs, block)
+        records["basis"] = Basis.GATE
+        return records
+
+    def _measure(self, runs: Runs, block: Block) -> np.ndarray:
+        records = np.zeros(len(runs.line), FIRE_RUN)
+        records["line"], records["column"], records["length"] = runs.line + block.first_line, runs.column, runs.length
+        records["confidence"] = NO_SCORE
+        for name, band in self.peak_bands.items():
+            fire_kernel.highest_counts(self._ring.plane(band.role, block), *runs[:3], records[name])
+        if self.peak_bands:
+            records["heat"] = records[next(iter(self.peak_bands))]
         if block.folded is not None:
-            flags |= runs.maximum(block.folded)[burning] * int(AlertFlag.FOLDED)
-        for name, role in roles.items():
-            records[name] = np.nan
-            if role:
-                counts = runs.maximum(ring.plane(role, block))[burning]
-                records[name] = bands[role].values(counts)
-                records["heat"] = np.where(records["heat"], records["heat"], counts)
-                flags |= (counts >= bands[role].saturation) * int(AlertFlag.SATURATED)
-        records["flags"] = flags
-        mwir = roles["peak_mwir"]
-        records["power_mw"] = _power_mw(records, block, ring, bands[mwir], pixel_size_m) if mwir else np.nan
-        yield records
+            records["folded"] = _pixels_set(block.folded, runs) > 0
+        records["density_mw_per_m2"] = self._power.density_mw_per_m2(runs, block, self._ring) if self._power else np.nan
+        return records
 
 
-def select_runs(runs: Runs, chosen: np.ndarray, first_line: int) -> np.ndarray:
-    records = np.zeros(len(chosen), RUN)
-    records["line"] = runs.line[chosen] + first_line
-    records["column"], records["length"] = runs.column[chosen], runs.length[chosen]
-    return records
-
-
-def describe_pieces(runs: np.ndarray, starts: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    """A record for each group of runs from one of `starts` to the next, placed mid-way along its run of most `heat`."""
-    pieces = np.zeros(len(starts), dtype)
-    line, column, length = runs["line"], runs["column"], runs["length"]
-    rank = runs["heat"].astype(np.int64) * len(runs) + np.arange(len(runs))[::-1]
-    anchor = len(runs) - 1 - np.maximum.reduceat(rank, starts) % len(runs)
-    pieces["line"], pieces["column"] = line[anchor], column[anchor] + length[anchor] // 2
-    pieces["pixels"] = np.add.reduceat(length, starts)
-    pieces["top"], pieces["left"] = top, left = line[starts], np.minimum.reduceat(column, starts)
-    pieces["height"] = np.maximum.reduceat(line, starts) + 1 - top
-    pieces["width"] = np.maximum.reduceat(column + length, starts) - left
-    pieces["confidence"] = np.maximum.reduceat(runs["confidence"], starts)
-    return pieces
-
-
-def _power_mw(runs: np.ndarray, block: Block, ring: Ring, band: Band, pixel_size_m: float | None) -> np.ndarray | float:
-    """Wooster's MWIR radiance method, against the lower quartile of eight pixels round each burning one."""
-    if not (pixel_size_m and band.wavelength_um and band.unit in (KELVIN, RADIANCE)):
-        return np.nan
-    counts = ring.plane(band.role, block, _BACKGROUND_REACH)
-    starts = np.cumsum(runs["length"]) - runs["length"]
-    first = (runs["line"] - block.first_line + _BACKGROUND_REACH) * counts.shape[1] + runs["column"]
-    pixels = np.repeat(first - starts, runs["length"]) + np.arange(runs["length"].sum())
-    around = np.stack([counts.take(pixels + offset, mode="wrap") for offset in _AROUND @ (counts.shape[1], 1)], 1)
-    around.sort(1)
-    absent = (around == FILL).sum(1)
-    background = around[np.arange(len(pixels)), np.minimum(absent + (len(_AROUND) - absent) // 4, len(_AROUND) - 1)]
-    fire, ambient = band.values(counts.take(pixels)), band.values(background)
-    if band.unit == KELVIN:
-        fire, ambient = planck_radiance(fire, band.wavelength_um), planck_radiance(ambient, band.wavelength_um)
-    excess = np.add.reduceat(np.maximum(fire - ambient, 0).astype(np.float64), starts)
-    return np.round(excess * (pixel_size_m**2 * _STEFAN_BOLTZMANN / _power_law(band.wavelength_um) / 1e6), 6)
-
-
-def _power_law(wavelength_um: float) -> float:
-    """The a of radiance = a T^4 over the temperatures of fire: 3.2e-9 near 3.9 um."""
-    temperature_k = np.arange(650.0, 1301.0, 10)
-    return float(f"{np.mean(planck_radiance(temperature_k, wavelength_um) / temperature_k**4):.4g}")
+def _pixels_set(mask: np.ndarray, runs: Runs) -> np.ndarray:
+    counts = np.empty(len(runs.line), np.int32)
+    fire_kernel.count_set(mask, *runs[:3], counts)
+    return counts

@@ -1,4 +1,4 @@
-"""Stage 5: gathers judged blocks up to each event boundary, then sends their fires, scars and map."""
+"""Stage 5: gathers the runs of judged blocks up to each event boundary, then sends their fires, scars and map."""
 
 from __future__ import annotations
 
@@ -7,13 +7,17 @@ import numpy as np
 from flightsw.config.hot_spots import HotSpots
 from flightsw.config.payload import Payload
 from flightsw.downlink.telemetry import Telemetry
-from flightsw.geolocation import UNKNOWN, TiePoints, microdegrees
+from flightsw.geolocation import Geolocation
 from flightsw.passfile import PassHeader
-from flightsw.pipeline.fires import PEAK_ROLES, describe_pieces, fire_runs, select_runs
+from flightsw.pipeline import fire_kernel
+from flightsw.pipeline.chips import ChipCutter
+from flightsw.pipeline.fire_alerts import FirePieces, describe_fires
+from flightsw.pipeline.fires import FireMeter
+from flightsw.pipeline.pieces import Placer, describe_pieces, plain_nan
 from flightsw.pipeline.scars import Scars, select_scars
 from flightsw.protocol import packets
-from flightsw.protocol.packets import AlertFlag, Ground
-from flightsw.protocol.run_length import MAX_RUNS, Runs, connect, find_runs
+from flightsw.protocol.packets import AlertFlag, Basis, Ground, Tier
+from flightsw.protocol.run_length import MAX_RUNS, Runs, edge_of, find_runs, touches_edge
 from flightsw.state.block import Block
 from flightsw.state.ring import Ring
 from flightsw.state.run_state import RunState
@@ -22,131 +26,142 @@ _MARKS = int(AlertFlag.GLINT | AlertFlag.STANDING_SOURCE)
 
 
 class Packetiser:
+    """Sends early, at a whole line, if it would otherwise hold too many runs."""
+
     def __init__(
         self,
         payload: Payload,
         header: PassHeader,
-        ties: TiePoints | None,
+        ties: Geolocation | None,
         ring: Ring,
         telemetry: Telemetry,
         state: RunState,
     ) -> None:
         self.hot_spots = payload.hot_spots if state.uploads.hot_spots is None else HotSpots(state.uploads.hot_spots)
-        self._work = 0
         self.oldest_alert_line: int | None = None  # among the alerts sent since it was last cleared
-        self._alerts, self._header, self._ties = payload.profile.alerts, header, ties
-        self._ring, self._telemetry, self._own = ring, telemetry, state.packetiser
-        self._bands = {band.role: band for band in header.bands}
-        self._ground = np.zeros((payload.event_lines, header.width), np.uint8)
-        self._scar_scores = np.zeros_like(self._ground)
-        self._times_us = np.zeros(payload.event_lines, np.int64)
-        self._lines = 0
+        self._alerts = alerts = payload.profile.alerts
+        self._header, self._telemetry, self._own = header, telemetry, state.packetiser
+        self._meter = FireMeter(header.bands, ring, alerts.likely_clear_pixels)
+        self._placer = Placer(header, ties)
+        self._chips = ChipCutter(header, ring, alerts.chip_kib, telemetry, state.chips)
+        self._times_us = np.zeros(payload.event_lines, np.int64)  # by line, since the last boundary
+        self._map: list[tuple[np.ndarray, ...]] = []  # runs, then each one's scar score
         self._fires: list[np.ndarray] = []
+        self._work = 0
 
     @property
     def at_boundary(self) -> bool:
-        return self._lines == 0
+        return not self._map and self._own.lines_mapped % len(self._times_us) == 0
 
-    def add(self, block: Block, last: bool) -> int:
-        """Returns the work done, in runs coded."""
-        self._work = 0
-        lines, part = slice(self._lines, self._lines + block.lines), np.s_[: block.lines, : self._header.width]
-        self._ground[lines], self._times_us[lines] = block.ground[part], block.times_us[: block.lines]
-        if "scar" in block.scores:
-            self._scar_scores[lines] = block.scores["scar"][part]
-        self._lines += block.lines
-        for runs in fire_runs(block, self._ring, self._bands, self._header.pixel_size_m):
-            self._fires.append(runs)
-            if 2 * sum(map(len, self._fires)) > MAX_RUNS:
+    def add(self, block: Block, above: Block | None = None, below: Block | None = None, last: bool = False) -> int:
+        """Takes a judged block, with its neighbours for their cloud and fill. Returns the work done, in runs coded."""
+        self._work, width = 0, self._header.width
+        first = block.first_line % len(self._times_us)
+        self._times_us[first : first + block.lines] = block.times_us[: block.lines]
+        neighbours = [each for each in (above, below) if each and each.lines]
+        for runs in find_runs(block.ground[: block.lines], width):
+            if sum(len(part[0]) for part in self._map) + len(runs.line) > MAX_RUNS:
+                self._flush()
+            burning = np.flatnonzero(runs.value == Ground.FIRE)
+            if len(burning):
+                self._hold_fires(self._meter.confirmed(runs.take(burning), block, neighbours), block)
+            self._hold_map(runs, block)
+        for runs in () if block.unconfirmed is None else find_runs(block.unconfirmed[: block.lines], width):
+            if sum(map(len, self._fires)) > MAX_RUNS // 2:
                 self._send_fires()
-        if self._lines == len(self._ground) or last:
+            if runs.value.any():
+                self._hold_fires(self._meter.unconfirmed(runs.take(np.flatnonzero(runs.value)), block), block)
+        if first + block.lines == len(self._times_us) or last or (below and not below.lines):
             self._flush()
+            self._chips.forget()
         return self._work
+
+    def _hold_fires(self, runs: np.ndarray, block: Block) -> None:
+        self._fires.append(runs)
+        self._chips.cut(runs, block)
+
+    def _hold_map(self, runs: Runs, block: Block) -> None:
+        scores = np.zeros(len(runs.line), np.uint8)
+        if "scar" in block.scores:
+            lengths = runs.length * (runs.value == Ground.SCAR)
+            fire_kernel.highest_bytes(block.scores["scar"], runs.line, runs.column, lengths, scores)
+        self._map.append((runs.line + block.first_line, *runs[1:], scores))
 
     def _flush(self) -> None:
         self._send_fires()
-        for runs in find_runs(self._ground[: self._lines]):
-            scars = select_scars(runs, self._scar_scores, self._own.scar_edge, self._alerts)
-            self._own.scar_edge = scars.edge
-            self._send_scars(scars)
-            self._send_map(scars.runs)
-            self._work += len(runs.starts)
-        self._own.lines_mapped += self._lines
-        self._lines = 0
+        if not self._map:
+            return
+        line, column, length, value, scores = map(np.concatenate, zip(*self._map))
+        self._map = []
+        scars = select_scars(Runs(line, column, length, value), scores, self._own.scar_edge, self._alerts)
+        self._send_scars(scars, scores)
+        self._send_map(scars.map)
+        self._own.scar_edge, self._own.lines_mapped = scars.edge, int(line[-1]) + 1
+        self._work += len(line)
 
     def _send_fires(self) -> None:
+        edge, self._own.likely_edge = self._own.likely_edge, ()
         if not self._fires:
             return
         every_run, self._fires = np.concatenate(self._fires), []
-        unconfirmed = every_run["flags"] & int(AlertFlag.UNCONFIRMED) != 0
+        unconfirmed = every_run["basis"] == Basis.GATE
+        self._own.unconfirmed_pixels += int(every_run["length"][unconfirmed].sum())
+        capacity = self._telemetry.capacity(packets.FIRE)
         for runs in (every_run[~unconfirmed], every_run[unconfirmed]):
             if len(runs):
-                self._send_fire_pieces(runs)
+                continues = (runs["line"] == self._own.lines_mapped) & touches_edge(
+                    runs["column"], runs["length"], edge
+                )
+                self._send_fire_pieces(
+                    describe_fires(runs, continues, capacity, self._meter.peak_bands, self._placer, self._alerts)
+                )
 
-    def _send_fire_pieces(self, runs: np.ndarray) -> None:
-        """An event with more runs than a packet holds goes as several pieces, each complete in itself."""
-        root = connect(runs["line"], runs["column"], runs["length"])
-        order = np.argsort(root, kind="stable")
-        runs, root = runs[order], root[order]
-        position = np.arange(len(runs)) - np.searchsorted(root, root)
-        starts = np.flatnonzero(position % self._telemetry.capacity(packets.FIRE) == 0)
-        pieces = describe_pieces(runs, starts, packets.FIRE.dtype)
-        pieces["count"] = counts = np.append(starts[1:], len(runs)) - starts
-        for name in PEAK_ROLES:
-            pieces[name] = np.fmax.reduceat(runs[name], starts)
-        pieces["power_mw"] = np.add.reduceat(runs["power_mw"].astype(np.float64), starts)
-        for name in (*PEAK_ROLES, "power_mw"):
-            pieces[name][np.isnan(pieces[name])] = np.nan  # one bit pattern on every processor
-        times_us = self._place(pieces)
+    def _send_fire_pieces(self, fires: FirePieces) -> None:
+        (pieces, runs), own = fires, self._own
+        times_us = self._date(pieces)
         pieces["unit_delay_ms"] = np.clip((self._telemetry.time_us - times_us) // 1000, 0, 0xFFFF_FFFF)
-        pieces["flags"] = np.bitwise_or.reduceat(runs["flags"], starts) | self._marks(pieces)
-        items = np.empty(len(runs), packets.FIRE.item_dtype)
-        items["run_line"] = runs["line"] - np.repeat(runs["line"][starts], counts)
-        items["run_column"], items["run_length"] = runs["column"], runs["length"]
-        marked = pieces["flags"] & _MARKS != 0
-        for kind, chosen in ((packets.FIRE, ~marked), (packets.MARKED_FIRE, marked)):
-            self._telemetry.send_many(kind, pieces[chosen], items[np.repeat(chosen, counts)])
-        self._own.fire_pieces += len(pieces)
-        self._own.unconfirmed_pixels += int(runs["length"].sum()) * int(runs["flags"][0] & AlertFlag.UNCONFIRMED)
+        standing = self.hot_spots.near(pieces["latitude"], pieces["longitude"], self._header.pixel_size_m or 0)
+        pieces["flags"][standing] |= np.uint8(AlertFlag.STANDING_SOURCE)
+        marked, likely, counts = pieces["flags"] & _MARKS != 0, pieces["tier"] == Tier.LIKELY, pieces["count"]
+        kinds = ((packets.FIRE, likely & ~marked), (packets.POSSIBLE_FIRE, ~likely & ~marked))
+        for kind, chosen in (*kinds, (packets.MARKED_FIRE, marked)):
+            if chosen.any():
+                self._telemetry.send_many(kind, pieces[chosen], runs[np.repeat(chosen, counts)])
+        self._chips.send(pieces, likely & ~marked)
+
+        if likely.any() and self._map:
+            lines = np.repeat(pieces["top"], counts) + runs["run_line"]
+            last = np.sort(runs[np.repeat(likely, counts) & (lines == self._map[-1][0][-1])], order="run_column")
+            own.likely_edge = edge_of(last["run_column"].astype(int), last["run_length"])
+        own.fire_pieces += len(pieces)
+        own.likely_pieces += int(likely.sum())
         if self.oldest_alert_line is None:
-            self.oldest_alert_line = int(runs["line"][0])
+            self.oldest_alert_line = int(pieces["top"][0])
         self._work += 8 * len(pieces)
 
-    def _marks(self, pieces: np.ndarray) -> np.ndarray | int:
-        if self._ties is None:
-            return 0
-        glint = self._ties.glint_angle_deg(pieces["line"], pieces["column"]) < self._alerts.glint_angle_deg
-        standing = self.hot_spots.near(pieces["latitude"], pieces["longitude"], self._header.pixel_size_m or 0)
-        return glint * int(AlertFlag.GLINT) | standing * int(AlertFlag.STANDING_SOURCE)
-
-    def _send_scars(self, scars: Scars) -> None:
+    def _send_scars(self, scars: Scars, scores: np.ndarray) -> None:
         if not len(scars.kept):
             return
-        records = select_runs(scars.runs, scars.kept, self._own.lines_mapped)
-        records["heat"], records["confidence"] = records["length"], scars.scores
-        pieces = describe_pieces(records, scars.starts, packets.SCARS.item_dtype)
-        self._place(pieces)
+        line, column, length, _ = scars.map.take(scars.kept)
+        pieces = describe_pieces(line, column, length, length, scars.starts, packets.SCARS.item_dtype)
+        pieces["confidence"] = np.maximum.reduceat(scores[scars.kept], scars.starts)
+        footprints_m2 = self._placer.pixel_m2(line, column, length) * length
+        pieces["footprint_m2"] = plain_nan(np.add.reduceat(footprints_m2, scars.starts))
+        self._placer.place(pieces)
+        self._date(pieces)
         self._telemetry.send_items(packets.SCARS, pieces)
         self._own.scar_pieces += len(pieces)
 
     def _send_map(self, runs: Runs) -> None:
-        coded = (runs.value.astype(np.uint16) << packets.RUN_LENGTH_BITS) + (runs.length - 1)
+        coded = ((runs.value << packets.RUN_LENGTH_BITS) + runs.length - 1).astype(">u2")
         firsts = slice(None, None, self._telemetry.capacity(packets.MAP))
-        line, column = runs.line[firsts] + self._own.lines_mapped, runs.column[firsts]
-        self._telemetry.send_items(packets.MAP, coded.astype(">u2"), line=line, column=column)
+        self._telemetry.send_items(packets.MAP, coded, line=runs.line[firsts], column=runs.column[firsts])
         for ground, pixels in enumerate(np.bincount(runs.value, runs.length).tolist()):
             if pixels:
                 self._own.pixels[Ground(ground)] += int(pixels)
 
-    def _place(self, pieces: np.ndarray) -> np.ndarray:
-        """Fills in position and time, and returns each piece's time after the start of the pass."""
-        pieces["latitude"] = pieces["longitude"] = UNKNOWN
-        pieces["footprint_m2"] = pieces["uncertainty_m"] = np.nan
-        if self._ties is not None:
-            pieces["latitude"], pieces["longitude"] = map(
-                microdegrees, self._ties.locate(pieces["line"], pieces["column"])
-            )
-        times_us = self._times_us[pieces["line"] - self._own.lines_mapped]
-        start_us = self._telemetry.start_us
+    def _date(self, pieces: np.ndarray) -> np.ndarray:
+        """Fills in each piece's time, and returns it counted from the start of the pass."""
+        times_us, start_us = self._times_us[pieces["line"] % len(self._times_us)], self._telemetry.start_us
         pieces["acquired_us"] = packets.UNKNOWN_TIME if start_us is None else start_us + times_us
         return times_us

@@ -6,61 +6,46 @@ from typing import Iterator, NamedTuple
 
 import numpy as np
 
+from flightsw.protocol import run_kernel
 from flightsw.protocol.packets import RUN_LENGTH_BITS
 
-#: Planes are handled in groups of lines with at most this many runs, which bounds memory on any image.
+#: Runs are handled in groups of about this many, which bounds memory on any image.
 MAX_RUNS = 8192
 
 
 class Runs(NamedTuple):
-    """All the runs of some whole lines of a plane, in raster order."""
+    """Runs in raster order, as int32 arrays."""
 
-    lines: slice
-    starts: np.ndarray  # within those lines, flattened
     line: np.ndarray
     column: np.ndarray
     length: np.ndarray
     value: np.ndarray
 
-    def maximum(self, plane: np.ndarray) -> np.ndarray:
-        """Each run's greatest element in another plane of the same shape."""
-        return np.maximum.reduceat(plane[self.lines].reshape(-1), self.starts)
+    def take(self, chosen: np.ndarray) -> Runs:
+        return Runs(self.line[chosen], self.column[chosen], self.length[chosen], self.value[chosen])
 
 
-def find_runs(plane: np.ndarray) -> Iterator[Runs]:
-    flat = plane.reshape(-1)
-    changes = np.empty(plane.shape, bool)
-    np.not_equal(flat[1:], flat[:-1], out=changes.reshape(-1)[1:])
-    changes[:, :: 1 << RUN_LENGTH_BITS] = True
-    pending = [(0, len(plane))]
-    while pending:
-        top, bottom = pending.pop()
-        if bottom - top > 1 and np.count_nonzero(changes[top:bottom]) > MAX_RUNS:
-            pending += [((top + bottom) // 2, bottom), (top, (top + bottom) // 2)]
-            continue
-        part = plane[top:bottom].reshape(-1)
-        starts = np.flatnonzero(changes[top:bottom])
-        line = starts // plane.shape[1]
-        length = np.append(starts[1:], part.size) - starts
-        yield Runs(slice(top, bottom), starts, line + top, starts - line * plane.shape[1], length, part[starts])
+def find_runs(plane: np.ndarray, width: int) -> Iterator[Runs]:
+    """Yields the runs in the first `width` columns of a plane of bytes, in groups of whole lines."""
+    table, line = np.empty((4, MAX_RUNS + width), np.int32), 0
+    while line < len(plane):
+        count, line = run_kernel.code_runs(plane, line, width, 1 << RUN_LENGTH_BITS, table)
+        yield Runs(*table[:, :count].copy())
 
 
 def connect(line: np.ndarray, column: np.ndarray, length: np.ndarray) -> np.ndarray:
-    """For runs in raster order, the index of the first run of each one's 8-connected piece."""
-    pitch = 1 << 17
-    start = line.astype(np.int64) * pitch + column
-    stop = start + length
-    first = np.searchsorted(stop, start - pitch)
-    touching = np.maximum(np.searchsorted(start, stop - pitch, "right") - first, 0)
-    below = np.repeat(np.arange(len(start)), touching)
-    above = np.arange(len(below)) + np.repeat(first - (np.cumsum(touching) - touching), touching)
-    split = np.flatnonzero(start[1:] == stop[:-1])
-    one, other = np.concatenate([below, split]), np.concatenate([above, split + 1])
-    root = np.arange(len(start))
-    while len(one):
-        root[np.maximum(one, other)] = np.minimum(one, other)
-        while ((jumped := root[root]) != root).any():
-            root = jumped
-        one, other = root[one], root[other]
-        one, other = one[one != other], other[one != other]
+    """For runs in raster order, returns the index of the first run of each one's 8-connected piece."""
+    root = np.empty(len(line), np.int32)
+    run_kernel.connect(*(np.asarray(part, np.int32) for part in (line, column, length)), root)
     return root
+
+
+def touches_edge(column: np.ndarray, length: np.ndarray, edge: tuple[tuple[int, int], ...]) -> np.ndarray:
+    """Which runs touch one on the line above. `edge` lists the first and end columns of those, in order."""
+    above = np.array(edge, int).reshape(-1, 2)
+    return np.searchsorted(above[:, 0], column + length, "right") > np.searchsorted(above[:, 1], column)
+
+
+def edge_of(column: np.ndarray, length: np.ndarray) -> tuple[tuple[int, int], ...]:
+    """Returns one line's runs in the form that `touches_edge` takes."""
+    return tuple(zip(column.tolist(), (column + length).tolist()))

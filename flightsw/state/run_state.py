@@ -92,8 +92,19 @@ class PacketiserState:
     fire_pieces: int = 0
     scar_pieces: int = 0
     scar_edge: Tuple[Tuple[int, int], ...] = ()  # the first and end columns of each run of scar on the last line mapped
+    likely_edge: Tuple[Tuple[int, int], ...] = ()  # the same for likely fire
+    likely_pieces: int = 0
     unconfirmed_pixels: int = 0
     pixels: Counter[Ground] = field(default_factory=collections.Counter)
+
+
+@dataclass
+class ChipState:
+    """Owned by pipeline.chips."""
+
+    chips: int = 0
+    likely_bytes: int = 0
+    possible_bytes: int = 0
 
 
 @dataclass
@@ -125,6 +136,7 @@ class RunState:
     budgets: BudgetState = field(default_factory=BudgetState)
     sensor: SensorState = field(default_factory=SensorState)
     packetiser: PacketiserState = field(default_factory=PacketiserState)
+    chips: ChipState = field(default_factory=ChipState)
     telemetry: TelemetryState = field(default_factory=TelemetryState)
     radio: RadioState = field(default_factory=RadioState)
 

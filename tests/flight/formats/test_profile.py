@@ -4,7 +4,7 @@ import pytest
 
 from flightsw.base.errors import InputError
 from flightsw.cli.main import main
-from flightsw.config.loading import built_in_profiles, default_profile, load_profile
+from flightsw.config.loading import DEFAULTS, built_in_profiles, default_profile, load_profile
 from flightsw.config.payload import Payload
 from flightsw.executive.memory_plan import plan_memory
 
@@ -101,3 +101,11 @@ def test_a_threshold_takes_a_bare_number(key):
 def test_a_mistaken_threshold_is_refused(setting, message):
     with pytest.raises(InputError, match=message):
         load_profile("pi3-landsat", [setting])
+
+
+def test_the_default_profile_is_one_that_can_fly_the_bands():
+    for name, required in DEFAULTS.items():
+        assert load_profile(name).sensor.required_bands == required
+    assert default_profile(["red", "nir", "swir2", "mwir"]) == "xavier-mwir"
+    with pytest.raises(InputError, match="pi3-landsat, also needs the band blue and green"):
+        default_profile(["red", "nir", "swir2"])

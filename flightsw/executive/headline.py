@@ -1,0 +1,33 @@
+"""A run's summary in a few lines for people."""
+
+from __future__ import annotations
+
+from typing import Any
+
+
+def describe(summary: dict[str, Any]) -> str:
+    broken = ", ".join(summary["budgets_broken"])
+    parts = [_findings(summary), _coverage(summary), f"peak {summary['peak_memory_mib']:.1f} MiB"]
+    lines = [f"{summary['status']}: {'; '.join(parts)}", *([f"Budgets broken: {broken}."] if broken else ())]
+    return "\n".join([*lines, *summary["notes"]])
+
+
+def _findings(summary: dict[str, Any]) -> str:
+    fire, scar = summary["pixels"]["fire"], summary["pixels"]["scar"]
+    unconfirmed = summary["alerts"]["unconfirmed_pixels"]
+    found = f"{fire:,} fire pixels" if scar is None else f"{fire:,} fire and {scar:,} scar pixels"
+    if unconfirmed:
+        found = f"{unconfirmed:,} unconfirmed fire pixels; confirmed, {found}"
+    return found + ("; scars not assessed" if scar is None else "")
+
+
+def _coverage(summary: dict[str, Any]) -> str:
+    examined = _percent(summary["examined_fraction"])
+    if summary["cloud_fraction"] is None:
+        return f"{examined} of valid ground examined for fire; cloud not assessed"
+    return f"{examined} of valid, cloud-free ground examined; {_percent(summary['cloud_fraction'])} cloud"
+
+
+def _percent(fraction: float) -> str:
+    """Only all is 100%, and only none is 0%."""
+    return f"{min(max(fraction, 0.001), 0.999) if 0 < fraction < 1 else fraction:.1%}"

@@ -1,0 +1,150 @@
+"""What a fire alert says: its runs, footprint, power and tier."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from flightsw.bands import Band, planck_radiance
+from flightsw.base.kernels import checked
+from flightsw.geolocation import TiePoints
+from flightsw.pipeline import fire_kernel
+from flightsw.protocol import packets, run_kernel
+from flightsw.protocol.packets import NO_SCORE, Basis, Ground, Tier
+from flightsw.protocol.run_length import find_runs
+from tests.support.synthetic import BANDS, BLUE, NIR, SWIR2, fly, landscape, write_pass
+
+MWIR = Band("mwir", 0.005, unit="W/m2/sr/um", wavelength_um=3.9)
+WITH_MWIR = "sensor.optional_bands=[swir1, mwir]"
+planes = st.builds(
+    lambda seed, width, values: np.random.default_rng(seed).choice(values, (5, width)).astype(np.uint8),
+    st.integers(0, 9999),
+    st.integers(1, 150),
+    st.sampled_from([[0], [0] * 60 + [1], [0, 1, 255], [3, 0, 0, 0, 0, 0]]),
+)
+
+
+def all_runs(plane):
+    (runs,) = find_runs(plane, plane.shape[1])
+    return runs, [plane[line, column : column + length] for line, column, length in zip(*runs[:3])]
+
+
+@given(plane=planes, longest=st.sampled_from([1, 40, 4096]))
+def test_runs_cover_the_plane_and_are_as_long_as_they_may_be(plane, longest):
+    table = np.empty((4, plane.size), np.int32)
+    count, lines = checked(run_kernel).code_runs(plane, 0, plane.shape[1], longest, table)
+    line, column, length, value = table[:, :count]
+    begins = (plane != np.roll(plane, 1, 1)) | (np.arange(plane.shape[1]) % longest == 0)
+    assert lines == len(plane) and np.array_equal(np.repeat(value, length), plane.ravel())
+    assert np.array_equal(np.argwhere(begins), np.column_stack([line, column]))
+
+
+@given(plane=planes, seed=st.integers(0, 9999), reach=st.integers(0, 3))
+def test_the_measures_of_runs_equal_plain_ones(plane, seed, reach):
+    kernel, (runs, _) = checked(fire_kernel), all_runs(plane)
+    other = np.random.default_rng(seed).choice([0, 3, 77, 255], plane.shape, p=[0.8, 0.02, 0.08, 0.1]).astype(np.uint8)
+    parts = [other[line, column : column + length] for line, column, length in zip(*runs[:3])]
+    highest, counts, total = (np.zeros(len(parts), dtype) for dtype in ("u1", "u2", "i4"))
+    near = np.zeros(len(parts), bool)
+    kernel.highest_bytes(other, *runs[:3], highest)
+    kernel.highest_counts(other.astype("u2"), *runs[:3], counts)
+    kernel.count_set(other, *runs[:3], total)
+    kernel.mark_near(other & 15, 0, plane.shape[1], 1 << 3, reach, *runs[:3], near)
+    assert highest.tolist() == [max(part[part != 255], default=255) for part in parts]
+    assert counts.tolist() == [part.max() for part in parts] and total.tolist() == list(map(np.count_nonzero, parts))
+    padded = np.pad(other == 3, reach)
+    assert near.tolist() == [padded[y : y + 2 * reach + 1, x : x + n + 2 * reach].any() for y, x, n in zip(*runs[:3])]
+
+
+@given(plane=planes, seed=st.integers(0, 9999))
+def test_excess_radiance_equals_a_plain_sum(plane, seed):
+    runs, _ = all_runs(plane)
+    counts = np.random.default_rng(seed).integers(0, 9, (11, plane.shape[1])).astype("u2")
+    excess, expected, wide = np.empty(len(runs.line)), [], np.pad(counts.astype(float), ((0, 0), (3, 3)))
+    checked(fire_kernel).excess_radiance(counts, 3, np.arange(65536, dtype="f4"), *runs[:3], excess)
+    for line, column, length in zip(*runs[:3]):
+        ends, total = wide[line : line + 7 : 3, [column, column + length + 5]].ravel(), 0
+        for pixel in range(column + 3, column + 3 + length):
+            around = sorted(count for count in (*ends, wide[line, pixel], wide[line + 6, pixel]) if count)
+            total += max(wide[line + 3, pixel] - around[len(around) // 4], 0) if around else np.nan
+        expected.append(total)
+    np.testing.assert_array_equal(excess, expected)
+
+
+def test_a_run_outside_its_plane_is_refused():
+    one = np.ones(1, np.int32)
+    with pytest.raises(ValueError, match="outside"):
+        fire_kernel.count_set(np.zeros((2, 2), np.uint8), one, one, one + 1, one.copy())
+
+
+def burn(tmp_path, bundle, places, ties=None):
+    """Flies fires at 900 K that each cover a twentieth of their pixels, and returns their pieces."""
+    counts, radiance = landscape(64, 100), np.full((64, 100), planck_radiance(300, 3.9))
+    for place in places:
+        radiance[place] += 0.05 * planck_radiance(900, 3.9)
+        counts[SWIR2][place] = 9000
+    bands = np.concatenate([counts, MWIR.counts(radiance)[None]])
+    path = write_pass(tmp_path / "p", bands, (*BANDS, MWIR), ties)
+    return fly(path, tmp_path / "out", bundle, WITH_MWIR).of(*packets.FIRES)
+
+
+@pytest.mark.parametrize("side", [1, 30])
+def test_power_is_near_stefan_boltzmann_for_a_fire_of_any_size(tmp_path, bundles, side):
+    pieces = burn(tmp_path, bundles["pixel"], [np.s_[15 : 15 + side, 9 : 9 + side]])
+    footprint_m2 = sum(piece["footprint_m2"] for piece in pieces)
+    assert footprint_m2 == pytest.approx(side**2 * 110.6 * 109.6, rel=0.01)  # 0.001 degrees, at 10 N
+    expected_mw = 0.05 * footprint_m2 * 5.670374e-8 * 900**4 / 1e6
+    assert sum(piece["power_mw"] for piece in pieces) == pytest.approx(expected_mw, rel=0.15)
+
+
+def test_power_follows_each_pixels_own_footprint(tmp_path, bundles):
+    ties = TiePoints.from_degrees(100, 50, latitude=[[0] * 3, [-0.1] * 3], longitude=[[0, 0.05, 0.2]] * 2)
+    narrow, wide = burn(tmp_path, bundles["pixel"], [(15, 10), (15, 90)], ties)
+    assert wide["power_mw"] / narrow["power_mw"] == pytest.approx(3, rel=0.01)
+
+
+def tiers(tmp_path, bundles, counts, *sets, **more):
+    flown = fly(write_pass(tmp_path / "p", counts), tmp_path / "out", bundles["pixel"], *sets, **more)
+    return flown, {(int(fire["top"]), int(fire["left"])): Tier(fire["tier"]) for fire in flown.of(*packets.FIRES)}
+
+
+def test_a_small_fire_beside_cloud_or_fill_is_only_possible_and_goes_later(tmp_path, bundles):
+    counts = landscape(128, 60)
+    counts[[BLUE, NIR, SWIR2], 16:20, 5:15] = np.array([6000, 6000, 2000])[:, None, None]
+    counts[:, 30:32, 40:] = 0
+    for place in ((15, 8), (33, 45), (100, 30), np.s_[20:23, 5:9]):  # the first two touch another block
+        counts[SWIR2][place] = 9000
+    flown, found = tiers(tmp_path, bundles, counts)
+    assert flown.ground[17, 8] == Ground.CLOUD
+    assert found == {(15, 8): Tier.POSSIBLE, (33, 45): Tier.POSSIBLE, (100, 30): Tier.LIKELY, (20, 5): Tier.LIKELY}
+    assert [fire["tier"] for fire in flown.of(*packets.FIRES)] == [Tier.LIKELY] * 2 + [Tier.POSSIBLE] * 2
+
+
+def test_a_likely_fire_stays_likely_across_a_line_boundary(tmp_path, bundles):
+    counts = landscape(128, 60)
+    counts[SWIR2, 58:65, 10] = counts[SWIR2, 64, 30] = 9000
+    _, found = tiers(tmp_path, bundles, counts, "alerts.likely_min_pixels=3")
+    assert found == {(58, 10): Tier.LIKELY, (64, 10): Tier.LIKELY, (64, 30): Tier.POSSIBLE}
+
+
+def test_the_likely_gate_tells_strong_fires_from_faint_ones(tmp_path, bundles):
+    counts = landscape(32, 60)
+    counts[SWIR2, 10, 10], counts[SWIR2, 10, 30] = 9000, 12000
+    gate = "gates.likely={steps: [{name: strong, action: require, any: [[swir2 > 1]]}]}"
+    assert tiers(tmp_path, bundles, counts, gate)[1] == {(10, 10): Tier.POSSIBLE, (10, 30): Tier.LIKELY}
+
+
+def test_an_unconfirmed_fire_has_no_score_and_is_never_likely(tmp_path, bundles):
+    counts = landscape(32, 60)
+    counts[SWIR2, 10:20, 10:20] = 9000
+    flown, _ = tiers(tmp_path, bundles, counts, faults=["backend-error"])
+    found = {(fire["basis"], fire["tier"], fire["confidence"]) for fire in flown.of(*packets.FIRES)}
+    assert found == {(Basis.GATE, Tier.POSSIBLE, NO_SCORE)}
+
+
+def test_a_swath_of_nothing_but_runs_is_mapped_whole(tmp_path, bundles):
+    counts = landscape(80, 700)
+    counts[SWIR2, :, ::2] = 9000
+    flown, _ = tiers(tmp_path, bundles, counts)
+    assert np.array_equal(flown.alerted, counts[SWIR2] == 9000)
+    assert np.array_equal(flown.ground == Ground.FIRE, flown.alerted)

@@ -11,7 +11,7 @@ from subprocess import PIPE
 from typing import Any
 
 from flightsw.base import signals
-from flightsw.base.errors import EXIT_BAD_INPUT, EXIT_BUDGET, EXIT_OK, BudgetError, InputError
+from flightsw.base.errors import EXIT_BAD_INPUT, EXIT_BUDGET, EXIT_NO_VERDICT, EXIT_OK, BudgetError, InputError
 from flightsw.config.options import RunOptions
 
 __all__ = ["BudgetError", "InputError", "RunOptions", "run"]
@@ -49,7 +49,7 @@ def run(pass_path: Path | str, out: Path | str, options: RunOptions | None = Non
             except subprocess.TimeoutExpired:
                 if stop.is_set():
                     child.terminate()
-    if child.returncode in (EXIT_OK, EXIT_BUDGET) and output:
+    if child.returncode in (EXIT_OK, EXIT_BUDGET, EXIT_NO_VERDICT) and output:
         return json.loads(output.splitlines()[-1])
     cause = errors.rpartition("flightsw: ")[2].strip()
     if child.returncode in (EXIT_BAD_INPUT, EXIT_BUDGET):

@@ -5,7 +5,7 @@
   flightsw run scene.pass --out real --clock real --trace real.trace
   flightsw run scene.pass --out again --trace real.trace
 
-Exit status: 0 within budget, 2 bad input, 3 a budget was broken.
+Exit status: 0 within budget, 2 bad input, 3 a budget was broken, 4 one could not be judged.
 """
 
 from __future__ import annotations

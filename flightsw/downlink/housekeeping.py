@@ -66,7 +66,7 @@ class StatusReporter:
             buffer_lines=profile.source.buffer_lines,
             watchdog_ms=profile.budgets.watchdog_ms,
             spool_budget_mib=profile.budgets.spool_mib,
-            energy_budget_wh=None,
+            energy_budget_wh=profile.budgets.energy_wh,
         )
         texts = {
             Subject.NAME: header.name,
@@ -116,7 +116,7 @@ class StatusReporter:
             fire_pieces=mapped.fire_pieces,
             scar_pieces=mapped.scar_pieces,
             processing_s=processing_us / 1e6 if self._flags & PassFlag.TIMED else None,
-            energy_wh=None,
+            energy_wh=self._state.budgets.energy.used_wh,
             **self._totals(),
         )
 
@@ -126,7 +126,10 @@ class StatusReporter:
         if "mwir" not in flown or "t4" in flown:
             return {}
         band = flown["mwir"]
-        return {"mwir_unit": band.unit, **({"mwir_wavelength_um": str(band.wavelength_um)} if band.wavelength_um else {})}
+        return {
+            "mwir_unit": band.unit,
+            **({"mwir_wavelength_um": str(band.wavelength_um)} if band.wavelength_um else {}),
+        }
 
     def _totals(self) -> dict[str, int]:
         return {f"packets_{name}": total for name, total in self._telemetry.totals().items()}

@@ -45,7 +45,9 @@ class Executive:
         self._pipeline = Pipeline(payload, header, strips, ring, workers, context.faults)
         self._packetiser = Packetiser(payload, header, context.ties, ring, telemetry, state)
         self._ladder = Ladder(ring.geometry, profile.responses.recovery_blocks, telemetry, state)
-        self._supervisor = Supervisor(payload, header, ring.geometry, self._ladder, telemetry, state)
+        self._supervisor = Supervisor(
+            payload, header, ring.geometry, self._ladder, telemetry, state, context.real_clock
+        )
         self._health = SensorHealth(profile.sensor, header, telemetry, state.sensor)
         self._status = StatusReporter(payload, header, context.ties, context.real_clock, telemetry, state)
         schedule, rate_bps = schedule_in_force(context, state.uploads), profile.link.rate_bps

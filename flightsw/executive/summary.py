@@ -6,7 +6,7 @@ from typing import Any, Mapping, NamedTuple
 
 from flightsw import __version__
 from flightsw.base import memory
-from flightsw.base.errors import EXIT_BUDGET, EXIT_OK
+from flightsw.base.errors import EXIT_BUDGET, EXIT_NO_VERDICT, EXIT_OK
 from flightsw.base.memory import MIB
 from flightsw.config.profile import Profile
 from flightsw.executive.context import RunContext
@@ -43,19 +43,21 @@ def summarise(
     pixels["unread"] = (header.lines - mapped.lines_mapped) * header.width
     pixels["scar"] = pixels["scar"] if scars_sought else None
     examined_fraction, cloud_fraction = fractions(pixels)
+    costs, watts = None if context.real_clock else payload.costs, profile.board.watts
     timed = context.real_clock or payload.costs is not None
     return {
         "format_version": FORMAT_VERSION,
         "flightsw_version": __version__,
         "status": state.status.name.lower(),
-        "exit_status": EXIT_BUDGET if budgets.broken else EXIT_OK,
+        "exit_status": EXIT_BUDGET if budgets.broken else EXIT_NO_VERDICT if budgets.unassessed else EXIT_OK,
         "examined_fraction": examined_fraction,
         "cloud_fraction": cloud_fraction,
         "peak_memory_mib": round(memory.memory_mib()[1], 2),
         "budgets_broken": [cause.name.lower() for cause in budgets.broken],
+        "budgets_not_assessed": [cause.name.lower() for cause in budgets.unassessed],
         "stopped_by": ladder.stopped_by.name.lower() if ladder.stopped_by else None,
         "highest_level": ladder.highest_level.name.lower(),
-        "notes": _notes(context, state.sensor, ending, runtimes, timed),
+        "notes": _notes(context, state, ending, runtimes, timed),
         "pass": {
             "name": header.name,
             "number": context.pass_number,
@@ -91,12 +93,20 @@ def summarise(
         "timing": {
             "clock": context.clock,
             "assessed": timed,
-            "source": "measured" if context.real_clock else payload.costs.source if payload.costs else None,
+            "source": "measured" if context.real_clock else costs and costs.source,
+            "error_percent": costs and costs.error_percent,
+            "method": costs and costs.method,
             "paced": profile.source.paced,
             "processing_s": budgets.peaks[Cause.PROCESSING_WINDOW] if timed else None,
             "sensor_s": round(header.lines * payload.line_period_us(header) / 1e6, 6),
             "stages": _totals(state.loop.stage_units, state.loop.stage_us, "units"),
             "calls": _totals(budgets.calls, budgets.call_us, "calls"),
+        },
+        "energy": {
+            "used_wh": budgets.energy.used_wh,
+            "source": budgets.energy.source,
+            "idle_w": watts and watts.idle,
+            "busy_w": watts and watts.busy,
         },
         "budgets": _budgets(profile, budgets, ending.window_us, timed),
         "events": dict(state.telemetry.events),
@@ -116,6 +126,7 @@ def _budgets(profile: Profile, state: BudgetState, window_us: int, timed: bool) 
         Cause.LINE_RATE: (profile.source.buffer_lines, "lines of backlog"),
         Cause.ALERT_LATENCY: (profile.budgets.alert_latency_s, "s"),
         Cause.PROCESSING_WINDOW: (window_us / 1e6, "s"),
+        Cause.ENERGY: (profile.budgets.energy_wh, "Wh"),
         Cause.WATCHDOG: (profile.budgets.watchdog_ms, "ms"),
         Cause.SPOOL: (0, "packets dropped"),
         Cause.BACKEND: (0, "calls failed"),
@@ -136,10 +147,8 @@ def _budgets(profile: Profile, state: BudgetState, window_us: int, timed: bool) 
     }
 
 
-def _notes(
-    context: RunContext, sensor: SensorState, ending: Ending, runtimes: dict[str, Any], timed: bool
-) -> list[str]:
-    queued = ending.packets["queued"]
+def _notes(context: RunContext, state: RunState, ending: Ending, runtimes: dict[str, Any], timed: bool) -> list[str]:
+    sensor, queued = state.sensor, ending.packets["queued"]
     notes = context.payload.caveats(context.header)
     notes += [f"The {role} band was dead in {blocks} blocks." for role, blocks in sensor.dead_blocks.items()]
     notes += [
@@ -148,7 +157,10 @@ def _notes(
         if not info["accelerated"]
     ]
     conditions = {
-        "Timing was not assessed: no cost table matches this model, backend and board.": not timed,
+        f"Timing was not assessed: {context.payload.why_untimed}.": not timed,
+        "budgets.energy_wh was not judged: that needs timing, and a meter or board.idle_w and board.busy_w.": (
+            Cause.ENERGY in state.budgets.unassessed
+        ),
         f"{sensor.lost_lines} lines were lost, and not examined.": sensor.lost_lines,
         "Stuck detectors were read as fill.": sensor.stuck_pixels,
         f"The backend failed: {ending.backend_error!r}": ending.backend_error,

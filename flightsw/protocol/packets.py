@@ -80,6 +80,7 @@ class Status(enum.IntEnum):
     NOMINAL = 0
     DEGRADED = 1
     STOPPED = 2
+    NOT_ASSESSED = 3  # nothing broke, but a budget that binds could not be judged
 
 
 class Cause(enum.IntEnum):

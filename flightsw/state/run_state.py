@@ -11,6 +11,7 @@ from typing import Counter, Dict, Optional, Tuple
 
 from flightsw.costs import STAGE_UNITS
 from flightsw.protocol.packets import Cause, Ground, Level, Status
+from flightsw.state.energy import EnergyState
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,8 @@ class BudgetState:
     breaches: Counter[Cause] = field(default_factory=collections.Counter)
     calls: Counter[str] = field(default_factory=collections.Counter)  # by head
     call_us: Counter[str] = field(default_factory=collections.Counter)
+    energy: EnergyState = field(default_factory=EnergyState)
+    unassessed: Tuple[Cause, ...] = ()  # budgets that bind in this run, but could not be judged
 
     @property
     def broken(self) -> list[Cause]:
@@ -154,4 +157,6 @@ class RunState:
         if self.ladder.stopped_by:
             return Status.STOPPED
         impaired = self.packetiser.pixels[Ground.LOST] or self.sensor.blind_blocks
-        return Status.DEGRADED if self.budgets.broken or impaired else Status.NOMINAL
+        if self.budgets.broken or impaired:
+            return Status.DEGRADED
+        return Status.NOT_ASSESSED if self.budgets.unassessed else Status.NOMINAL

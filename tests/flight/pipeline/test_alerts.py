@@ -144,7 +144,22 @@ def test_an_unconfirmed_fire_has_no_score_and_is_never_likely(tmp_path, bundles)
 
 def test_a_swath_of_nothing_but_runs_is_mapped_whole(tmp_path, bundles):
     counts = landscape(80, 700)
-    counts[SWIR2, :, ::2] = 9000
+    counts[SWIR2, :, ::2] += 8000
     flown, _ = tiers(tmp_path, bundles, counts)
-    assert np.array_equal(flown.alerted, counts[SWIR2] == 9000)
+    assert np.array_equal(flown.alerted, counts[SWIR2] > 8000)
     assert np.array_equal(flown.ground == Ground.FIRE, flown.alerted)
+
+
+@given(seed=st.integers(0, 9999), share=st.floats(0.1, 0.9))
+def test_runs_connect_as_a_flood_fill_does(seed, share):
+    mask = np.random.default_rng(seed).random((12, 15)) < share
+    labels = np.where(mask, np.arange(mask.size).reshape(mask.shape), mask.size)
+    for _ in range(mask.size):
+        around = np.lib.stride_tricks.sliding_window_view(np.pad(labels, 1, constant_values=mask.size), (3, 3))
+        labels = np.where(mask, around.min((2, 3)), mask.size)
+    rows, columns = (part.astype(np.int32) for part in np.nonzero(mask))  # runs of one pixel also touch along a line
+    (runs,) = find_runs(mask, 15)
+    for line, column, length in ((rows, columns, np.ones_like(rows)), runs.take(runs.value == 1)[:3]):
+        root = np.empty_like(line)
+        checked(run_kernel).connect(line, column, length, root)
+        assert np.array_equal((line * 15 + column)[root], labels[line, column])

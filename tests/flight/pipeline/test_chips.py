@@ -42,7 +42,9 @@ def test_each_fire_has_a_chip_that_shows_exactly_it(tmp_path, bundles, block_lin
     counts = landscape(200, 90)
     for place in ((0, 0), (199, 89), np.s_[60:70, 40:43], (127, 5), (128, 80)):
         counts[SWIR2][place] = 9000
-    flown = fly(write_pass(tmp_path / "p", counts), tmp_path / "o", bundles["pixel"], f"sensor.block_lines={block_lines}")
+    flown = fly(
+        write_pass(tmp_path / "p", counts), tmp_path / "o", bundles["pixel"], f"sensor.block_lines={block_lines}"
+    )
     shown = np.zeros((200, 90), bool)
     for (_, _, top, left), data in chips_of(flown).items():
         red = read_png(data)[..., 0] == 255

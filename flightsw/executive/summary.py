@@ -13,7 +13,7 @@ from flightsw.executive.context import RunContext
 from flightsw.executive.memory_plan import Plan
 from flightsw.protocol.coverage import fractions
 from flightsw.protocol.packets import Cause, Ground
-from flightsw.state.run_state import BudgetState, RunState, SensorState
+from flightsw.state.run_state import BudgetState, RunState
 
 FORMAT_VERSION = 1
 _TIMED = (Cause.INFERENCE_LATENCY, Cause.LINE_RATE, Cause.ALERT_LATENCY, Cause.PROCESSING_WINDOW)

@@ -34,8 +34,9 @@ class KernelFinder:
         if not source.exists():
             return None
         twin = name.endswith(_TWIN) or os.environ.get("FLIGHTSW_CHECK_BOUNDS") == "1"
-        compiled = source.with_name(source.stem + _TWIN * twin + EXTENSION_SUFFIXES[0])
-        if not compiled.exists():
+        builds = (source.with_name(source.stem + _TWIN * twin + suffix) for suffix in EXTENSION_SUFFIXES)
+        compiled = next((build for build in builds if build.exists()), None)
+        if compiled is None:
             raise KernelError(f"{source} is not compiled{' with bounds checks' * twin} for this Python. {_REMEDY}")
         loader = _Loader(name, str(compiled))
         return importlib.util.spec_from_file_location(name, compiled, loader=loader)

@@ -18,6 +18,7 @@ from typing import Dict, Literal, Mapping, Tuple
 
 from flightsw.bands import UNITS
 from flightsw.base.errors import InputError, require, unknown
+from flightsw.base.schema import added
 
 MAX_TEST_CHARACTERS = 200
 MAX_REACH = 8
@@ -31,6 +32,7 @@ class Step:
     action: Literal["require", "veto", "admit"]
     any: Tuple[Tuple[str, ...], ...] = ()  # clauses, each a list of tests that must all hold
     evidence: bool = False  # also the clauses of the profile's evidence gate
+    when: Literal["always", "day", "night"] = added("always")  # at other times the step is left out
 
     def __post_init__(self) -> None:
         require((self.any or self.evidence) and all(self.any), "a step needs clauses, and a clause needs tests")
@@ -45,9 +47,11 @@ class GateSpec:
     cell: int = 0
     sample: int = 1
     min_pixels: int = 1
+    window_step: int = added(1)  # a window head runs only every so-many-th row and column for these candidates
 
     def __post_init__(self) -> None:
         require(1 <= self.reach <= MAX_REACH, f"reach must be 1 to {MAX_REACH}")
+        require(1 <= self.window_step <= 1024, "window_step must be 1 to 1024")
         require(0 <= self.cell <= 128 and self.min_pixels >= 1, "cell must be 0 to 128, and min_pixels at least 1")
         require(
             self.sample == 1 or (1 < self.sample <= self.cell and not self.cell % self.sample),

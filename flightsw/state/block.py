@@ -37,7 +37,9 @@ class Block:
     # From gating.
     candidates: dict[str, np.ndarray] = field(default_factory=dict)  # by label, where there are any
     tallies: dict[str, Tally] = field(default_factory=dict)
+    cloud_assessed: bool = True  # at every valid pixel
 
     # From the verdicts.
     scores: dict[str, np.ndarray] = field(default_factory=dict)
+    certain: np.ndarray | None = None  # fire that the network scored under its threshold
     unconfirmed: np.ndarray | None = None

@@ -162,7 +162,7 @@ def _notes(context: RunContext, state: RunState, ending: Ending, runtimes: dict[
             Cause.ENERGY in state.budgets.unassessed
         ),
         f"{sensor.lost_lines} lines were lost, and not examined.": sensor.lost_lines,
-        "Stuck detectors were read as fill.": sensor.stuck_pixels,
+        "Ground under stuck detectors was not examined.": sensor.stuck_pixels,
         f"The backend failed: {ending.backend_error!r}": ending.backend_error,
         "The pass has no position, so its alerts have none.": context.ties is None,
         "The pass has no time, so its alerts have none.": context.header.start_time_s is None,

@@ -49,9 +49,8 @@ class FireMeter:
         if "fire" in block.scores:
             fire_kernel.highest_bytes(block.scores["fire"], *runs[:3], records["confidence"])
         records["basis"] = Basis.NETWORK
-        certain = getattr(block, "certain", None)
-        if certain is not None:
-            records["basis"][_pixels_set(certain, runs) == runs.length] = Basis.CERTAIN
+        if block.certain is not None:
+            records["basis"][_pixels_set(block.certain, runs) == runs.length] = Basis.CERTAIN
         records["strong"] = True
         if "likely" in block.gates:
             strong = block.gates["likely"].apply(self._ring.planes(block), block.ground == np.uint8(Ground.FIRE))

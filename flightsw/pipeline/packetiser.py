@@ -46,6 +46,7 @@ class Packetiser:
         self._chips = ChipCutter(header, ring, alerts.chip_kib, telemetry, state.chips)
         self._times_us = np.zeros(payload.event_lines, np.int64)  # by line, since the last boundary
         self._map: list[tuple[np.ndarray, ...]] = []  # runs, then each one's scar score
+        self._cloud_assessed = True  # in every block of those
         self._fires: list[np.ndarray] = []
         self._work = 0
 
@@ -86,14 +87,16 @@ class Packetiser:
             lengths = runs.length * (runs.value == Ground.SCAR)
             fire_kernel.highest_bytes(block.scores["scar"], runs.line, runs.column, lengths, scores)
         self._map.append((runs.line + block.first_line, *runs[1:], scores))
+        self._cloud_assessed &= block.cloud_assessed
 
     def _flush(self) -> None:
         self._send_fires()
         if not self._map:
             return
         line, column, length, value, scores = map(np.concatenate, zip(*self._map))
-        self._map = []
-        scars = select_scars(Runs(line, column, length, value), scores, self._own.scar_edge, self._alerts)
+        unburnt = Ground.CLEAR if self._cloud_assessed else Ground.NO_FIRE_SEEN
+        self._map, self._cloud_assessed = [], True
+        scars = select_scars(Runs(line, column, length, value), scores, unburnt, self._own.scar_edge, self._alerts)
         self._send_scars(scars, scores)
         self._send_map(scars.map)
         self._own.scar_edge, self._own.lines_mapped = scars.edge, int(line[-1]) + 1

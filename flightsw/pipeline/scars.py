@@ -14,13 +14,13 @@ Edge = Tuple[Tuple[int, int], ...]
 
 
 class Scars(NamedTuple):
-    map: Runs  # with the dropped scars turned clear
+    map: Runs  # with the dropped scars turned `unburnt`
     kept: np.ndarray  # the indices of the runs of scar, piece by piece
     starts: np.ndarray  # within `kept`, of each piece
     edge: Edge  # the first and end columns of each kept run on the last line
 
 
-def select_scars(runs: Runs, scores: np.ndarray, edge_above: Edge, alerts: Alerts) -> Scars:
+def select_scars(runs: Runs, scores: np.ndarray, unburnt: Ground, edge_above: Edge, alerts: Alerts) -> Scars:
     """Drops each doubtful piece, and each whole scar under the minimum mapping unit. `scores` has each run's highest.
 
     A piece on the first or last line may go on, so it is never too small. One that continues a mapped scar is sure.
@@ -37,7 +37,7 @@ def select_scars(runs: Runs, scores: np.ndarray, edge_above: Edge, alerts: Alert
     kept = (large & sure)[root]
 
     values = runs.value.copy()
-    values[scarred[~kept]] = Ground.CLEAR
+    values[scarred[~kept]] = unburnt
     order = np.argsort(root[kept], kind="stable")
     starts = np.flatnonzero(np.diff(root[kept][order], prepend=-1))
     edge = edge_of(column[kept & on_last], length[kept & on_last])

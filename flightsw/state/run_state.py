@@ -156,7 +156,7 @@ class RunState:
     def status(self) -> Status:
         if self.ladder.stopped_by:
             return Status.STOPPED
-        impaired = self.packetiser.pixels[Ground.LOST] or self.sensor.blind_blocks
+        impaired = self.packetiser.pixels[Ground.LOST] or self.sensor.dead_blocks or self.sensor.stuck_pixels
         if self.budgets.broken or impaired:
             return Status.DEGRADED
         return Status.NOT_ASSESSED if self.budgets.unassessed else Status.NOMINAL

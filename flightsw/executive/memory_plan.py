@@ -10,11 +10,10 @@ from flightsw.base.errors import BudgetError
 from flightsw.base.memory import HEADROOM_MIB, MIB
 from flightsw.config.payload import Payload
 from flightsw.inference.workers import GROUP_ELEMENTS
-from flightsw.pipeline.fires import PEAK_ROLES
 from flightsw.state.ring import Geometry
 
 _SHORT_CALL_US = 20_000  # on the board
-_QUEUES_MIB = 1.0
+_QUEUES_MIB = 1.8
 _SCRATCH_BYTES_PER_PIXEL = 34  # of one block, for float planes and masks; measured on a host
 
 
@@ -41,8 +40,7 @@ def plan_memory(
 ) -> Plan:
     """The plan with the most workers, up to `threads`, that fits the budget."""
     profile, heads = payload.profile, payload.bundle.heads
-    measures_power = any(role in profile.sensor.roles for role in PEAK_ROLES["peak_mwir"])
-    geometry = Geometry.of(width, profile.sensor.block_lines, heads, look_back=measures_power)
+    geometry = Geometry.of(width, profile.sensor.block_lines, heads)
     block_pixels = geometry.block_lines * geometry.pitch
     planes = geometry.lag * (1 + sum(len(head.targets) * (1 if head.combiner == "window" else 2) for head in heads))
     fixed = {
@@ -50,7 +48,7 @@ def plan_memory(
         "line ring": 2 * bands * geometry.lines * geometry.pitch / MIB,
         "input strip and tie points": (strip_bytes + tie_bytes) / MIB,
         "masks and gate scratch": block_pixels * (planes + _SCRATCH_BYTES_PER_PIXEL) / MIB,
-        "map and queues": 3 * payload.event_lines * width / MIB + _QUEUES_MIB,
+        "runs, chips and queues": _QUEUES_MIB,
     }
     fixed["start-up peak, beyond those"] = max(RUNTIMES[profile.backend].start_up_mib - sum(fixed.values()), 0)
     worker_mib = sum(head.working_set_mib for head in heads) + 4 * GROUP_ELEMENTS / MIB

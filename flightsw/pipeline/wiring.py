@@ -44,7 +44,7 @@ class Pipeline:
         self._acquisition = Acquisition(header, strips, ring)
         self._conditioning = Conditioning(payload.profile.sensor, ring)
         self.tiles = TileLoop(payload.bundle, ring, workers, faults)
-        self._blocks: deque[Block] = deque(maxlen=ring.geometry.lag + 1)
+        self._blocks: deque[Block] = deque(maxlen=ring.geometry.lag + 2)
         self._rules: tuple[dict[str, float], dict[str, float], dict[str, Gate]] | None = None
 
     def step(self, index: int, orders: Orders, environment: Environment, packetiser: Packetiser | None) -> StepResult:
@@ -74,13 +74,16 @@ class Pipeline:
         environment.launch(calls, self._workers.submit)
         outcomes = self.tiles.commit(environment)
 
-        oldest = blocks[0] if len(blocks) > geometry.lag and blocks[0].lines else None
+        oldest = blocks[-geometry.lag - 1] if len(blocks) > geometry.lag else None
+        if oldest and not oldest.lines:
+            oldest = None
         if oldest:
             pixels = len(oldest.candidates) * oldest.lines * geometry.width
             self.tiles.judge(oldest)
             done("combine", pixels)
             if packetiser:
-                done("packetiser", packetiser.add(oldest, last=not blocks[1].lines))
+                above = blocks[0] if blocks[0] is not oldest else None
+                done("packetiser", packetiser.add(oldest, above, below=blocks[-geometry.lag]))
         return StepResult(outcomes, oldest, work)
 
     def _apply(self, orders: Orders, block: Block) -> None:

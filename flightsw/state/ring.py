@@ -27,8 +27,8 @@ class Geometry:
     blocks: int
 
     @classmethod
-    def of(cls, width: int, block_lines: int, heads: Sequence[Head], look_back: bool = False) -> Geometry:
-        """With `look_back`, the block above the one being packetised is kept too."""
+    def of(cls, width: int, block_lines: int, heads: Sequence[Head]) -> Geometry:
+        """The ring keeps all that a tile in flight reads, and the block above the one being packetised."""
         lag, blocks, margin = 2, 3, MAX_REACH
         for head in heads:
             reach = head.span - head.halo  # from a tile's lattice line to its last
@@ -37,7 +37,7 @@ class Geometry:
                 committed = (top + reach - 1) // block_lines + 1 + CALL_DEPTH
                 lag = max(lag, committed - top // block_lines)
                 blocks = max(blocks, committed - (top - head.halo) // block_lines + 1)
-        return cls(width, block_lines, -(-(width + margin) // 16) * 16, lag, max(blocks, lag + 1 + look_back))
+        return cls(width, block_lines, -(-(width + margin) // 16) * 16, lag, max(blocks, lag + 2))
 
     @property
     def lines(self) -> int:

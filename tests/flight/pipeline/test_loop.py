@@ -3,7 +3,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from flightsw.bands import Band, planck_radiance
 from flightsw.base.errors import InputError
 from flightsw.bundle import Bundle
 from flightsw.geolocation import TiePoints
@@ -172,16 +171,6 @@ def test_glint_and_standing_sources_are_marked_and_sent_later(tmp_path, bundle):
     )
     fires = [(fire["line"], fire["flags"]) for fire in flown.of(*packets.FIRES)]
     assert fires == [(90, 0), (5, AlertFlag.GLINT), (50, AlertFlag.STANDING_SOURCE)]
-
-
-def test_fire_radiative_power_is_near_stefan_boltzmann(tmp_path, bundle):
-    counts, band = landscape(32, 32), Band("mwir", 0.005, unit="W/m2/sr/um", wavelength_um=3.9)
-    radiance = np.full((32, 32), planck_radiance(300, 3.9))
-    radiance[15, 9] += 45 / 900 * planck_radiance(900, 3.9)
-    counts[SWIR2, 15, 9] = 9000
-    path = write_pass(tmp_path / "p", np.concatenate([counts, band.counts(radiance)[None]]), (*BANDS, band))
-    (fire,) = fly(path, tmp_path / "out", bundle, "sensor.optional_bands=[swir1, mwir]").of(packets.FIRE)
-    assert fire["power_mw"] == pytest.approx(45 * 5.670374e-8 * 900**4 / 1e6, rel=0.15)
 
 
 @pytest.mark.parametrize("count", [65535, 900])

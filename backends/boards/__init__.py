@@ -36,6 +36,7 @@ class Identity:
     memory_mib: float | None
     memory_cgroup: bool | None
     power_mode: str | None
+    swap: str | None  # "off", "off for the service" or "on"
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,11 @@ from __future__ import annotations
 import os
 import re
 from pathlib import Path
+from typing import Iterable
 
 from backends.boards import BoardState, Identity, Problem
+
+SERVICE_CGROUP = "sys/fs/cgroup/system.slice/flightsw.service"  # under cgroup v2
 
 
 class Board:
@@ -17,6 +20,7 @@ class Board:
     model_pattern: str
     thermal_zone_pattern: str
     cgroup_remedy = "boot with cgroup_enable=memory"
+    swap_remedy = "run `sudo swapoff -a`, and disable the service that turns swap on"
 
     def __init__(self, root: Path) -> None:
         self.root = root
@@ -44,6 +48,7 @@ class Board:
             memory_mib=self.meminfo_mib("MemTotal"),
             memory_cgroup=self._memory_cgroup(),
             power_mode=self._power_mode(),
+            swap=self._swap(),
         )
 
     def problems(self) -> list[Problem]:
@@ -56,6 +61,10 @@ class Board:
         if identity.matches and identity.memory_cgroup is False:
             what = "the memory cgroup is off, so systemd cannot enforce MemoryMax"
             found.append(Problem(what, self.cgroup_remedy, invalidates=False))
+        if identity.matches and self.name != "host" and identity.swap in ("on", None):
+            what = "swap is on, and" if identity.swap else "swap may be on, since /proc/swaps cannot be read, and"
+            what += " nothing keeps the service out of it: MemorySwapMax needs cgroup v2 with swap accounting"
+            found.append(Problem(what, self.swap_remedy, invalidates=False))
         return found + (self._problems() if identity.matches else [])
 
     def _state(self) -> BoardState:
@@ -80,6 +89,17 @@ class Board:
             return "memory" in unified.split()
         legacy = self.text("proc/cgroups")
         return None if legacy is None else re.search(r"^memory\s.*\s1$", legacy, re.MULTILINE) is not None
+
+    def _swap(self) -> str | None:
+        """The service's own limit counts if it is running. Otherwise it is enough that systemd could set one."""
+        devices = self.text("proc/swaps")
+        if devices is not None and len(devices.splitlines()) <= 1:  # only the heading
+            return "off"
+        if (self.root / SERVICE_CGROUP).is_dir():
+            barred = self.text(f"{SERVICE_CGROUP}/memory.swap.max") == "0"
+        else:
+            barred = self.text(Path(SERVICE_CGROUP).with_name("memory.swap.max")) is not None
+        return "off for the service" if barred else None if devices is None else "on"
 
     def temperature_c(self) -> float | None:
         """Returns the temperature of the hottest zone. An offline zone reads -256, and is left out."""
@@ -120,16 +140,25 @@ class EventCounters:
 
     def __init__(self, board: Board, pattern: str) -> None:
         self._board, self._paths = board, board.find(pattern)
-        self._previous = self.total()
+        self._previous = self._counts()
 
-    def total(self) -> float | None:
-        counts = [count for count in map(self._board.number, self._paths) if count is not None]
-        return sum(counts) if counts else None
+    def _counts(self) -> list[float | None]:
+        return [self._board.number(path) for path in self._paths]
+
+    def ever(self) -> bool | None:
+        """Returns whether there has been an event since boot, or None if that cannot be read."""
+        return any_sign(None if count is None else count > 0 for count in self._counts())
 
     def increased(self) -> bool | None:
         """Returns whether there has been an event since the last call, or None if that cannot be read."""
-        previous, self._previous = self._previous, self.total()
-        return None if previous is None or self._previous is None else self._previous > previous
+        previous, self._previous = self._previous, self._counts()
+        return any_sign(None if old is None or new is None else new > old for old, new in zip(previous, self._previous))
+
+
+def any_sign(signs: Iterable[bool | None]) -> bool | None:
+    """Returns True if any sign shows. It returns False only if there are signs and every one could be read."""
+    found = set(signs)
+    return True if True in found else False if found == {False} else None
 
 
 def whole_number(text: str | None, base: int = 10) -> int | None:

@@ -11,7 +11,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
-from typing import Any, Callable, Protocol
+from typing import Any, Callable, Iterator, Protocol
 
 import numpy as np
 
@@ -51,6 +51,7 @@ class Backend(Protocol):
 
         Every runtime gives `runtime`, `version`, `accelerated` (false if part of the model misses the fast path) and
         `warnings` (a list of sentences, each with its remedy). `flightsw check` also prints `detail`, if there is one.
+        A runtime that builds an engine gives its size as `engine_bytes`.
         """
 
     def close(self) -> None: ...
@@ -64,11 +65,10 @@ class Runtime:
     resident_mib: float  # a flight process with this runtime loaded, before buffers and workers
     start_up_mib: float  # its peak while loading
     install_hint: str = ""  # for a runtime that pip alone does not install
-    preparation_notice: str = ""  # shown before `prepare`, if that can be slow
     on_gpu: bool = False  # so calls run one at a time, however many workers make them
 
 
-#: The memory figures were measured on a host, except TensorRT's, which are assumed from users' reports.
+#: The memory figures were measured on a host. TensorRT's are from a server, and leave out its GPU's own memory.
 RUNTIMES = {
     "tflite": Runtime("backends.runtimes.tflite", "tflite", ("ai_edge_litert", "tflite_runtime"), 36.0, 48.0),
     "onnx_runtime": Runtime("backends.runtimes.onnx_runtime", "onnx", ("onnxruntime",), 60.0, 80.0),
@@ -76,16 +76,20 @@ RUNTIMES = {
         "backends.runtimes.tensorrt.model",
         "onnx",
         ("tensorrt",),
-        900.0,
-        900.0,
+        335.0,
+        335.0,
         install_hint="run deploy/xavier_nx/install.sh",
-        preparation_notice="Building any engine that is missing; each can take minutes.",
         on_gpu=True,
     ),
 }
 FASTEST_FIRST = ("tensorrt", "tflite", "onnx_runtime")
-#: Raises an error if the opened model gives wrong answers.
-Verify = Callable[[Backend], object]
+
+
+@dataclass(frozen=True)
+class Preparation:
+    verify: Callable[[Backend], object]  # raises an error if the opened model must not fly
+    rebuild: bool  # whether to ignore what is already stored
+    report: Callable[[str], object]  # is given each line of progress
 
 
 def user_models_folder() -> Path:
@@ -102,12 +106,9 @@ def open_backend(name: str, model: Path, batch: int) -> Backend:
     return _import_runtime(name).Model(model, batch)
 
 
-def prepare_backend(name: str, model: Path, batch: int, verify: Verify, rebuild: bool = False) -> dict[Path, bytes]:
-    """Builds whatever the runtime needs on this unit to open `model`, and returns the files to store, in order.
-
-    What it builds must pass `verify`. What is already stored and usable is kept, unless `rebuild` is set.
-    """
-    return _import_runtime(name).prepare(model, batch, verify, rebuild)
+def prepare_backend(name: str, model: Path, batch: int, preparation: Preparation) -> Iterator[tuple[Path, bytes]]:
+    """Builds whatever the runtime needs on this unit to open `model`, and yields each file to store at once."""
+    return _import_runtime(name).prepare(model, batch, preparation)
 
 
 def _import_runtime(name: str) -> ModuleType:
@@ -116,4 +117,13 @@ def _import_runtime(name: str) -> ModuleType:
         packages = " or ".join(package.replace("_", "-") for package in runtime.packages)
         hint = f"; {runtime.install_hint}" if runtime.install_hint else ""
         raise BackendError(f"the {name} backend needs {packages}, which is not installed{hint}")
-    return importlib.import_module(runtime.module)
+    return import_library(name, runtime.module)
+
+
+def import_library(backend: str, module: str) -> ModuleType:
+    """Imports a module of a runtime, which may be installed and yet not load."""
+    try:
+        return importlib.import_module(module)
+    except (ImportError, OSError) as error:
+        cause = " ".join(str(error).split())
+        raise BackendError(f"the {backend} backend is installed but does not load: {cause}; install it again") from None

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from pathlib import Path
+from typing import Iterator
 
 import numpy as np
 import onnxruntime
 
 from backends import BackendError
-from backends.runtimes import Tensor, Verify
+from backends.runtimes import Preparation, Tensor
 
 
-def prepare(model: Path, batch: int, verify: Verify, rebuild: bool) -> dict[Path, bytes]:
-    """Returns no files: ONNX Runtime runs the model as it is."""
-    return {}
+def prepare(model: Path, batch: int, preparation: Preparation) -> Iterator[tuple[Path, bytes]]:
+    """Yields no files: ONNX Runtime runs the model as it is."""
+    return iter(())
 
 
 class Model:

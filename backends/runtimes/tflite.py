@@ -5,23 +5,26 @@ from __future__ import annotations
 import importlib
 import importlib.util
 from pathlib import Path
-from typing import Any
+from typing import Any, Iterator
 
 import numpy as np
 
 from backends import BackendError
-from backends.runtimes import RUNTIMES, Tensor, Verify
+from backends.runtimes import RUNTIMES, Preparation, Tensor, import_library
 
 
-def prepare(model: Path, batch: int, verify: Verify, rebuild: bool) -> dict[Path, bytes]:
-    """Returns no files: TFLite runs the model as it is."""
-    return {}
+def prepare(model: Path, batch: int, preparation: Preparation) -> Iterator[tuple[Path, bytes]]:
+    """Yields no files: TFLite runs the model as it is."""
+    return iter(())
 
 
 class Model:
     def __init__(self, model: Path, batch: int) -> None:
         self._package = next(name for name in RUNTIMES["tflite"].packages if importlib.util.find_spec(name))
-        runtime = importlib.import_module(f"{self._package}.interpreter")
+        if self._package == "tflite_runtime" and not np.__version__.startswith("1."):  # its import prints a traceback
+            remedy = "install ai-edge-litert, or run: pip install 'numpy<2'"
+            raise BackendError(f"tflite-runtime does not work with NumPy {np.__version__}; {remedy}")
+        runtime = import_library("tflite", f"{self._package}.interpreter")
         try:
             self._interpreter = interpreter = runtime.Interpreter(model_path=str(model), num_threads=1)
             (source,), (result,) = interpreter.get_input_details(), interpreter.get_output_details()

@@ -2,9 +2,10 @@
 
   flightsw install my-bundle                  check it and copy it in; a profile then names it as its model
   flightsw install --profile xavier-mwir      prepare the bundle that a profile already names
-  flightsw install my-bundle --rebuild        replace engines that are already pinned
+  flightsw install my-bundle --rebuild        replace engines that are already pinned, timing afresh
 
 With neither --profile nor --backend, the bundle is prepared for the fastest runtime that is installed.
+With --profile, an engine over budgets.engine_mib is refused with exit status 3.
 Bundles and engines go in $FLIGHTSW_MODELS (default ~/.local/share/flightsw/models).
 """
 

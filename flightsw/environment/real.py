@@ -28,8 +28,8 @@ class RealEnvironment:
         self._inputs = inputs
         self._board = probe(inputs.payload.profile.board.name)
         self._state = dataclasses.asdict(self._board.state())
-        self._gpu_before_mib = self._state["gpu_memory_mib"] or 0.0
-        self._gpu_peak_mib = 0.0
+        self._gpu_before_mib = self._state["gpu_memory_mib"]
+        self._gpu_mib = self._gpu_peak_mib = 0.0
         self._origin_us: int | None = None
         self._lap_us = self._probed_us = 0
         self._leak: list[bytes] = []
@@ -61,12 +61,19 @@ class RealEnvironment:
             self._leak.append(b"\1" * (1 << 17))
         if self._lap_us - self._probed_us >= _BOARD_PERIOD_US:
             self._probed_us, self._state = self._lap_us, dataclasses.asdict(self._board.state())
-        gpu_mib = max((self._state["gpu_memory_mib"] or 0.0) - self._gpu_before_mib, 0.0)
-        self._gpu_peak_mib = max(self._gpu_peak_mib, gpu_mib)
+        gpu_mib = self._count_gpu_memory(self._state["gpu_memory_mib"])
         now, peak = memory.memory_mib()
         free = 0 if inputs.faults.disk_full(line) else shutil.disk_usage(inputs.spool_folder).free
         starved, commands = inputs.starved(), inputs.pending_commands()
         return Reading(self._clock_us(), now + gpu_mib, peak + self._gpu_peak_mib, free, starved, commands, self._state)
+
+    def _count_gpu_memory(self, board_mib: float | None) -> float:
+        """Returns the growth of the board's GPU memory. While that cannot be read, the last reading stands."""
+        if board_mib is not None:
+            self._gpu_before_mib = board_mib if self._gpu_before_mib is None else self._gpu_before_mib
+            self._gpu_mib = max(board_mib - self._gpu_before_mib, 0.0)
+            self._gpu_peak_mib = max(self._gpu_peak_mib, self._gpu_mib)
+        return self._gpu_mib
 
     def save(self) -> tuple[int, ...]:
         return (self._clock_us(),)

@@ -15,6 +15,7 @@ from flightsw.config.payload import Payload
 from flightsw.config.profile import Profile
 from flightsw.executive.memory_plan import plan_memory
 from flightsw.inference.model import HeadModel
+from flightsw.maintenance.engine_budget import check_engine_size
 
 _READINGS = {"cpu_mhz": "{:.0f} MHz", "temperature_c": "{:.1f} C", "power_w": "{:.2f} W"}
 
@@ -66,6 +67,11 @@ def _model(payload: Payload) -> Iterator[Finding]:
         yield Finding("runtime", text, warning=True)
     if payload.costs is None:
         yield Finding("timing", f"simulated runs cannot be timed: {payload.why_untimed}", warning=True)
+    else:
+        costs = payload.costs
+        error = "" if costs.error_percent is None else f", within {costs.error_percent:.0f}%"
+        calls = ", ".join(f"{name} {cost_us / 1000:.3g} ms" for name, cost_us in costs.call_us.items())
+        yield Finding("timing", f"a call on the {costs.board} is {costs.source} at: {calls}{error} ({costs.method})")
 
 
 def _head(payload: Payload, head: Head) -> Iterator[Finding]:
@@ -75,6 +81,7 @@ def _head(payload: Payload, head: Head) -> Iterator[Finding]:
     yield Finding(subject, f"{text}; {about['detail']}" if "detail" in about else text)
     for warning in about["warnings"]:
         yield Finding(subject, warning, warning=True)
+    check_engine_size(head.name, about, payload.profile.budgets.engine_mib)
 
 
 def _memory(payload: Payload) -> Finding:
@@ -91,6 +98,7 @@ def _board(board: Board, on_board: bool) -> Iterator[Finding]:
     if identity.matches:
         readings = [form.format(vars(state)[name]) for name, form in _READINGS.items() if vars(state)[name] is not None]
         facts = [identity.model or identity.machine, f"{identity.cores} cores", identity.power_mode, *readings]
+        facts.append(f"swap is {identity.swap or 'unknown'}")
         yield Finding("board", ", ".join(filter(None, facts)))
     for problem in board.problems():
         unfit = on_board and problem.invalidates and not identity.emulated

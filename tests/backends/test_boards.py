@@ -5,7 +5,11 @@ import pytest
 from backends import BackendError
 from backends.boards import BOARDS, BoardState, probe
 
+NO_SWAP = "Filename\tType\tSize\tUsed\tPriority\n"
+ZRAM = NO_SWAP + "/dev/zram0\tpartition\t991212\t0\t5\n"
+SLICE = "sys/fs/cgroup/system.slice"
 PI = {
+    "proc/swaps": NO_SWAP,
     "proc/device-tree/model": "Raspberry Pi 3 Model B Plus Rev 1.3\0",
     "proc/meminfo": "MemTotal:         929792 kB\n",
     "sys/class/thermal/thermal_zone0/type": "cpu-thermal\n",
@@ -16,13 +20,14 @@ PI = {
 SYSFS_FLAGS = "sys/devices/platform/soc/soc:firmware/get_throttled"
 RAILS = "sys/bus/i2c/drivers/ina3221/7-0040/hwmon/hwmon4"
 XAVIER = {
+    "proc/swaps": NO_SWAP,
     "proc/device-tree/model": "NVIDIA Jetson Xavier NX Developer Kit\0",
     "proc/meminfo": "MemTotal: 7007232 kB\nNvMapMemFree: 0 kB\nNvMapMemUsed:     204800 kB\n",
     "proc/cgroups": "#subsys_name\thierarchy\tnum_cgroups\tenabled\ncpu\t2\t1\t1\nmemory\t5\t90\t1\n",
     "var/lib/nvpmodel/status": "pmode:0003 fmode:quiet",
     "etc/nvpmodel.conf": "< POWER_MODEL ID=3 NAME=MODE_10W_2CORE >\n< POWER_MODEL ID=8 NAME=MODE_20W_6CORE >\n",
     "sys/devices/system/cpu/cpu0/cpufreq/scaling_cur_freq": "1190400\n",
-    "sys/class/hwmon/hwmon1/oc1_event_cnt": "0\n",
+    "sys/class/hwmon/hwmon1/oc1_irq_cnt": "0\n",
     **{
         f"sys/class/thermal/thermal_zone{number}/{file}": text
         for number, zone in enumerate([("PMIC-Die", "100000"), ("GPU-therm", "-256000"), ("CPU-therm", "41500")])
@@ -133,7 +138,7 @@ def test_a_xavier_on_another_makers_carrier_is_known_by_its_module(tmp_path):
         ("var/lib/nvpmodel/status", "pmode:0008", "MODE_20W_6CORE", True),
         ("var/lib/nvpmodel/status", "", "mode is unknown", True),
         ("sys/class/thermal/cooling_device1/cur_state", "2", "heat", True),
-        ("sys/class/hwmon/hwmon1/oc1_event_cnt", "7", "over-current", False),
+        ("sys/class/hwmon/hwmon1/oc1_irq_cnt", "7", "over-current", False),
         (f"{RAILS}/curr2_input", "", "power cannot be read", False),
         ("proc/meminfo", "MemTotal: 1 kB", "GPU memory", False),
     ],
@@ -146,7 +151,7 @@ def test_a_xaviers_problems(tmp_path, file, text, words, invalidates):
 @pytest.mark.parametrize(
     "name, counter",
     [
-        ("xavier_nx", "sys/class/hwmon/hwmon1/oc1_event_cnt"),
+        ("xavier_nx", "sys/class/hwmon/hwmon1/oc1_irq_cnt"),
         ("host", "sys/devices/system/cpu/cpu1/thermal_throttle/core_throttle_count"),
     ],
 )
@@ -160,3 +165,45 @@ def test_only_new_throttling_events_count(tmp_path, name, counter):
 def test_an_unknown_board_lists_the_known_ones():
     with pytest.raises(BackendError, match="pi3, xavier_nx, host"):
         probe("pi4")
+
+
+def without(files, *parts):
+    return {name: text for name, text in files.items() if not any(part in name for part in parts)}
+
+
+@pytest.mark.parametrize(
+    "name, files",
+    [
+        ("xavier_nx", {**without(XAVIER, "oc1_irq"), "sys/class/hwmon/hwmon1/oc1_event_cnt": "0"}),  # Orin's name
+        ("xavier_nx", {**XAVIER, "sys/class/hwmon/hwmon1/oc2_irq_cnt": ""}),
+        ("xavier_nx", without(XAVIER, "cooling_device1")),
+        ("xavier_nx", without(XAVIER, "cooling_device1/cur_state")),
+        ("host", {f"sys/devices/system/cpu/cpu{n}/thermal_throttle/core_throttle_count": "0" * n for n in (0, 1)}),
+    ],
+)
+def test_one_missing_counter_makes_throttling_unknown(tmp_path, name, files):
+    board = probe(name, plant(tmp_path, files))
+    assert board.state().throttled is None
+    assert name == "host" or ["throttling is unknown" in problem.what for problem in board.problems()] == [True]
+
+
+def test_a_sign_of_throttling_counts_though_another_is_missing(tmp_path):
+    files = {**without(XAVIER, "oc1_irq"), "sys/class/thermal/cooling_device1/cur_state": "1"}
+    assert probe("xavier_nx", plant(tmp_path, files)).state().throttled is True
+
+
+@pytest.mark.parametrize(
+    "files, swap",
+    [
+        (XAVIER, "off"),
+        ({**XAVIER, "proc/swaps": ZRAM}, "on"),  # cgroup v1
+        ({**XAVIER, "proc/swaps": ZRAM, f"{SLICE}/memory.swap.max": "max"}, "off for the service"),
+        ({**XAVIER, "proc/swaps": ZRAM, f"{SLICE}/flightsw.service/memory.swap.max": "0"}, "off for the service"),
+        ({**XAVIER, "proc/swaps": ZRAM, f"{SLICE}/flightsw.service/memory.swap.max": "max"}, "on"),
+        (without(XAVIER, "swaps"), None),
+    ],
+)
+def test_swap_is_called_off_only_where_it_really_is(tmp_path, files, swap):
+    board = probe("xavier_nx", plant(tmp_path, files))
+    assert board.identity().swap == swap
+    assert ["nvzramconfig" in problem.remedy for problem in board.problems()] == [True] * (swap in ("on", None))

@@ -1,7 +1,9 @@
 """What the loop relies on, asked of every runtime with every built-in bundle. TensorRT runs over the fake driver."""
 
 import contextlib
+import dataclasses
 import json
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -102,3 +104,16 @@ def test_a_broken_file_is_named_in_one_line(backend, tmp_path, content):
     with pytest.raises(BackendError, match="broken") as raised:
         open_backend(backend, tmp_path / "broken", 2)
     assert "\n" not in str(raised.value)
+
+
+@pytest.mark.parametrize("numpy, words", [("2.1.0", "numpy<2"), ("1.26.4", "does not load: GLIBC_2.99 not found")])
+def test_a_runtime_that_cannot_load_is_named_with_its_remedy(monkeypatch, tmp_path, numpy, words):
+    (tmp_path / "tflite_runtime").mkdir()
+    (tmp_path / "tflite_runtime/__init__.py").write_text("raise ImportError('GLIBC_2.99\\nnot found')")
+    monkeypatch.syspath_prepend(tmp_path)
+    for name in ("tflite_runtime", "tflite_runtime.interpreter"):
+        monkeypatch.delitem(sys.modules, name, raising=False)
+    monkeypatch.setitem(RUNTIMES, "tflite", dataclasses.replace(RUNTIMES["tflite"], packages=("tflite_runtime",)))
+    monkeypatch.setattr(np, "__version__", numpy)
+    with pytest.raises(BackendError, match=words):
+        open_backend("tflite", BUILT_IN / "models/embernet/fire.tflite", 1)

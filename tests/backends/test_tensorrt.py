@@ -6,7 +6,7 @@ import pytest
 
 from backends import BackendError
 from backends.runtimes import open_backend
-from flightsw.base.errors import InputError
+from flightsw.base.errors import BudgetError, InputError
 from flightsw.bundle import Bundle
 from flightsw.config.profile import BUILT_IN
 from flightsw.maintenance.install import prepare
@@ -98,7 +98,7 @@ def test_an_engine_that_overflows_all_the_same_is_never_pinned(gpu, tmp_path):
     bundle = normalised_bundle(tmp_path / "bundle", gain=1e5)
     with pytest.raises(InputError, match="known answers"):
         prepare(bundle, "tensorrt")
-    assert stored(bundle, "") == []
+    assert stored(bundle, ".engine") == stored(bundle, ".json") == []
 
 
 def test_a_build_that_came_out_as_fp32_says_so(gpu, bundle):
@@ -107,11 +107,41 @@ def test_a_build_that_came_out_as_fp32_says_so(gpu, bundle):
     assert (described(bundle)["accelerated"], described(bundle)["fp16_layers"]) == (False, 0)
 
 
-def test_an_engine_is_warned_of_from_the_size_limit_on(bundle, monkeypatch):
+def test_an_engine_over_its_budget_is_not_pinned_and_the_next_build_is_quick(gpu, bundle):
+    with pytest.raises(BudgetError, match=r"over budgets\.engine_mib of 0\.001"):
+        prepare(bundle, "tensorrt", engine_mib=0.001)
+    assert stored(bundle, ".json") == [] and gpu.layers_timed == 10
+    prepare(bundle, "tensorrt", engine_mib=1)
+    assert gpu.layers_timed == 10
+    with pytest.raises(BudgetError, match="engine_mib"):  # one that is already pinned is judged too
+        prepare(bundle, "tensorrt", engine_mib=0.001)
+
+
+def test_a_rebuild_or_a_damaged_timing_cache_times_every_layer_again(gpu, bundle):
     prepare(bundle, "tensorrt")
-    assert described(bundle)["warnings"] == []
-    monkeypatch.setattr("backends.runtimes.tensorrt.model.ENGINE_LIMIT_BYTES", described(bundle)["engine_bytes"])
-    assert described(bundle)["warnings"] == ["its engine is 1 MB or more; choose a smaller model"]
+    prepare(bundle, "tensorrt", rebuild=True)
+    assert gpu.layers_timed == 20
+    stored(bundle, ".timings")[0].write_bytes(b"junk")
+    stored(bundle, ".json")[0].unlink()
+    prepare(bundle, "tensorrt")
+    assert gpu.layers_timed == 30 and stored(bundle, ".timings")[0].read_bytes() != b"junk"
+
+
+def test_a_build_reports_its_progress_and_a_kept_engine_has_none(bundle, monkeypatch):
+    monkeypatch.setattr("backends.runtimes.tensorrt.build.PROGRESS_PERIOD_S", 0)
+    lines = []
+    for _ in range(2):
+        prepare(bundle, "tensorrt", report=lines.append)
+    assert lines[0].startswith("Building an engine for fire.onnx") and "3 of 10 layers in FP16" in lines[-1]
+    assert len(lines) == 12 and all("still timing" in line for line in lines[1:-1])
+
+
+@pytest.mark.parametrize("need", [None, "a failed build", "a plugin"])
+def test_cublas_and_cudnn_stay_off_unless_a_layer_needs_them(gpu, bundle, need):
+    gpu.needs_libraries = need == "a failed build"
+    prepare(Bundle.load(BUILT_IN / "models/tinyfirenet") if need == "a plugin" else bundle, "tensorrt")
+    libraries = {"CUBLAS", "CUBLAS_LT", "CUDNN"} if need else set()
+    assert gpu.tactics == {"EDGE_MASK_CONVOLUTIONS", "JIT_CONVOLUTIONS", *libraries}
 
 
 def test_a_large_batch_is_copied_while_its_first_half_runs_and_a_short_one_launches_less(gpu, tmp_path):

@@ -35,6 +35,8 @@ MemoryPoolType = enum.Enum("MemoryPoolType", "WORKSPACE")
 ProfilingVerbosity = enum.Enum("ProfilingVerbosity", "DETAILED")
 LayerInformationFormat = enum.Enum("LayerInformationFormat", "JSON")
 TensorIOMode = enum.Enum("TensorIOMode", "INPUT OUTPUT")
+TacticSource = enum.IntEnum("TacticSource", "CUBLAS CUBLAS_LT CUDNN EDGE_MASK_CONVOLUTIONS JIT_CONVOLUTIONS", start=0)
+_TIMINGS_HEADER = b"timings\n"
 
 
 class Machine:
@@ -43,6 +45,9 @@ class Machine:
     def __init__(self):
         self.failing = None  # the name of a call that fails
         self.fp16_is_faster = True
+        self.needs_libraries = False  # whether some layer has no kernel of TensorRT's own
+        self.tactics = None  # the sources that the last build could use
+        self.layers_timed = 0
         self.calls, self.faults = [], []
         self.alive = collections.Counter()
         self.addresses, self.streams = weakref.WeakValueDictionary(), weakref.WeakValueDictionary()
@@ -221,7 +226,7 @@ def memcpy_dtoh_async(destination, source, stream):
 
 
 class ILogger:
-    Severity = enum.IntEnum("Severity", "INTERNAL_ERROR ERROR WARNING", start=0)
+    Severity = enum.IntEnum("Severity", "INTERNAL_ERROR ERROR WARNING INFO VERBOSE", start=0)
 
     def log(self, severity, message):
         raise NotImplementedError
@@ -312,9 +317,30 @@ class OnnxParser(_Strict):
         return True
 
 
+class ITimingCache(_Strict):
+    def serialize(self):
+        return memoryview(_TIMINGS_HEADER + "\n".join(sorted(self._timed)).encode())
+
+
 class IBuilderConfig(_Strict):
-    profiling_verbosity = None
+    profiling_verbosity = _cache = None
     _flags = frozenset()
+    _tactics = frozenset(TacticSource)
+
+    def set_tactic_sources(self, sources):
+        self._tactics = {source for source in TacticSource if sources >> source & 1}
+        return True
+
+    def create_timing_cache(self, content):
+        if content and not content.startswith(_TIMINGS_HEADER):
+            return None
+        cache = ITimingCache()
+        cache._timed = set(content.decode().splitlines()[1:])
+        return cache
+
+    def set_timing_cache(self, cache, ignore_mismatch):
+        self._cache = weakref.ref(cache)
+        return True
 
     def set_flag(self, flag):
         self._flags |= {flag}
@@ -340,6 +366,16 @@ class Builder(_Resource):
             return None
         machine.expect(network._parser(), "the parser was freed with the weights in use")
         machine.expect(min(network._inputs[0].shape) > 0, "a dynamic input needs an optimisation profile")
+        machine.tactics = {source.name for source in config._tactics}
+        if machine.needs_libraries and "CUBLAS" not in machine.tactics:
+            self._logger.log(ILogger.Severity.ERROR, "Could not find any implementation for node")
+            return None
+        machine.expect(config._cache is None or config._cache(), "the timing cache was freed before the build")
+        timed = config._cache()._timed if config._cache else set()
+        for name in {layer._outputs[0].name for layer in network._layers} - timed:
+            self._logger.log(ILogger.Severity.VERBOSE, f"Timing Runner: {name}")
+            machine.layers_timed += 1
+            timed.add(name)
         half = BuilderFlag.FP16 in config._flags and machine.fp16_is_faster
         obey = BuilderFlag.OBEY_PRECISION_CONSTRAINTS in config._flags
         halves = [
@@ -468,6 +504,7 @@ tensorrt = _module(
         *(LayerType, DataType, BuilderFlag, NetworkDefinitionCreationFlag, MemoryPoolType, ProfilingVerbosity),
         *(LayerInformationFormat, TensorIOMode, ILogger, init_libnvinfer_plugins, ITensor, ILayer, INetworkDefinition),
         *(ParserError, OnnxParser, IBuilderConfig, Builder, Runtime, EngineInspector, ICudaEngine, IExecutionContext),
+        *(TacticSource, ITimingCache),
     ],
     float32=DataType.FLOAT,
     __version__="8.5.2.2",

@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections
 import contextlib
 import traceback
-from typing import Any, Iterator, TypeVar
+from typing import Any, Callable, Iterator, TypeVar
 
 from backends import BackendError
 
@@ -25,8 +25,11 @@ class _Logger(trt.ILogger):
     def __init__(self) -> None:
         trt.ILogger.__init__(self)
         self.errors: collections.deque[str] = collections.deque(maxlen=3)
+        self.on_message: Callable[[], None] | None = None
 
     def log(self, severity: Any, message: str) -> None:
+        if self.on_message:
+            self.on_message()
         if int(severity) <= int(trt.ILogger.Severity.ERROR):
             self.errors.append(" ".join(message.split()))
 

@@ -58,6 +58,16 @@ def load(model: Path) -> Engine:
     return Engine(pin, plan)
 
 
+def timings_path(tensorrt: str, gpu: str) -> Path:
+    """Returns the file of the builder's timing cache, which holds only for one version of TensorRT on one GPU."""
+    return _folder() / f"{hashlib.sha256(f'{tensorrt} {gpu}'.encode()).hexdigest()[:16]}.timings"
+
+
+def load_timings(tensorrt: str, gpu: str) -> bytes:
+    path = timings_path(tensorrt, gpu)
+    return _read_at_most(path, MAX_ENGINE_BYTES) if path.is_file() else b""
+
+
 def no_engine_error(model: Path, cause: str) -> BackendError:
     return BackendError(f"no TensorRT engine for {model}: {cause}. Run `flightsw install` with this --profile")
 

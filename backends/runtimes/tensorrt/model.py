@@ -1,32 +1,34 @@
-"""TensorRT 8.5 to 10 through pycuda, running the engine that `flightsw install` pinned. It has not yet met a GPU."""
+"""TensorRT 8.5 to 10 through pycuda, running the engine that `flightsw install` pinned."""
 
 from __future__ import annotations
 
 import contextlib
 import math
 from pathlib import Path
-from typing import Any
+from typing import Any, Iterator
 
 import numpy as np
 
 from backends import BackendError
-from backends.runtimes import Tensor, Verify
+from backends.runtimes import Preparation, Tensor
 from backends.runtimes.tensorrt import engine_store
 from backends.runtimes.tensorrt.cuda import LOGGER, Gpu, cuda, succeeded, trt
 
-ENGINE_LIMIT_BYTES = 1_000_000  # the MWIR payload's requirement
 
+def prepare(model: Path, batch: int, preparation: Preparation) -> Iterator[tuple[Path, bytes]]:
+    """Builds and verifies an engine, unless a usable one is pinned.
 
-def prepare(model: Path, batch: int, verify: Verify, rebuild: bool) -> dict[Path, bytes]:
-    """Builds and verifies an engine, unless a usable one is pinned. Returns the engine's file and its pin."""
+    The builder's timings are stored even if the engine is then refused, so that the next build is quick.
+    """
     from backends.runtimes.tensorrt.build import build_engine  # flight never loads the builder
 
-    if not rebuild and _has_usable_engine(model, batch):
-        return {}
-    engine = build_engine(model, batch)
+    if not preparation.rebuild and _has_usable_engine(model, batch):
+        return
+    engine, timings = build_engine(model, batch, preparation)
+    yield engine_store.timings_path(engine.pin.tensorrt, engine.pin.gpu), timings
     with contextlib.closing(Model(model, batch, engine)) as trial:
-        verify(trial)
-    return engine.files(model)
+        preparation.verify(trial)
+    yield from engine.files(model).items()
 
 
 def _has_usable_engine(model: Path, batch: int) -> bool:
@@ -77,13 +79,8 @@ class Model:
         }
 
     def _warnings(self) -> list[str]:
-        warnings = []
-        if self._engine_bytes >= ENGINE_LIMIT_BYTES:
-            warnings.append("its engine is 1 MB or more; choose a smaller model")
-        if not self._pin.fp16_layers:
-            remedy = "run `flightsw install --rebuild` with this --profile, on an idle GPU"
-            warnings.append(f"its engine came out as FP32; {remedy}")
-        return warnings
+        remedy = "run `flightsw install --rebuild` with this --profile, on an idle GPU"
+        return [] if self._pin.fp16_layers else [f"its engine came out as FP32; {remedy}"]
 
     def close(self) -> None:
         if not self._closed:

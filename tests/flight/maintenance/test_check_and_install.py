@@ -55,7 +55,7 @@ def test_on_the_board_under_voltage_fails_and_a_missing_cgroup_warns(tmp_path):
     findings = check_unit(load_profile(), probe("pi3", root))
     assert [finding.exit_status for finding in findings if finding.exit_status] == [4]
     assert "under-voltage" in said(findings, "FAILED") and "cgroup_enable=memory" in said(findings, "warning")
-    assert "600 MHz, 53.7 C" in said(findings, "ok")
+    assert "600 MHz, 53.7 C, swap is off" in said(findings, "ok")
 
 
 @pytest.mark.parametrize(
@@ -112,6 +112,20 @@ def test_a_xavier_is_ready_once_install_has_built_its_engine(monkeypatch, tmp_pa
         findings = check_unit(profile, board)
     assert not said(findings, "FAILED") and f"{3 * by_profile} of 10 layers in FP16" in said(findings, "ok")
     assert ("came out as FP32" in said(findings, "warning")) != by_profile
+
+
+def test_install_and_check_judge_the_engines_size(monkeypatch, tmp_path, capsys):
+    bundle, board = normalised_bundle(tmp_path / "bundle"), probe("xavier_nx", plant(tmp_path, XAVIER))
+    sets = [f"model={bundle.folder}", "budgets.engine_mib=0.001"]
+    assert load_profile("xavier-mwir").budgets.engine_mib * 2**20 < 1e6
+    with fake_gpu_machine(monkeypatch):
+        assert main(["install", "--profile=xavier-mwir", *(f"--set={each}" for each in sets)]) == 3
+        assert "budgets.engine_mib" in capsys.readouterr().err
+        assert main(["install", "--profile=xavier-mwir", f"--set={sets[0]}"]) == 0
+        findings = check_unit(load_profile("xavier-mwir", sets), board)
+    assert [each.exit_status for each in findings if each.exit_status] == [3] and "engine is" in said(
+        findings, "FAILED"
+    )
 
 
 def test_an_installed_bundle_is_found_by_name_and_needs_its_source_no_more(mine):

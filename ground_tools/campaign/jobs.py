@@ -45,7 +45,7 @@ class _ListedInput:
     bands: tuple[str, ...] = ()
     sun_elevation_deg: Optional[float] = None
     scale: Optional[float] = None
-    offset: float = 0.0
+    offset: Optional[float] = None
 
 
 @dataclass(frozen=True)

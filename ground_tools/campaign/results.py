@@ -25,6 +25,7 @@ from ground_tools.campaign.jobs import FORMAT_VERSION, CampaignRun
 from ground_tools.products.folder import REPORT
 from ground_tools.replay import replay
 from ground_tools.spreadsheet import spreadsheet_text
+from ground_tools.text import rounded
 
 RECORD = "campaign-result.json"
 REFUSED, FAILED = "refused", "failed"
@@ -92,7 +93,7 @@ def run_job(job: CampaignRun, report: bool) -> Row:
         summary["pixels"]["fire"],
         summary["pixels"]["scar"],
         round(summary["examined_fraction"], 6),
-        round(summary["cloud_fraction"], 6),
+        rounded(summary["cloud_fraction"], 6),
         summary["peak_memory_mib"],
         (job.folder / DOWNLINK).stat().st_size,
         _sha256(job.folder / DOWNLINK),

@@ -15,6 +15,7 @@ from flightsw.base.errors import EXIT_BAD_INPUT, EXIT_OK, InputError, require
 from flightsw.config.options import RunOptions
 from ground_tools.campaign.jobs import CampaignRun, plan_jobs
 from ground_tools.campaign.results import FAILED, Row, earlier_row, run_job, unflown_row, write_table
+from ground_tools.decode.status import worst_exit_status
 from ground_tools.ingest import IngestOptions
 from ground_tools.progress import track
 
@@ -32,11 +33,13 @@ class Campaign:
 
     @property
     def exit_status(self) -> int:
-        """2 if a run failed or an input flew under no profile; else 3 if a run broke a budget."""
+        """2 if a run failed or an input flew under no profile; else 3 if a run broke a budget, or 4 if one
+        could not be judged.
+        """
         flown = {row.input for row in self.rows if row.flown}
         if any(row.status == FAILED or row.input not in flown for row in self.rows):
             return EXIT_BAD_INPUT
-        return max(row.exit_status or EXIT_OK for row in self.rows)
+        return worst_exit_status(row.exit_status or EXIT_OK for row in self.rows)
 
 
 def campaign(

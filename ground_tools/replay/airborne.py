@@ -9,8 +9,9 @@ from pathlib import Path
 from flightsw.base.errors import require
 from flightsw.base.files import write_durably
 from flightsw.executive.run_folder import DOWNLINK, SUMMARY
-from flightsw.protocol.packets import Status
+from flightsw.protocol.coverage import fractions
 from ground_tools.decode import decode_passes, read_reception
+from ground_tools.decode.status import worst_exit_status, worst_status
 from ground_tools.ingest import open_product
 from ground_tools.products.chart import Chart
 from ground_tools.products.folder import PASSES, REPORT, ReportInputs, remove_passes, remove_run, write_products
@@ -64,19 +65,21 @@ def replay_flight(replayer: Replayer, sources: Sequence[Path], out: Path) -> Sum
 
 
 def _flight_summary(lines: Sequence[Summary], planned: int, placed: bool) -> Summary:
-    pixels = {name: sum(line["pixels"][name] for line in lines) for name in lines[0]["pixels"]}
-    examined, valid = pixels["clear"] + pixels["fire"] + pixels["scar"], sum(pixels.values()) - pixels["fill"]
+    counts = {name: [line["pixels"][name] for line in lines] for name in lines[0]["pixels"]}
+    pixels = {name: None if set(each) == {None} else sum(filter(None, each)) for name, each in counts.items()}
+    examined_fraction, cloud_fraction = fractions(pixels)
     notes = [note for line in lines for note in line["notes"]]
     notes += [f"The flight stopped after {len(lines)} of {planned} lines."] * (len(lines) < planned)
     notes += ["No line's position came down, so there is no mosaic: the map is that of the last line."] * (not placed)
     return {
         **{name: lines[0][name] for name in ("format_version", "flightsw_version", "profile", "model", "backend")},
-        "status": max((line["status"] for line in lines), key=lambda name: Status[name.upper()]),
-        "exit_status": max(line["exit_status"] for line in lines),
-        "examined_fraction": examined / max(valid - pixels["cloud"], 1),
-        "cloud_fraction": pixels["cloud"] / max(valid, 1),
+        "status": worst_status(line["status"] for line in lines),
+        "exit_status": worst_exit_status(line["exit_status"] for line in lines),
+        "examined_fraction": examined_fraction,
+        "cloud_fraction": cloud_fraction,
         "peak_memory_mib": max(line["peak_memory_mib"] for line in lines),
         "budgets_broken": sorted({name for line in lines for name in line["budgets_broken"]}),
+        "budgets_not_assessed": sorted({name for line in lines for name in line["budgets_not_assessed"]}),
         "notes": list(dict.fromkeys(notes)),
         "pixels": pixels,
         "lines": list(lines),

@@ -54,7 +54,7 @@ class Packetiser:
     def at_boundary(self) -> bool:
         return not self._map and self._own.lines_mapped % len(self._times_us) == 0
 
-    def add(self, block: Block, above: Block | None = None, below: Block | None = None, last: bool = False) -> int:
+    def add(self, block: Block, above: Block | None, below: Block) -> int:
         """Takes a judged block, with its neighbours for their cloud and fill. Returns the work done, in runs coded."""
         self._work, width = 0, self._header.width
         first = block.first_line % len(self._times_us)
@@ -72,7 +72,7 @@ class Packetiser:
                 self._send_fires()
             if runs.value.any():
                 self._hold_fires(self._meter.unconfirmed(runs.take(np.flatnonzero(runs.value)), block), block)
-        if first + block.lines == len(self._times_us) or last or (below and not below.lines):
+        if first + block.lines == len(self._times_us) or not below.lines:
             self._flush()
             self._chips.forget()
         return self._work

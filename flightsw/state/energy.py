@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Optional
 
+JOULES_PER_WH = 3600
+
 
 @dataclass
 class EnergyState:
@@ -18,7 +20,7 @@ class EnergyState:
 
     @property
     def used_wh(self) -> float | None:
-        return None if self.used_j is None else self.used_j / 3600
+        return None if self.used_j is None else self.used_j / JOULES_PER_WH
 
     @property
     def source(self) -> str | None:

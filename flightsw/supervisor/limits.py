@@ -12,16 +12,18 @@ from flightsw.downlink.telemetry import Telemetry
 from flightsw.environment.interface import Outcome, Reading
 from flightsw.passfile import PassHeader
 from flightsw.protocol.packets import Cause, Event, Level
+from flightsw.state.energy import JOULES_PER_WH
 from flightsw.state.ring import Geometry
 from flightsw.state.run_state import RunState
 from flightsw.supervisor.degradation import Ladder
+from flightsw.supervisor.energy import EnergyCounter
 
 #: Shedding starts when the input buffer is this full, and is undone once it is under a quarter of that.
 BACKLOG_SHARE = 0.5
-#: No work is shed on a forecast until this share of the window has gone.
-WINDOW_GRACE = 0.05
-#: Once it has had to shed, a run aims to end by this share of its window, since the ladder takes some blocks to act.
-WINDOW_AIM = 0.85
+#: No work is shed on a forecast until this share of the window, or of the energy, has gone.
+FORECAST_GRACE = 0.05
+#: Once it has had to shed, a run aims to end within this share of either, since the ladder takes some blocks to act.
+FORECAST_AIM = 0.85
 
 
 class Supervisor:
@@ -33,7 +35,7 @@ class Supervisor:
         ladder: Ladder,
         telemetry: Telemetry,
         state: RunState,
-        real_clock: bool = False,
+        real_clock: bool,
     ) -> None:
         self._profile, self._header, self._geometry = payload.profile, header, geometry
         self._period_us = payload.line_period_us(header)
@@ -41,6 +43,10 @@ class Supervisor:
         self._own, self._state = state.budgets, state
         self._pressed = False  # some budget was near or over its limit in this step
         self.window_us = 0
+        timed = real_clock or payload.costs is not None
+        self._energy = EnergyCounter(payload.profile, timed, state)
+        if self._profile.source.paced and not timed:
+            self._cannot_judge(Cause.INFERENCE_LATENCY, Cause.LINE_RATE, Cause.ALERT_LATENCY, Cause.PROCESSING_WINDOW)
 
     def due_us(self, line: int) -> int:
         """When the sensor has finished the lines before that one."""
@@ -94,7 +100,7 @@ class Supervisor:
             self._own.peaks[Cause.SPOOL] = self._state.telemetry.dropped  # the breach's own event may be dropped too
 
     def review(self, reading: Reading, step_us: int) -> None:
-        """Ends a step: checks memory and the window, then lets the ladder recover if all has been calm."""
+        """Ends a step: checks memory, the window and energy, then lets the ladder recover if all has been calm."""
         own, ladder, limit_mib = self._own, self._ladder, self._profile.budgets.memory_mib
         if reading.starved:
             own.slip_us += max(reading.time_us - self.due_us(ladder.line), 0)
@@ -105,23 +111,63 @@ class Supervisor:
         samples = ladder.steps_at_level() - self._geometry.lag  # earlier steps still carried another level's work
         own.step_us = own.step_us + (step_us - own.step_us) // min(samples, 8) if samples > 0 else 0
         self._check_window(reading.time_us)
+        self._energy.count(reading, samples)
+        self._check_energy()
         ladder.recover(calm=not self._pressed)
         self._pressed = False
 
     def _check_window(self, now_us: int) -> None:
-        """Sheds only when behind an even pace and forecast to overrun, so a busy start alone costs nothing."""
-        own, ladder, step = self._own, self._ladder, self._state.loop.step
-        steps = -(-ladder.orders.end_line // self._geometry.block_lines) + self._geometry.lag
-        aim_us = self.window_us * (WINDOW_AIM if own.breaches[Cause.PROCESSING_WINDOW] else 1)
-        behind = now_us > aim_us * max(step / steps, WINDOW_GRACE) and ladder.line < ladder.orders.end_line
-        forecast_us = now_us + (steps - step) * own.step_us if behind else 0
-        self._pressed |= behind
-        self._hold(Cause.PROCESSING_WINDOW, forecast_us / 1e6, aim_us / 1e6, Level.SKIP)
-        own.peaks[Cause.PROCESSING_WINDOW] = now_us / 1e6
+        self._keep_pace(Cause.PROCESSING_WINDOW, now_us, self._own.step_us, self.window_us, 1e6, Level.SKIP)
         if now_us > self.window_us:
-            self._breach(Cause.PROCESSING_WINDOW, now_us / 1e6, self.window_us / 1e6)
-            if self._profile.responses.processing_window.action != "report":
-                ladder.stop(Cause.PROCESSING_WINDOW)
+            self._exhausted(Cause.PROCESSING_WINDOW, now_us / 1e6, self.window_us / 1e6)
+
+    def _check_energy(self) -> None:
+        """An idle board draws power too, so skipping blocks would spend energy on nothing. The run stops instead,
+        while enough is left to finish the lines in hand."""
+        energy, limit_wh = self._own.energy, self._profile.budgets.energy_wh
+        if energy.used_j is None:
+            self._own.peaks.pop(Cause.ENERGY, None)
+            if limit_wh:
+                self._cannot_judge(Cause.ENERGY)
+            return
+        self._own.peaks[Cause.ENERGY] = energy.used_j / JOULES_PER_WH
+        if limit_wh:
+            limit_j, step = limit_wh * JOULES_PER_WH, self._state.loop.step
+            self._keep_pace(Cause.ENERGY, energy.used_j, energy.step_j, limit_j, JOULES_PER_WH, Level.GATE_ONLY)
+            steps_in_hand = min(self._geometry.lag + 1, self._steps - step)
+            committed_j = energy.used_j + steps_in_hand * max(energy.step_j, energy.used_j / step)
+            reading_on = self._ladder.line < self._ladder.orders.end_line
+            if (committed_j if reading_on else energy.used_j) > limit_j:
+                self._exhausted(Cause.ENERGY, committed_j / JOULES_PER_WH, limit_wh)
+
+    @property
+    def _steps(self) -> int:
+        """The number of steps in the whole run."""
+        return -(-self._ladder.orders.end_line // self._geometry.block_lines) + self._geometry.lag
+
+    def _keep_pace(self, cause: Cause, used: float, per_step: float, limit: float, unit: float, ceiling: Level) -> None:
+        """Holds a budget that a pass uses up. `unit` is the number of these units in one of the budget's own.
+
+        It sheds only when use is ahead of an even pace and forecast to overrun, so a busy start alone costs nothing.
+        """
+        ladder, step, steps = self._ladder, self._state.loop.step, self._steps
+        aim = limit * (FORECAST_AIM if self._own.breaches[cause] else 1)
+        ahead = used > aim * max(step / steps, FORECAST_GRACE) and ladder.line < ladder.orders.end_line
+        forecast = used + (steps - step) * per_step if ahead else 0
+        self._pressed |= ahead
+        self._hold(cause, forecast / unit, aim / unit, ceiling)
+        self._own.peaks[cause] = used / unit
+
+    def _exhausted(self, cause: Cause, measured: float, allowed: float) -> None:
+        self._breach(cause, measured, allowed)
+        if self._response(cause).action != "report":
+            self._ladder.stop(cause)
+
+    def _cannot_judge(self, *causes: Cause) -> None:
+        self._own.unassessed = tuple(sorted({*self._own.unassessed, *causes}))
+
+    def _response(self, cause: Cause) -> Response:
+        return getattr(self._profile.responses, cause.name.lower())
 
     def _hold(self, cause: Cause, measured: float, allowed: float, ceiling: Level) -> None:
         """Takes the budget's response once it has been over its limit often enough in a row."""
@@ -130,7 +176,7 @@ class Supervisor:
         if measured <= allowed:
             del own.streaks[cause]
             return
-        response: Response = getattr(self._profile.responses, cause.name.lower())
+        response = self._response(cause)
         self._pressed = True
         own.overruns[cause] += 1
         own.streaks[cause] += 1

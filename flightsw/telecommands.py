@@ -8,12 +8,13 @@ import re
 import struct
 import zlib
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Optional, Sequence, Tuple, Union
+from typing import Any, Dict, NamedTuple, Optional, Sequence, Tuple, Union
 
-from flightsw.base.errors import InputError, require
+from flightsw.base.errors import require
 from flightsw.base.schema import build, parse_json
 from flightsw.passfile import MAX_LINES
 from flightsw.protocol import ccsds
+from flightsw.protocol.reports import Failure, RefusalError
 
 #: Service and subtype.
 PING, SET_PARAMETER = (17, 1), (20, 3)
@@ -44,11 +45,13 @@ class SetThreshold:
 
 @dataclass(frozen=True)
 class LoadContacts:
-    contacts: Tuple[Tuple[float, float], ...]  # start and end in POSIX seconds
+    contacts: Tuple[Tuple[float, ...], ...]  # start and end in POSIX seconds, and perhaps a rate in bits a second
 
     def __post_init__(self) -> None:
         require(len(self.contacts) <= MAX_CONTACTS, "the table is too long")
-        require(all(0 <= start < end < 1e10 for start, end in self.contacts), "a contact must end after it starts")
+        for row in self.contacts:
+            require(len(row) in (2, 3) and 0 <= row[0] < row[1] < 1e10, "a contact must end after it starts")
+            require(all(0 <= rate_bps < 1 << 32 for rate_bps in row[2:]), "a contact's rate is out of range")
 
 
 @dataclass(frozen=True)
@@ -84,6 +87,23 @@ def read_command(record: Any, source: str) -> Command:
     require(isinstance(record, dict) and str(record.get("name")) in COMMANDS, f"{source} holds an unknown command")
     kind: Any = COMMANDS[record["name"]]
     return build(kind, {field.name: record.get(field.name) for field in dataclasses.fields(kind)}, source)
+
+
+@dataclass(frozen=True)
+class Opening:
+    """What a flight starts with beyond its pass and its profile. A trace stores it."""
+
+    flight: str = ""  # tells this flight from others of the same pass
+    profile_sha256: Optional[str] = None  # of the unit's profile, before the bench paced it
+    thresholds: Dict[str, float] = dataclasses.field(default_factory=dict)  # these three are the kept settings
+    contacts: Optional[Tuple[Tuple[float, ...], ...]] = None
+    hot_spots: Optional[Tuple[Tuple[float, float, float], ...]] = None
+    notes: Tuple[str, ...] = ()  # what the unit has to tell the ground, such as that it rolled back
+
+    def __post_init__(self) -> None:
+        require(re.fullmatch("[0-9a-f]{64}", self.profile_sha256 or "0" * 64), "profile_sha256 is not a hash")
+        LoadContacts(self.contacts or ())
+        LoadHotSpots(self.hot_spots or ())
 
 
 @dataclass(frozen=True)
@@ -173,7 +193,7 @@ def _arguments(kind: tuple[int, int], body: bytes) -> Arguments:
         require(len(body) == _PARAMETER.size and body.startswith(b"\0\1"), malformed)
         return SetParameter(*_PARAMETER.unpack(body)[1:])
     if kind not in TABLES:
-        raise InputError(f"telecommand {kind} is unknown")
+        raise RefusalError(Failure.UNKNOWN_COMMAND, f"telecommand {kind} is unknown")
     row = TABLES[kind][1]
     require(len(body) % row.size == _PART.size, malformed)
     first_row, total_rows = _PART.unpack_from(body)

@@ -1,4 +1,4 @@
-"""Writes files so that a crash leaves either the old one or the whole new one, and locks folders."""
+"""Writes files so that a crash leaves the old one or the whole new one, locks folders, and reserves disk space."""
 
 from __future__ import annotations
 
@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import Iterator
 
 from flightsw.base.errors import InputError
+
+_RESERVE_STEP_BYTES = 16 << 10
 
 
 @contextlib.contextmanager
@@ -24,10 +26,14 @@ def replacing(path: Path) -> Iterator[Path]:
 
 def write_durably(path: Path, data: bytes) -> None:
     """Replaces the file, and waits until its content is on the disk."""
-    with replacing(path) as partial, partial.open("wb") as file:
-        file.write(data)
-        file.flush()
-        os.fsync(file.fileno())
+    try:
+        with replacing(path) as partial, partial.open("wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+    except OSError as error:
+        error.filename = error.filename or str(path)  # a failed write does not name its file
+        raise
 
 
 def sync_folders(*folders: Path) -> None:
@@ -52,3 +58,32 @@ def locked_folder(folder: Path, message: str) -> Iterator[None]:
         yield
     finally:
         os.close(descriptor)
+
+
+class Reserve:
+    """A file that only holds disk space, to be given back when the disk is full."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        path.write_bytes(b"")
+
+    @property
+    def size_bytes(self) -> int:
+        return self._path.stat().st_size
+
+    def grow(self, size_bytes: int) -> int:
+        """Grows to about that size, or as far as the disk allows, and returns the size that it reached."""
+        with contextlib.suppress(OSError), self._path.open("ab", buffering=0) as file:
+            while file.tell() < size_bytes:
+                file.write(bytes(_RESERVE_STEP_BYTES))
+        return self.size_bytes
+
+    def give(self, size_bytes: int, keep_bytes: int) -> bool:
+        """Gives back at least that much, if it can. Returns False once it is down to `keep_bytes`."""
+        before = self.size_bytes
+        if before > keep_bytes:
+            os.truncate(self._path, max(before - size_bytes - _RESERVE_STEP_BYTES, keep_bytes))
+        return before > keep_bytes
+
+    def close(self) -> None:
+        self._path.unlink(missing_ok=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import enum
 import hashlib
 import hmac
@@ -49,14 +50,38 @@ def parse_address(text: str) -> tuple[str, int]:
     return found[1] or found[2] or "127.0.0.1", int(found[3])
 
 
+def default_key_file() -> Path:
+    return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "flightsw" / "key"
+
+
 def read_key(path: Path | None) -> bytes:
-    """Empty when there is no file."""
+    """Returns the key in that file, or else the user's own, which is made on first use."""
     if path is None:
-        return b""
+        path = default_key_file()
+        if not path.exists():
+            _make_key(path)
+        require(not path.stat().st_mode & 0o077, f"other users can open {path}; delete it, and a new key will be made")
     text = read_document(path).decode("utf-8-sig", "replace").strip()
     advice = "make one with `openssl rand -hex 32`"
     require(re.fullmatch("[0-9a-fA-F]{64}", text), f"{path} must hold a key of 64 hexadecimal digits; {advice}")
     return bytes.fromhex(text)
+
+
+def _make_key(path: Path) -> None:
+    """Both ends may come here at once, so the key appears whole and the first one stays."""
+    partial = path.with_name(f".key-{os.urandom(8).hex()}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with os.fdopen(os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
+            try:
+                print(os.urandom(32).hex(), file=file, flush=True)
+                os.fsync(file.fileno())
+                with contextlib.suppress(FileExistsError):
+                    os.link(partial, path)
+            finally:
+                partial.unlink()
+    except OSError as error:
+        raise InputError(f"cannot make a key in {path.parent} ({error.strerror}); give --key-file") from None
 
 
 def parse_greeting(data: bytes) -> bool:
@@ -112,7 +137,9 @@ class Channel:
         self._write(ours)
         self._fill(memoryview(theirs), time.monotonic() + self.timeout_s)
         if parse_greeting(bytes(theirs)) != bool(key):
-            raise InputError("the peer has no key, but one was given" if key else "the peer needs its --key-file")
+            raise InputError(
+                "the peer has no key; upgrade it, or give it --key-file" if key else "the peer needs its --key-file"
+            )
         if ours == theirs:
             raise LinkError("the peer only echoes what it is sent")
         self._send_key = hashlib.blake2b(ours + theirs, digest_size=32, key=key).digest()

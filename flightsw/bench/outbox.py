@@ -1,4 +1,7 @@
-"""The unit's runs on disk. Each stays until the bench has fetched its files and released it."""
+"""The unit's runs on disk. Each stays until the bench has fetched its files and released it.
+
+Handing a run over needs no free space, so a full disk can always be emptied from the ground.
+"""
 
 from __future__ import annotations
 
@@ -11,15 +14,15 @@ from pathlib import Path
 from typing import Any
 
 from flightsw.base.errors import EXIT_BUDGET, require
-from flightsw.base.files import locked_folder, replacing, write_durably
+from flightsw.base.files import locked_folder, write_durably
 from flightsw.bench.link import MAX_PAYLOAD_BYTES
-from flightsw.downlink.spool import Spool
-from flightsw.executive.run_folder import DOWNLINK, SUMMARY, TRACE
+from flightsw.downlink.spool_state import unsent_spans
+from flightsw.executive.run_folder import DOWNLINK, RESERVE, SPOOL, SUMMARY, TRACE, UNSENT
+from flightsw.protocol.reports import Failure, refuse_unless
 from flightsw.telecommands import RUN_PATTERN
 
 FORMAT_VERSION = 1
 OUTCOME = "outcome.json"
-UNSENT = "spool/unsent.bin"
 FILES = (DOWNLINK, OUTCOME, SUMMARY, TRACE, UNSENT)
 MAX_RUNS = 256
 _PREFIX = "run-"
@@ -29,49 +32,70 @@ class Outbox:
     def __init__(self, folder: Path) -> None:
         require(not folder.is_file(), f"{folder} is a file; --state-dir needs a folder")
         folder.mkdir(parents=True, exist_ok=True)
-        self._folder = folder
+        self.folder = folder
         self._lock = contextlib.ExitStack()  # held for as long as this object lives
         in_use = f"{folder} is in use by another unit; give this one its own --state-dir"
         self._lock.enter_context(locked_folder(folder, in_use))
+        self._unwritten: dict[str, bytes] = {}  # the outcomes that the disk refused
+        self._spans: dict[str, list[tuple[Path, int, int]]] = {}
         for run in self.runs():
+            (self.path(run) / RESERVE).unlink(missing_ok=True)
             if not (self.path(run) / OUTCOME).exists():
-                self.seal(run, {"error": "the unit died during this pass", "exit_status": EXIT_BUDGET})
+                died = {"error": "the unit died during this pass", "exit_status": EXIT_BUDGET, "died": True}
+                ended = {"error": None, "held_mib": None, "feed_failure": None}
+                self.seal(run, ended if (self.path(run) / SUMMARY).exists() else died)
 
     def runs(self) -> list[str]:
-        names = sorted(path.name[len(_PREFIX) :] for path in self._folder.glob(f"{_PREFIX}*"))
+        names = sorted(path.name[len(_PREFIX) :] for path in self.folder.glob(f"{_PREFIX}*"))
         return [name for name in names if re.fullmatch(RUN_PATTERN, name)]
 
     def path(self, run: str) -> Path:
-        known = re.fullmatch(RUN_PATTERN, run) and (self._folder / (_PREFIX + run)).is_dir()
+        known = re.fullmatch(RUN_PATTERN, run) and (self.folder / (_PREFIX + run)).is_dir()
         require(known, f"the unit has no run {run[:20]!r}")
-        return self._folder / (_PREFIX + run)
+        return self.folder / (_PREFIX + run)
 
     def create(self, run: str) -> None:
         runs = self.runs()
-        require(run not in runs, f"run {run} exists")
-        require(len(runs) < MAX_RUNS, f"{MAX_RUNS} runs await collection; use `flightsw-ground command fetch`")
-        (self._folder / (_PREFIX + run)).mkdir()
+        refuse_unless(run not in runs, Failure.WRONG_STATE, f"run {run} exists")
+        waiting = f"{MAX_RUNS} runs await collection; use `flightsw-ground command fetch`"
+        refuse_unless(len(runs) < MAX_RUNS, Failure.DISK, waiting)
+        (self.folder / (_PREFIX + run)).mkdir()
 
     def seal(self, run: str, outcome: dict[str, Any]) -> None:
-        """Ends a run. What its spool still holds, for want of a contact or because the unit died, goes in one file."""
-        folder = self.path(run)
-        if (folder / UNSENT).parent.is_dir():
-            spool = Spool((folder / UNSENT).parent, owner="")
-            with replacing(folder / UNSENT) as partial, partial.open("wb") as file:
-                for queue in spool.queues:
-                    while queue.packets:
-                        queue.pop(file.write(queue.peek()))
-            spool.close()
-        write_durably(folder / OUTCOME, json.dumps({"format_version": FORMAT_VERSION, **outcome}).encode())
+        """Ends a run."""
+        data = json.dumps({"format_version": FORMAT_VERSION, **outcome}).encode()
+        self._spans.pop(run, None)
+        try:
+            write_durably(self.path(run) / OUTCOME, data)
+        except OSError:
+            self._unwritten[run] = data
 
     def read(self, run: str, name: str, offset: int) -> bytes:
         require(name in FILES and 0 <= offset < 1 << 60, "a run has no such file or offset")
-        try:
-            with (self.path(run) / name).open("rb", buffering=0) as file:
-                return os.pread(file.fileno(), MAX_PAYLOAD_BYTES, offset)
-        except FileNotFoundError:
-            return b""
+        if name == OUTCOME and run in self._unwritten:
+            return self._unwritten[run][offset:]
+        data = b""
+        for path, start, end in self._unsent(run) if name == UNSENT else [(self.path(run) / name, 0, 1 << 61)]:
+            if offset < end - start:
+                with contextlib.suppress(FileNotFoundError), path.open("rb", buffering=0) as file:
+                    size = min(end - start - offset, MAX_PAYLOAD_BYTES - len(data))
+                    data += os.pread(file.fileno(), size, start + offset)
+            offset = max(offset - (end - start), 0)
+        return data
 
     def release(self, run: str, downlink_bytes: int) -> None:
         require(not self.read(run, DOWNLINK, downlink_bytes), f"run {run} has packets that were not acknowledged")
         shutil.rmtree(self.path(run))
+        self._unwritten.pop(run, None)
+        self._spans.pop(run, None)
+
+    def _unsent(self, run: str) -> list[tuple[Path, int, int]]:
+        """The parts of the spool's files that go down as one, highest priority first."""
+        folder = self.path(run)
+        if not ((folder / OUTCOME).exists() or run in self._unwritten):
+            return []
+        if run not in self._spans:
+            # If the power failed, a packet that counts as sent may never have reached the disk in the downlink.
+            spans = unsent_spans(folder / SPOOL, sent_too=not (folder / SUMMARY).exists())
+            self._spans[run] = [span[:3] for span in spans]
+        return self._spans[run]

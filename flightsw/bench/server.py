@@ -14,7 +14,7 @@ from typing import Callable
 
 from backends import runtimes
 from flightsw.base.errors import InputError, require
-from flightsw.bench.link import TICK_S, Channel, LinkError, parse_address
+from flightsw.bench.link import TICK_S, Channel, LinkError, parse_address, read_key
 from flightsw.bench.outbox import Outbox
 from flightsw.bench.session import Session
 from flightsw.bench.unit import Unit
@@ -28,7 +28,7 @@ LINGER_S = 3.0
 def serve(
     payload: Payload,
     address: str,
-    key: bytes,
+    key_file: Path | None,
     state_dir: Path | None,
     threads: int | None,
     timeout_s: float,
@@ -39,7 +39,8 @@ def serve(
     require(
         runtimes.installed(payload.backend), f"the {payload.backend} runtime is not installed; see `flightsw check`"
     )
-    with _listen(address, bool(key)) as listener:
+    with _listen(address, key_file is not None) as listener:
+        key = read_key(key_file)
         host, port = listener.getsockname()[:2]
         folder = state_dir or _default_state_dir(port)
         unit = Unit(payload, threads, Outbox(folder))

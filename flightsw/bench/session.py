@@ -15,6 +15,7 @@ from flightsw.base.schema import build, parse_json
 from flightsw.bench.link import Channel, Frame, LinkError
 from flightsw.bench.unit import PassRequest, Unit
 from flightsw.protocol import ccsds, packets, reports
+from flightsw.protocol.reports import Failure, RefusalError, refuse_unless
 from flightsw.telecommands import SetParameter, SetThreshold, Start, TablePart, Telecommand
 
 #: A fetch waits this long for new packets, and looks this often.
@@ -32,6 +33,12 @@ class Request:
 
 def parse_request(data: bytes) -> Request:
     return build(Request, parse_json(data, "the request"), "the request")
+
+
+def _failure_code(error: Exception) -> Failure:
+    if isinstance(error, RefusalError):
+        return error.code
+    return Failure.DISK if isinstance(error, OSError) else Failure.MALFORMED
 
 
 class Session:
@@ -88,13 +95,17 @@ class Session:
         try:
             command = telecommands.parse_telecommand(packet)
             apid = self._unit.payload.profile.link.apids["link"]
-            require(command.apid == apid, f"the unit takes telecommands on APID {apid}, not {command.apid}")
+            refuse_unless(
+                command.apid == apid,
+                Failure.WRONG_APID,
+                f"the unit takes telecommands on APID {apid}, not {command.apid}",
+            )
             answers, failure = self._report(reports.ACCEPTED, request_id=request_id), reports.FAILED
             answers += self._execute(command)
             answers += self._report(reports.COMPLETED, request_id=request_id)
         except (InputError, OSError) as error:
             reason = [(byte,) for byte in str(error).encode(errors="replace")]
-            answers += self._report(failure, reason, request_id=request_id)
+            answers += self._report(failure, reason, request_id=request_id, failure_code=_failure_code(error))
         try:
             self._channel.send(Frame.REPORTS, answers)
         finally:
@@ -115,16 +126,22 @@ class Session:
         elif isinstance(arguments, TablePart):
             self._load(command.kind, arguments)
         else:
-            require(self._unit.abort(), "no pass is in flight")
+            refuse_unless(self._unit.abort(), Failure.WRONG_STATE, "no pass is in flight")
         return b""
 
     def _set_threshold(self, parameter: SetParameter) -> None:
-        thresholds = self._unit.payload.profile.thresholds
+        thresholds = self._unit.payload.thresholds
         name = {telecommands.parameter_id(name): name for name in thresholds}.get(parameter.parameter_id, "")
-        require(name, "the unit's profile has no such threshold")
+        refuse_unless(name, Failure.UNKNOWN_NAME, "the unit's profile has no such threshold")
         low, high = thresholds[name].range or (None, None)
-        require(low is not None, f"{name} declares no range, so no telecommand can change it")
-        require(thresholds[name].allows(parameter.value), f"{name} must be {low} to {high}, not {parameter.value}")
+        refuse_unless(
+            low is not None, Failure.OUT_OF_RANGE, f"{name} declares no range, so no telecommand can change it"
+        )
+        refuse_unless(
+            thresholds[name].allows(parameter.value),
+            Failure.OUT_OF_RANGE,
+            f"{name} must be {low} to {high}, not {parameter.value}",
+        )
         self._unit.order(SetThreshold(name, parameter.value))
 
     def _load(self, kind: tuple[int, int], part: TablePart) -> None:

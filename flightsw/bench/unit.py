@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import functools
 import gc
 import io
 import queue
@@ -31,7 +32,8 @@ from flightsw.config.payload import Payload
 from flightsw.environment.faults import Faults
 from flightsw.executive.startup import run_pass
 from flightsw.passfile import PassReader
-from flightsw.telecommands import Command, Start
+from flightsw.protocol.reports import Failure, refuse_unless
+from flightsw.telecommands import Command, Opening, Start
 
 #: The loop reports progress once a block, and the service's watchdog allows 30 s.
 MAX_BLOCK_S = 20.0
@@ -65,7 +67,7 @@ class Unit:
     def status(self) -> dict[str, Any]:
         profile, request = self.payload.profile, self.request
         return {
-            "profile": {"name": profile.name, "sha256": self._digest},
+            "profile": {"name": profile.name, "sha256": self.payload.profile_digest},
             "model": {"name": self.payload.bundle.manifest.name, "sha256": self.payload.bundle.digest},
             "backend": self.payload.backend,
             "versions": {"flightsw": __version__, "python": sys.version.split()[0], "numpy": np.__version__},
@@ -97,8 +99,9 @@ class Unit:
             "profile": (start.profile_sha256, self._digest, self.payload.profile.name),
         }
         for what, (theirs, ours, name) in hashes.items():
-            require(
+            refuse_unless(
                 theirs == ours,
+                Failure.MISMATCH,
                 f"the {what} hashes differ: the bench has {theirs[:12]}, the unit {ours[:12]} ({name}). "
                 "Give both the same --profile, --backend and --set",
             )
@@ -109,7 +112,7 @@ class Unit:
         )
         self._claim()
         try:
-            require(self._held or not start.held, "the unit holds no pass")
+            refuse_unless(self._held or not start.held, Failure.WRONG_STATE, "the unit holds no pass")
             self.outbox.create(start.run)
         except BaseException:
             self._busy.release()
@@ -146,8 +149,10 @@ class Unit:
         self._watchdog.notify("STOPPING=1")
 
     def _claim(self) -> None:
-        require(not self.stopping, "the unit is stopping")
-        require(self._busy.acquire(timeout=1), "the unit is busy with another pass; wait for it, or abort it")
+        refuse_unless(not self.stopping, Failure.BUSY, "the unit is stopping")
+        refuse_unless(
+            self._busy.acquire(timeout=1), Failure.BUSY, "the unit is busy with another pass; wait for it, or abort it"
+        )
 
     def _complete(self, request: PassRequest) -> None:
         outcome: dict[str, Any] = {"error": None, "held_mib": 0.0 if request.feed else self._held_mib}
@@ -158,8 +163,7 @@ class Unit:
             outcome.update(error=str(error) or "out of memory", exit_status=status)
         outcome["feed_failure"] = request.feed and request.feed.failure
         _start_afresh()
-        with contextlib.suppress(OSError):  # with a full disk the packets can still be fetched
-            self.outbox.seal(request.start.run, outcome)
+        self.outbox.seal(request.start.run, outcome)
         self.request = None
         self._busy.release()
         request.done.set()
@@ -181,9 +185,9 @@ class Unit:
         if feed:
             feed.expect_strips(block_s, min(period_s * reader.header.strip_lines, 3600))
         folder, starved = self.outbox.path(start.run), feed.starved if feed else bool
-        run_pass(
-            reader, request.payload, folder, request.options, lambda: self._each_step(request), starved, request.abort
-        )
+        opening = Opening(profile_sha256=self.payload.profile_digest)
+        commands = functools.partial(self._each_step, request)
+        run_pass(reader, request.payload, folder, request.options, commands, starved, request.abort, opening)
 
     def _each_step(self, request: PassRequest) -> list[Command]:
         self._watchdog.feed()

@@ -2,7 +2,7 @@
 
   flightsw serve                                             on loopback, port 7700
   flightsw serve --listen 127.0.0.1:0                        on any free port, which it prints
-  flightsw serve --listen 192.168.1.20:7700 --key-file key   any other address needs a key: openssl rand -hex 32 > key
+  flightsw serve --listen 192.168.1.20:7700 --key-file key   any other address needs --key-file
 
 Drive it with `flightsw-ground replay --unit`, `qualify --unit` and `command`.
 """
@@ -24,20 +24,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--threads", metavar="N", type=int, help="the most inference workers")
     add("--listen", metavar="HOST:PORT", default=DEFAULT_ADDRESS, help="default: %(default)s")
-    add("--key-file", metavar="FILE", type=Path, help="the key shared with the bench")
+    add("--key-file", metavar="FILE", type=Path, help="shared with the bench (default: ~/.config/flightsw/key)")
     add("--state-dir", metavar="DIR", type=Path, help="where runs wait (default: ~/.local/state/flightsw/unit-PORT)")
     add("--timeout-s", metavar="N", type=float, default=20.0, help="drop a peer that stalls this long (default: 20)")
 
 
 def main(args: argparse.Namespace) -> int:
-    from flightsw.bench.link import read_key
     from flightsw.bench.server import serve
     from flightsw.config.loading import DEFAULT_PROFILE, load_profile
     from flightsw.config.payload import Payload
 
-    threads, key = RunOptions(threads=args.threads).threads, read_key(args.key_file)
+    threads = RunOptions(threads=args.threads).threads
     payload = Payload.load(load_profile(args.profile or DEFAULT_PROFILE, args.sets, args.backend), simulated=False)
-    serve(payload, args.listen, key, args.state_dir, threads, args.timeout_s, _announce)
+    serve(payload, args.listen, args.key_file, args.state_dir, threads, args.timeout_s, _announce)
     return 0
 
 

@@ -1,162 +1,211 @@
-"""Packets that wait for a contact: one first-in, first-out queue for each priority, in memory and then on disk."""
+"""Packets that wait for a contact, in one queue for each priority.
+
+Whether it is the budget, the disk or memory that runs short, a packet is dropped only once nothing of lower priority
+is left. Fire alerts go to their file as they are made, so they outlast the process.
+"""
 
 from __future__ import annotations
 
-import dataclasses
-import json
-import os
-from dataclasses import dataclass
+import contextlib
+import math
 from pathlib import Path
-from typing import Tuple
+from typing import Sequence
 
-from flightsw.base.errors import require
-from flightsw.base.files import write_durably
-from flightsw.base.schema import load_json
-from flightsw.protocol import ccsds
-from flightsw.protocol.packets import Priority
+from flightsw.downlink.packet_queue import Queue
+from flightsw.downlink.spool_state import QUEUE_FILES, QUEUED, STATE_FILE, SpoolState, read_state, write_state
+from flightsw.protocol.packets import FIRES, Priority
 
-FORMAT_VERSION = 2
-STATE_FILE = "spool.json"
-QUEUED = tuple(priority for priority in Priority if priority != Priority.LINK)
-FILES = (STATE_FILE, *(f"{priority.name.lower()}.queue" for priority in QUEUED))
+FILES = (STATE_FILE, *QUEUE_FILES)
+ALERTS = tuple(kind.priority for kind in FIRES)
+#: This priority and those below it are bulk: scars, chips and the map.
+BULK = Priority.SCAR
+#: A queue moves to its file once it holds this much in memory.
 SPILL_BYTES = 64 << 10
-_VERSION_1_ORDER = (Priority.FIRE, Priority.STATUS, Priority.MARKED, Priority.SCAR, Priority.MAP, Priority.LINK)
-
-
-@dataclass(frozen=True)
-class SpoolState:
-    owner: str = ""  # the identity of the unfinished run that is using it
-    starts: Tuple[int, ...] = (0,) * len(QUEUED)  # in each file, of the first packet not yet sent
-    ends: Tuple[int, ...] = (0,) * len(QUEUED)
-    sequences: Tuple[int, ...] = (0,) * len(Priority)
-    format_version: int = FORMAT_VERSION
-
-    def __post_init__(self) -> None:
-        if self.format_version == 1:  # it had fewer queues
-            require(len(self.starts) == len(self.ends) == len(self.sequences) - 1 == 5, "the spool's state is damaged")
-            for name, priorities in (("starts", QUEUED), ("ends", QUEUED), ("sequences", Priority)):
-                stored = dict(zip(_VERSION_1_ORDER, getattr(self, name)))
-                object.__setattr__(self, name, tuple(stored.get(priority, 0) for priority in priorities))
-            object.__setattr__(self, "format_version", FORMAT_VERSION)
-        whole = len(self.starts) == len(self.ends) == len(QUEUED) and len(self.sequences) == len(Priority)
-        require(
-            whole and all(0 <= n < 1 << 62 for n in self.starts + self.ends + self.sequences),
-            "the spool's state is damaged",
-        )
-
-
-def read_state(folder: Path) -> SpoolState:
-    path = folder / STATE_FILE
-    return load_json(SpoolState, path, FORMAT_VERSION) if path.exists() else SpoolState()
-
-
-class Queue:
-    """The file holds the oldest packets and only ever grows during a run, so that a checkpoint is two offsets."""
-
-    def __init__(self, path: Path, start: int, end: int | None) -> None:
-        self._file = os.open(path, os.O_RDWR | os.O_CREAT, 0o644)
-        self._tail = bytearray()
-        self._synced = True
-        size = os.fstat(self._file).st_size
-        self.start = self.end = min(start, size)
-        self.packets = 0
-        limit = size if end is None else min(end, size)
-        while self.end + ccsds.PRIMARY_BYTES <= limit:  # a torn last packet is cut off
-            length = ccsds.packet_bytes(os.pread(self._file, ccsds.PRIMARY_BYTES, self.end))
-            if self.end + length > limit:
-                break
-            self.end, self.packets = self.end + length, self.packets + 1
-        os.ftruncate(self._file, self.end)
-
-    @property
-    def memory_bytes(self) -> int:
-        return len(self._tail)
-
-    @property
-    def size_bytes(self) -> int:
-        return self.end - self.start + len(self._tail)
-
-    def push(self, packet: bytes) -> None:
-        self._tail += packet
-        self.packets += 1
-
-    def peek(self) -> bytes:
-        if self.start == self.end:
-            return bytes(self._tail[: ccsds.packet_bytes(self._tail)])
-        length = ccsds.packet_bytes(os.pread(self._file, ccsds.PRIMARY_BYTES, self.start))
-        return os.pread(self._file, length, self.start)
-
-    def pop(self, length: int) -> None:
-        if self.start == self.end:
-            del self._tail[:length]
-        else:
-            self.start += length
-        self.packets -= 1
-
-    def spill(self, durably: bool = False) -> bool:
-        """False if the disk refused, in which case the packets stay in memory."""
-        try:
-            if self._tail and os.pwrite(self._file, self._tail, self.end) != len(self._tail):
-                return False
-            self._synced &= not self._tail
-            self.end += len(self._tail)
-            self._tail.clear()
-            if durably and not self._synced:
-                os.fsync(self._file)
-                self._synced = True
-        except OSError:
-            return False
-        return True
-
-    def close(self, trim: bool) -> None:
-        if trim:
-            os.ftruncate(self._file, self.end)
-        os.close(self._file)
+#: The most that all queues hold in memory when the disk refuses them.
+MEMORY_BYTES = 768 << 10
+#: Bulk does not grow once the disk is read to have less than this free.
+DISK_RESERVE_BYTES = 512 << 10
+#: To free the disk, a queue loses at least this share of its file, since finding where to cut reads all of it.
+_LEAST_CUT = 1 / 16
+_BLOCK_BYTES = 8 << 10  # a cut must pass a block's edge to free anything
 
 
 class Spool:
     """Opens as its last run left it, killed or not; or, to resume a run, exactly as at `checkpoint`."""
 
-    def __init__(self, folder: Path, owner: str, checkpoint: SpoolState | None = None) -> None:
-        self._folder, self._owner = folder, owner
-        self._finished = False
+    def __init__(self, folder: Path, owner: str, shared: bool, checkpoint: SpoolState | None = None) -> None:
+        self.folder, self._owner, self._shared = folder, owner, shared
         state = checkpoint or read_state(folder)
         self.sequences = list(state.sequences)
         self.queues = [
-            Queue(folder / name, start, end if checkpoint else None)
-            for name, start, end in zip(FILES[1:], state.starts, state.ends)
+            Queue(folder / name, start, end if checkpoint or state.exact else None)
+            for name, start, end in zip(QUEUE_FILES, state.starts, state.ends)
         ]
-        if not checkpoint:
-            self._write(self.state())
+        #: 0 for a new spool, and different for each run that opens it.
+        self.earlier = state.generation
+        self.generation = state.generation + (checkpoint is None)
+        #: By this run, and by earlier ones that were killed before they could say so.
+        self.dropped_alerts = state.lost_alerts
+        self.peak_bytes = self.size_bytes
+        self._uncounted = 0 if checkpoint else state.lost_alerts
+        self._limit_bytes = self._bulk_limit_bytes = self._disk_free_bytes = math.inf
+        self._slot_bytes, self._disk_full, self._flying = 0, False, True
+        #: False while a disk that was full from the start has no spool.json. All packets then stay in memory.
+        self.remembered = self.record(durably=True)
 
     @property
     def packets(self) -> int:
         return sum(queue.packets for queue in self.queues)
 
     @property
+    def unsent_alerts(self) -> int:
+        return sum(self.queues[priority].packets for priority in ALERTS)
+
+    @property
     def size_bytes(self) -> int:
-        return sum(queue.size_bytes for queue in self.queues)
+        return sum(queue.end - queue.start + queue.memory_bytes for queue in self.queues)
 
-    def spill(self, durably: bool = False) -> bool:
-        return all([queue.spill(durably) for queue in self.queues])  # noqa: C419 - every queue must try
+    def set_budget(self, limit_bytes: float, max_packet_bytes: int) -> None:
+        """Every packet needs room for a whole slot, so that a small one never gets in where an alert did not."""
+        self._limit_bytes, self._slot_bytes = limit_bytes, min(max_packet_bytes, int(limit_bytes / 8))
 
-    def state(self) -> SpoolState:
+    def set_disk_free(self, free_bytes: int) -> None:
+        """Takes a reading of the disk. While it stays at 0, the spool may still use what it has itself freed."""
+        if free_bytes or not self._disk_full:
+            self._disk_free_bytes = free_bytes
+        self._disk_full = not free_bytes
+        self._bulk_limit_bytes = self.size_bytes + max(free_bytes - DISK_RESERVE_BYTES, 0)
+
+    def take_dropped(self) -> int:
+        """Returns the number of packets dropped since it was last called."""
+        count, self._uncounted = self._uncounted, 0
+        return count
+
+    def offer(self, priority: Priority, packets: Sequence[bytes]) -> None:
+        """Queues the packets, at the cost of lower ones if need be."""
+        queue, size_bytes, dropped_before = self.queues[priority], sum(map(len, packets)), self._uncounted
+        if self._has_room(priority, size_bytes + self._slot_bytes):
+            queue.extend(packets, size_bytes)
+        else:
+            for packet in packets:
+                self._admit(priority, packet)
+        self.peak_bytes = max(self.peak_bytes, self.size_bytes)
+        if priority in ALERTS or queue.memory_bytes > SPILL_BYTES:
+            self._spill(priority)
+        if self._uncounted > dropped_before or (priority in ALERTS and queue.memory_bytes):
+            self.record()
+
+    def spill(self) -> bool:
+        """Moves what fits to the disk, and drops nothing. Returns whether memory is now empty."""
+        return all(self._write(queue) for queue in self.queues)
+
+    def sync(self) -> None:
+        for queue in self.queues:
+            queue.sync()
+
+    def free_disk(self, priority: Priority, size_bytes: int) -> bool:
+        """Gives back what has been sent, or else packets below that priority. Returns False if there are neither."""
+        if any(queue.can_compact for queue in self.queues) and self._compact():
+            return True
+        lowest = self._lowest(priority + 1, stored=True)
+        if lowest is None:
+            return False
+        queue = self.queues[lowest]
+        end, cut_bytes = queue.end, max(size_bytes + _BLOCK_BYTES, int(queue.stored_bytes * _LEAST_CUT))
+        self._drop(lowest, queue.shorten(cut_bytes))
+        self._disk_free_bytes += end - queue.end
+        self._compact()
+        return True
+
+    def settle(self) -> None:
+        """Puts on the disk all that still waits, and drops what has no room there."""
+        for priority in QUEUED:
+            if not self._spill(priority):
+                for lower in QUEUED[priority:]:
+                    self._drop(lower, self.queues[lower].forget_memory())
+
+    def state(self, exact: bool = False) -> SpoolState:
+        """The spool as it would be found if the process died now."""
         starts, ends = zip(*((queue.start, queue.end) for queue in self.queues))
-        return SpoolState(self._owner, starts, ends, tuple(self.sequences))
+        lost = self.dropped_alerts + sum(self.queues[priority].packets_in_memory for priority in ALERTS)
+        return SpoolState(self._owner, starts, ends, exact, tuple(self.sequences), self.generation, self._shared, lost)
+
+    def record(self, durably: bool = False, exact: bool = False) -> bool:
+        """Writes down what has been sent and dropped, so that the next run neither repeats nor overlooks it."""
+        return write_state(self.folder, self.state(exact), durably)
 
     def finish(self) -> None:
-        """Records what has been sent. After this the run cannot be resumed."""
-        self.spill(durably=True)
-        self._owner = ""
-        for queue in self.queues:
-            if queue.start == queue.end:
-                queue.start = queue.end = 0
-        self._write(self.state())
-        self._finished = True
+        """Call it once the summary is safe. After this the run cannot be resumed."""
+        self.settle()
+        self.dropped_alerts, self._flying = 0, False
+        self._compact()
 
     def close(self) -> None:
         for queue in self.queues:
-            queue.close(trim=self._finished)
+            queue.close()
 
-    def _write(self, state: SpoolState) -> None:
-        write_durably(self._folder / STATE_FILE, json.dumps(dataclasses.asdict(state)).encode())
+    def _has_room(self, priority: Priority, size_bytes: int) -> bool:
+        limit_bytes = min(self._limit_bytes, self._bulk_limit_bytes) if priority >= BULK else self._limit_bytes
+        in_memory = sum(queue.memory_bytes for queue in self.queues)
+        return self.size_bytes + size_bytes <= limit_bytes and in_memory + size_bytes <= MEMORY_BYTES
+
+    def _admit(self, priority: Priority, packet: bytes) -> None:
+        """Evicts the oldest packets of the lowest priority. Status also replaces its own, so the summary gets in."""
+        if self.queues[priority].memory_bytes > SPILL_BYTES:
+            self._spill(priority)
+        while not self._has_room(priority, max(len(packet), self._slot_bytes)):
+            lowest = self._lowest(priority if priority == Priority.STATUS else priority + 1, stored=False)
+            if lowest is None:
+                self._drop(priority, 1)
+                return
+            self.queues[lowest].pop(len(self.queues[lowest].peek()))
+            self._drop(lowest, 1)
+        self.queues[priority].extend((packet,), len(packet))
+
+    def _lowest(self, highest: int, stored: bool) -> Priority | None:
+        """The lowest priority, from `highest` down, that has packets: on the disk, if `stored`."""
+        for priority in reversed(QUEUED[highest:]):
+            if self.queues[priority].stored_bytes if stored else self.queues[priority].packets:
+                return priority
+        return None
+
+    def _drop(self, priority: Priority, count: int) -> None:
+        self._uncounted += count
+        self.dropped_alerts += count if priority in ALERTS else 0
+
+    def _spill(self, priority: Priority) -> bool:
+        """Moves one queue to the disk, at the cost of lower ones if need be."""
+        queue = self.queues[priority]
+        while not self._write(queue):
+            if not self.free_disk(priority, queue.memory_bytes):
+                return False
+        return True
+
+    def _write(self, queue: Queue) -> bool:
+        if queue.memory_bytes and self._disk_free_bytes >= queue.memory_bytes:
+            self.remembered = self.remembered or self.record(durably=True)
+            if self.remembered:
+                end = queue.end
+                queue.spill()
+                self._disk_free_bytes -= queue.end - end
+        return not queue.memory_bytes
+
+    def _compact(self) -> bool:
+        """Shrinks the files, in an order that is safe to cut at any point. Returns whether any queue moved."""
+        self.generation += 1
+        with contextlib.suppress(OSError):
+            self.sync()
+        self.record(durably=True, exact=True)
+        moved = False
+        for queue in self.queues:
+            if queue.can_compact:
+                with contextlib.suppress(OSError):  # a copy-on-write disk that is full
+                    freed = queue.start
+                    queue.compact()
+                    self._disk_free_bytes, moved = self._disk_free_bytes + freed, True
+        if moved:
+            self.record(durably=True, exact=True)
+        for queue in self.queues:
+            queue.trim()
+        self.record(durably=self._flying)
+        return moved

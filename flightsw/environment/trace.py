@@ -12,10 +12,11 @@ from flightsw.base.schema import build, check_version, parse_json
 from flightsw.environment.interface import Environment, Outcome, Reading, Submit, await_call
 from flightsw.environment.simulated import SimulatedEnvironment
 from flightsw.inference.workers import Call
-from flightsw.telecommands import command_record, read_command
+from flightsw.telecommands import Opening, command_record, read_command
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_LINE_BYTES = 4 << 20
+_BUFFER_BYTES = 16 << 10
 _SHAPES: dict[str, Any] = {
     "spent": Tuple[str, int, int],  # stage, units, microseconds
     "woke": Tuple[int],
@@ -30,10 +31,13 @@ def is_trace(path: Path) -> bool:
 
 
 class RecordingEnvironment:
-    def __init__(self, real: Environment, file: BinaryIO, identity: str) -> None:
+    """`file` is unbuffered. If its disk fills the recording ends, and the run goes on."""
+
+    def __init__(self, real: Environment, file: BinaryIO, identity: str, opening: Opening) -> None:
         self._real, self._file = real, file
+        self._buffer, self._whole = bytearray(), True
         if not file.tell():
-            self._write("trace", FORMAT_VERSION, identity)
+            self._write("trace", FORMAT_VERSION, identity, vars(opening))
 
     def spent(self, stage: str, units: int) -> int:
         spent_us = self._real.spent(stage, units)
@@ -60,8 +64,8 @@ class RecordingEnvironment:
         return reading
 
     def save(self) -> tuple[int, ...]:
-        self._file.flush()
-        os.fsync(self._file.fileno())
+        if self.flush():
+            os.fsync(self._file.fileno())
         return (self._file.tell(), *self._real.save())
 
     def restore(self, state: Sequence[int]) -> None:
@@ -69,17 +73,29 @@ class RecordingEnvironment:
         self._file.seek(state[0])
         self._real.restore(state[1:])
 
+    def flush(self) -> bool:
+        """Returns whether the file holds every reading so far."""
+        try:
+            self._whole = self._whole and self._file.write(self._buffer) == len(self._buffer)
+        except OSError:
+            self._whole = False
+        self._buffer.clear()
+        return self._whole
+
     def _write(self, *record: object) -> None:
-        self._file.write(json.dumps(record, separators=(",", ":")).encode() + b"\n")
+        self._buffer += json.dumps(record, separators=(",", ":")).encode() + b"\n"
+        if len(self._buffer) > _BUFFER_BYTES:
+            self.flush()
 
 
 class TraceEnvironment:
     def __init__(self, file: BinaryIO, identity: str) -> None:
         self._file = file
         record = self._record()
-        require(len(record) == 3 and record[0] == "trace", f"{file.name} is not a trace")
+        require(len(record) >= 3 and record[0] == "trace", f"{file.name} is not a trace")
         check_version(record[1], FORMAT_VERSION, file.name)
         require(record[2] == identity, f"{file.name} was recorded with another pass, profile, bundle or options")
+        self.opening = build(Opening, record[3] if record[3:] else {}, file.name)  # version 1 had none
 
     def spent(self, stage: str, units: int) -> int:
         return self._next("spent")[2]

@@ -14,7 +14,7 @@ from flightsw.protocol.packets import Cause, Event
 from flightsw.state.run_state import UploadState
 from flightsw.supervisor.degradation import Ladder
 from flightsw.supervisor.limits import Supervisor
-from flightsw.telecommands import Abort, Command, LoadContacts, LoadHotSpots, SetThreshold
+from flightsw.telecommands import Abort, Command, LoadContacts, LoadHotSpots, SetThreshold, parameter_id
 
 
 def schedule_in_force(context: RunContext, uploads: UploadState) -> Schedule:
@@ -45,10 +45,10 @@ class CommandHandlers:
         self._ladder.stop(Cause.OPERATOR)
 
     def _set_threshold(self, command: SetThreshold) -> None:
-        threshold = self._context.payload.profile.thresholds.get(command.threshold)
+        threshold = self._context.payload.thresholds.get(command.threshold)
         if threshold and threshold.allows(command.value):
             self._ladder.order(thresholds={**self._ladder.orders.thresholds, command.threshold: command.value})
-            self._report(command.value)
+            self._report(command.value, parameter_id(command.threshold))
 
     def _load_contacts(self, command: LoadContacts) -> None:
         self._own.contacts = command.contacts
@@ -61,8 +61,8 @@ class CommandHandlers:
         self._packetiser.hot_spots = HotSpots(command.hot_spots)
         self._report()
 
-    def _report(self, value: float = 0.0) -> None:
-        self._telemetry.event(Event.COMMAND_APPLIED, Cause.OPERATOR, self._ladder.line, value)
+    def _report(self, value: float = 0.0, parameter: int = 0) -> None:
+        self._telemetry.event(Event.COMMAND_APPLIED, Cause.OPERATOR, self._ladder.line, value, parameter_id=parameter)
 
 
 _HANDLERS: dict[type, Callable[[CommandHandlers, Any], None]] = {

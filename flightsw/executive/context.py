@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import os
+import time
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from flightsw.base.errors import require
+from flightsw.base.errors import InputError
 from flightsw.base.schema import hashed_form
 from flightsw.config.options import RunOptions
 from flightsw.config.payload import Payload, digest
@@ -13,6 +15,7 @@ from flightsw.downlink.radio import FOREVER_US
 from flightsw.environment.faults import Faults
 from flightsw.geolocation import TiePoints
 from flightsw.passfile import PassHeader, PassReader
+from flightsw.telecommands import Opening
 
 #: The earliest release whose unfinished runs this one can resume.
 RESUMABLE_SINCE = "0.1.0"
@@ -27,28 +30,59 @@ class RunContext:
     clock: str  # simulated, real or trace
     trace: Path | None
     until_us: int  # the radio stops here
-    pass_number: int
+    pass_number: int  # of a first, untroubled flight, until `as_flight` says which this is
     trace_identity: str  # a trace plays only in a run that shares this
     identity: str  # a journal resumes only in a run that shares this
+    opening: Opening
 
     @classmethod
-    def of(cls, reader: PassReader, payload: Payload, options: RunOptions) -> RunContext:
-        """Checks that the payload can fly the pass with those options."""
+    def of(
+        cls, reader: PassReader, payload: Payload, options: RunOptions, opening: Opening | None = None
+    ) -> RunContext:
+        """Checks that the payload can fly the pass with those options. A bench unit gives an `opening`."""
         header, faults = reader.header, Faults(options.faults)
         payload.roles(header)
-        known_start = payload.contacts is None or header.start_time_s is not None
-        require(known_start, "the pass has no start time, so a contact table cannot be placed against it")
+        _check_contacts(payload, header, options)
         faults.check_model(payload)
         clock = "trace" if options.trace and options.clock != "real" else options.clock
         until_us = FOREVER_US if options.until_s is None else round(options.until_s * 1e6)
         content = digest(reader.header_checksum, reader.content_checksum, payload.profile_digest, payload.bundle.digest)
         traced = digest(content, list(options.faults), until_us)
-        costs = payload.costs and hashed_form(payload.costs)
+        costs = payload.listed_costs and hashed_form(payload.listed_costs)
         identity = digest(traced, clock, payload.backend, costs, RESUMABLE_SINCE)
         number = int(content[:8], 16)
-        return cls(payload, header, reader.ties, faults, clock, options.trace, until_us, number, traced, identity)
+        on_board = [fault for fault in options.faults if not fault.startswith("packet-")]
+        opening = replace(opening or Opening(), flight=os.urandom(8).hex() if clock == "real" else " ".join(on_board))
+        trace = options.trace
+        return cls(payload, header, reader.ties, faults, clock, trace, until_us, number, traced, identity, opening)
+
+    def as_flight(self, earlier: int) -> RunContext:
+        """Numbers this flight of the pass. `earlier` is 0 for a new spool, and never repeats within one."""
+        if not (earlier or self.opening.flight):
+            return self
+        return replace(self, pass_number=int(digest(self.pass_number, earlier, self.opening.flight)[:8], 16))
+
+    @property
+    def profile_sha256(self) -> str:
+        """The hash that the run reports. A bench's pacing is no part of it."""
+        return self.opening.profile_sha256 or self.payload.profile_digest
 
     @property
     def real_clock(self) -> bool:
         """Whether the readings are measured ones, live or recorded."""
         return self.clock != "simulated"
+
+
+def _check_contacts(payload: Payload, header: PassHeader, options: RunOptions) -> None:
+    """Refuses a table under which nothing could come down, unless the packets are meant to wait."""
+    if payload.contacts is None:
+        return
+    start_s = header.start_time_s
+    if start_s is None:
+        raise InputError("the pass has no start time, so a contact table cannot be placed against it")
+    if not (options.spool or options.until_s is not None or any(row[1] > start_s for row in payload.contacts)):
+        when = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(start_s))
+        raise InputError(
+            f"the contact table ends before the pass starts, at {when}, so no alert could come down. "
+            "Give a later table, or --spool DIR to keep the packets for another run"
+        )

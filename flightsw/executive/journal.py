@@ -8,12 +8,12 @@ import os
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Iterator, Tuple
+from typing import Iterator, Optional, Tuple
 
 from flightsw.base.errors import require
 from flightsw.base.schema import build, check_version, parse_json
 from flightsw.costs import STAGE_UNITS
-from flightsw.downlink.spool import SpoolState
+from flightsw.downlink.spool_state import SpoolState
 from flightsw.executive.journal_upgrade import upgrade_version_1
 from flightsw.state.ring import Geometry
 from flightsw.state.run_state import RunState
@@ -30,6 +30,7 @@ class Checkpoint:
     environment: Tuple[int, ...]
     spool: SpoolState
     downlink_bytes: int
+    pass_number: Optional[int] = None  # version 1 had none: every flight of a pass had the same
     format_version: int = FORMAT_VERSION
 
     def check_against(self, lines: int, geometry: Geometry, event_lines: int, source: Path) -> None:
@@ -40,6 +41,7 @@ class Checkpoint:
             and all(0 <= number < 1 << 50 for number in _numbers((self.environment, *_counted_parts(state))))
             and state.loop.stage_units.keys() == state.loop.stage_us.keys() == STAGE_UNITS.keys()
             and state.telemetry.next_product < 1 << 31
+            and 0 <= (self.pass_number or 0) < 1 << 32
             and mapped.lines_mapped == max(state.loop.step - geometry.lag, 0) * geometry.block_lines
             and mapped.lines_mapped % event_lines == 0
             and len(ladder.orders) == min(state.loop.step, geometry.history) + 1

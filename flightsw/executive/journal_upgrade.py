@@ -1,12 +1,14 @@
-"""Turns a version 1 checkpoint, which kept all of a run's state in one flat record, into today's."""
+"""Recognises a version 1 checkpoint, which kept all of a run's state in one flat record, and turns it into today's."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Dict
 
 from flightsw.base.errors import require
-from flightsw.base.schema import build
+from flightsw.base.schema import build, parse_json, read_document
+from flightsw.config.payload import Payload, digest
 from flightsw.costs import STAGE_UNITS
 from flightsw.protocol.packets import Cause, Ground
 
@@ -19,6 +21,23 @@ _FIELDS = {
     "packetiser": ("lines_mapped", "fire_pieces", "scar_pieces", "scar_edge", "unconfirmed_pixels"),
     "telemetry": ("next_product",),
 }
+
+_VERSION_1_RELEASE = "0.1.0"
+#: The built-in cost table of that release, which went into the identity of each of its runs.
+_VERSION_1_COSTS = Path(__file__).with_name("version_1_costs.json")
+
+
+def version_1_identities(trace_identity: str, clock: str, payload: Payload) -> list[str]:
+    """Returns each identity that the first release could have given a run. They differ in the costs that it found."""
+    candidates: list[Any] = [None]
+    for path in (_VERSION_1_COSTS, *([Path(payload.profile.costs)] if payload.profile.costs else ())):
+        for entry in parse_json(read_document(path), str(path))["entries"]:
+            numbers = {
+                table: {name: float(cost) for name, cost in entry.get(table, {}).items()}
+                for table in ("stage_ns", "call_us")
+            }
+            candidates.append({**entry, **numbers})
+    return [digest(trace_identity, clock, payload.backend, costs, _VERSION_1_RELEASE) for costs in candidates]
 
 
 @dataclass(frozen=True)

@@ -3,24 +3,56 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import json
 import os
+import shutil
 from pathlib import Path
-from typing import Any
+from typing import Any, Collection, Iterator
 
-from flightsw.base.errors import require
-from flightsw.base.files import locked_folder, write_durably
+from flightsw.base.errors import BudgetError, InputError, require
+from flightsw.base.files import Reserve, locked_folder, write_durably
 from flightsw.downlink import spool
+from flightsw.downlink.recorder import Recorder
+from flightsw.downlink.spool_state import QUEUE_FILES, STATE_FILE, read_state, unsent_spans
 from flightsw.executive.journal import Checkpoint, append_checkpoint, last_checkpoint
+from flightsw.protocol.packets import Priority
 from flightsw.state.run_state import RunState
 
 DOWNLINK = "downlink.bin"
 SUMMARY = "summary.json"
 JOURNAL = "journal.log"
 TRACE = "trace.jsonl"
+SPOOL = "spool"
+#: What a unit's spool still held at the end of a run, as the bench stores it.
+UNSENT = f"{SPOOL}/unsent.bin"
+RESERVE = ".reserve"
 #: The ground's products describe the downlink beside them, so they go when it does.
-GROUND_PRODUCTS = ("alerts.geojson", "alerts.csv", "detections.tif", "report.html")
+GROUND_PRODUCTS = (
+    "alerts.geojson",
+    "alerts.csv",
+    "detections.tif",
+    "report.html",
+    "incidents.geojson",
+    "incidents.kml",
+)
 MARKER = ".flightsw-run"
+
+_ADMITS = ".flightsw-admits-"  # an empty file, whose name ends in a process's number
+_PRODUCT_PATTERNS = ("chips/chip-*.png", "cap/flightsw-*.xml")
+#: A run holds this much of its disk, or half of what is free, for its alerts, its summary and its products.
+_RESERVE_BYTES = 1 << 20
+#: It takes this much even from the bulk in a spool on that disk.
+_ALERT_RESERVE_BYTES = 128 << 10
+_SUMMARY_RESERVE_BYTES = 32 << 10
+
+
+class CutShortError(BudgetError):
+    """A unit died or went silent in mid-pass. The folder holds its downlink so far, and this `summary`."""
+
+    def __init__(self, reason: str, summary: dict[str, Any]) -> None:
+        super().__init__(reason)
+        self.summary = summary
 
 
 def claim_folder(folder: Path) -> None:
@@ -28,12 +60,68 @@ def claim_folder(folder: Path) -> None:
     require(not folder.is_file(), f"{folder} is a file; --out needs a folder")
     folder.mkdir(parents=True, exist_ok=True)
     if not (folder / MARKER).exists():
-        for name in (DOWNLINK, SUMMARY, JOURNAL, TRACE, *GROUND_PRODUCTS, f"spool/{spool.STATE_FILE}"):
+        for name in (DOWNLINK, SUMMARY, JOURNAL, TRACE, *GROUND_PRODUCTS, f"{SPOOL}/{STATE_FILE}"):
             require(
                 not (folder / name).exists(),
                 f"{folder / name} is not from an earlier run; move it or choose another --out",
             )
         (folder / MARKER).touch()
+
+
+@contextlib.contextmanager
+def held_folder(folder: Path) -> Iterator[None]:
+    """Claims a folder and keeps every other run out of it, unless its holder has let this process in."""
+    claim_folder(folder)
+    with contextlib.ExitStack() as stack:
+        try:
+            stack.enter_context(locked_folder(folder / MARKER, f"{folder} is in use by another run"))
+        except InputError:
+            if not any((folder / f"{_ADMITS}{process}").exists() for process in (os.getpid(), os.getppid())):
+                raise
+        else:
+            for stale in folder.glob(f"{_ADMITS}*"):
+                stale.unlink()
+        yield
+
+
+@contextlib.contextmanager
+def own_flight_let_in(folder: Path) -> Iterator[None]:
+    """For the holder of a folder: lets this process or its child fly into it."""
+    admission = folder / f"{_ADMITS}{os.getpid()}"
+    admission.touch()
+    try:
+        yield
+    finally:
+        admission.unlink()
+
+
+def remove_ground_products(folder: Path) -> None:
+    for name in GROUND_PRODUCTS:
+        (folder / name).unlink(missing_ok=True)
+    for pattern in _PRODUCT_PATTERNS:
+        for path in list(folder.glob(pattern)):
+            path.unlink()
+            with contextlib.suppress(OSError):
+                path.parent.rmdir()
+
+
+def clear_spool(folder: Path) -> Path | None:
+    """Empties a run folder's own spool. If packets still wait there it moves them aside, and returns where to."""
+    own, names = folder / SPOOL, (*QUEUE_FILES, STATE_FILE, Path(UNSENT).name)
+    try:
+        waiting = bool(unsent_spans(own)) or (folder / UNSENT).exists()
+    except InputError:  # its state cannot be read, so any packet may be unsent
+        waiting = True
+    if not waiting:
+        for name in names:
+            (own / name).unlink(missing_ok=True)
+        return None
+    aside = next(path for path in (own / f"earlier-{number}" for number in itertools.count(1)) if not path.exists())
+    aside.mkdir()
+    for name in names:
+        if (own / name).exists():
+            (own / name).rename(aside / name)
+    return aside
 
 
 class RunFolder(contextlib.ExitStack):
@@ -42,58 +130,92 @@ class RunFolder(contextlib.ExitStack):
     def __init__(self, folder: Path, shared_spool: Path | None) -> None:
         super().__init__()
         self.path = folder
-        self.spool_folder = shared_spool or folder / "spool"
+        self.spool_folder = shared_spool or folder / SPOOL
+        self.set_aside: Path | None = None  # where an earlier run's unsent packets went
+        self.pass_number = 0  # for the checkpoints
         self._shared = shared_spool is not None
         self._identity = ""
 
-    def begin(self, identity: str, keep: Path | None) -> Checkpoint | None:
-        """Opens the spool and the downlink, as they were at the checkpoint if there is one to resume from."""
-        claim_folder(self.path)
+    def begin(
+        self, identities: Collection[str], identity: str, repeatable: bool, keep: Path | None
+    ) -> Checkpoint | None:
+        """Opens the spool and the downlink, as they were at the checkpoint if a run of those `identities` left one.
+
+        A `repeatable` run makes the same packets every time, so it may replace those that it left unsent before.
+        """
+        self.enter_context(held_folder(self.path))
         self.spool_folder.mkdir(parents=True, exist_ok=True)
         for folder in {self.path.resolve(), self.spool_folder.resolve()}:
             self.enter_context(locked_folder(folder, f"{folder} is in use by another run"))
-        self._identity = identity
-        checkpoint = self._resumable()
-        stale = [self.path / name for name in (SUMMARY, *GROUND_PRODUCTS)]
-        if not checkpoint:
-            stale += [self.path / name for name in (JOURNAL, DOWNLINK, TRACE)]
-            stale += [] if self._shared else [self.spool_folder / name for name in spool.FILES]
-        for path in stale:
-            if not (keep and path.resolve() == keep.resolve()):
-                path.unlink(missing_ok=True)
-        self.spool = spool.Spool(self.spool_folder, identity, checkpoint.spool if checkpoint else None)
+        checkpoint = self._resumable(identities)
+        self._identity = checkpoint.identity if checkpoint else identity
+        if not (checkpoint or self._shared):
+            self._clear_own_spool(repeatable)
+        self.spool = spool.Spool(self.spool_folder, self._identity, self._shared, checkpoint and checkpoint.spool)
         self.callback(self.spool.close)
-        self.downlink = self.enter_context((self.path / DOWNLINK).open("ab"))
-        self.downlink.seek(self.downlink.truncate(checkpoint.downlink_bytes if checkpoint else 0))
+        remove_ground_products(self.path)
+        for name in (SUMMARY,) if checkpoint else (SUMMARY, JOURNAL, DOWNLINK, TRACE):
+            if not (keep and (self.path / name).resolve() == keep.resolve()):
+                (self.path / name).unlink(missing_ok=True)
+        self.downlink = Recorder(self.path / DOWNLINK, checkpoint.downlink_bytes if checkpoint else 0, self._make_room)
+        self.callback(self.downlink.close)
+        self._hold_reserve()
         return checkpoint
 
     def checkpoint(self, state: RunState, environment: tuple[int, ...]) -> None:
         """A checkpoint that the disk refuses is skipped: the run goes on, and the one before still holds."""
         with contextlib.suppress(OSError):
-            if self.spool.spill(durably=True):
-                self._sync_downlink()
-                record = Checkpoint(self._identity, state, environment, self.spool.state(), self.downlink.tell())
-                append_checkpoint(self.path / JOURNAL, record)
+            state.telemetry.dropped += self.spool.take_dropped()
+            if self.spool.spill():
+                self.spool.sync()
+                self.downlink.sync()
+                sizes = self.spool.state(), self.downlink.size_bytes
+                append_checkpoint(
+                    self.path / JOURNAL, Checkpoint(self._identity, state, environment, *sizes, self.pass_number)
+                )
 
     def finish(self, summary: dict[str, Any]) -> None:
-        self._sync_downlink()
+        self.downlink.sync()
+        self._reserve.close()
         write_durably(self.path / SUMMARY, json.dumps(summary, indent=2).encode() + b"\n")
         self.spool.finish()
         (self.path / JOURNAL).unlink(missing_ok=True)
 
-    def _resumable(self) -> Checkpoint | None:
+    def _resumable(self, identities: Collection[str]) -> Checkpoint | None:
         journal, downlink = self.path / JOURNAL, self.path / DOWNLINK
         checkpoint = last_checkpoint(journal) if journal.exists() and downlink.exists() else None
-        if not checkpoint or not checkpoint.identity == self._identity == spool.read_state(self.spool_folder).owner:
+        if not checkpoint or checkpoint.identity not in identities:
             return None
-        files = (downlink, *(self.spool_folder / name for name in spool.FILES[1:]))
+        stored = read_state(self.spool_folder)
+        if (stored.owner, stored.generation) != (checkpoint.identity, checkpoint.spool.generation):
+            return None
+        files = (downlink, *(self.spool_folder / name for name in QUEUE_FILES))
         sizes = (checkpoint.downlink_bytes, *checkpoint.spool.ends)
-        return (
-            checkpoint
-            if all(0 <= size <= (path.stat().st_size if path.exists() else 0) for path, size in zip(files, sizes))
-            else None
+        whole = all(0 <= size <= (path.stat().st_size if path.exists() else 0) for path, size in zip(files, sizes))
+        return checkpoint if whole else None
+
+    def _clear_own_spool(self, repeatable: bool) -> None:
+        with contextlib.suppress(InputError):
+            stored = read_state(self.spool_folder)
+            if repeatable and stored.owner == self._identity and not stored.shared:
+                for name in spool.FILES:
+                    (self.spool_folder / name).unlink(missing_ok=True)
+        self.set_aside = clear_spool(self.path)
+
+    def _hold_reserve(self) -> None:
+        self._one_disk = self.path.stat().st_dev == self.spool_folder.stat().st_dev
+        self._reserve = self.enter_context(contextlib.closing(Reserve(self.path / RESERVE)))
+        wanted_bytes = max(min(shutil.disk_usage(self.path).free // 2, _RESERVE_BYTES), _ALERT_RESERVE_BYTES)
+        while self._reserve.grow(wanted_bytes) < _ALERT_RESERVE_BYTES and self._one_disk:
+            if not self.spool.free_disk(Priority(spool.BULK - 1), _ALERT_RESERVE_BYTES):
+                break
+        require(
+            self._reserve.size_bytes >= _SUMMARY_RESERVE_BYTES,
+            f"the disk that holds {self.path} is full, so the pass was not flown; free some space, or choose another",
         )
 
-    def _sync_downlink(self) -> None:
-        self.downlink.flush()
-        os.fsync(self.downlink.fileno())
+    def _make_room(self, priority: Priority, size_bytes: int) -> bool:
+        """For the downlink: alerts and status take the reserve, and any packet takes the room of lower ones."""
+        if priority < spool.BULK and self._reserve.give(size_bytes, keep_bytes=_SUMMARY_RESERVE_BYTES):
+            return True
+        return self._one_disk and self.spool.free_disk(priority, size_bytes)

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import threading
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Callable, Iterator
 
@@ -18,6 +20,7 @@ from flightsw.environment.simulated import SimulatedEnvironment
 from flightsw.environment.trace import RecordingEnvironment, TraceEnvironment, is_trace
 from flightsw.executive.context import RunContext
 from flightsw.executive.journal import Checkpoint
+from flightsw.executive.journal_upgrade import version_1_identities
 from flightsw.executive.loop import Executive
 from flightsw.executive.memory_plan import Plan, default_threads, plan_memory
 from flightsw.executive.run_folder import JOURNAL, TRACE, RunFolder
@@ -26,14 +29,16 @@ from flightsw.inference.workers import Workers
 from flightsw.passfile import PassReader, Strip
 from flightsw.protocol.packets import Cause
 from flightsw.state.ring import Ring
-from flightsw.state.run_state import RunState
-from flightsw.telecommands import Command
+from flightsw.state.run_state import LadderState, Orders, RunState, UploadState
+from flightsw.telecommands import Command, Opening
 
 
 def run_file(pass_path: Path, out: Path, options: RunOptions) -> dict[str, Any]:
     with PassReader.open(pass_path) as reader:
         profile = load_profile(
-            options.profile or default_profile(reader.header.roles), options.settings, options.backend
+            options.profile or default_profile(reader.header.roles, reader.header.labels),
+            options.settings,
+            options.backend,
         )
         return run_pass(reader, Payload.load(profile, simulated=options.clock != "real"), out, options)
 
@@ -46,12 +51,13 @@ def run_pass(
     commands: Callable[[], list[Command]] = list,
     starved: Callable[[], bool] = bool,
     abort: threading.Event | None = None,
+    opening: Opening | None = None,
 ) -> dict[str, Any]:
     """Flies a pass from a file or a live stream, and returns its summary. See RunInputs for the two callables.
 
     Setting `abort` stops the pass. A caller that gives none leaves that to SIGTERM and SIGINT.
     """
-    context = RunContext.of(reader, payload, options)
+    context = RunContext.of(reader, payload, options, opening)
     plan = _plan(reader, payload, options.threads or default_threads(payload))
     stopping = contextlib.nullcontext(abort) if abort else signals.stop_signal()
     with RunFolder(out, options.spool) as folder, stopping as stop:
@@ -68,6 +74,7 @@ class _Run:
         self._context, self._reader, self._plan, self._folder, self._inputs = context, reader, plan, folder, inputs
         self._trace = context.trace or folder.path / TRACE
         self._state = RunState.at_start(context.header.lines)
+        self._recording: RecordingEnvironment | None = None
 
     def fly(self) -> dict[str, Any]:
         environment = self._open_environment()
@@ -87,13 +94,16 @@ class _Run:
 
         summary = summarise(self._context, self._state, ending, self._plan, workers.runtimes)
         summary["resumed_at_line"] = first_line if checkpoint else None
+        self._add_spool(summary)
         self._folder.finish(summary)
         return summary
 
     def _open_environment(self) -> Environment:
         trace = self._trace
         if self._context.clock == "trace":
-            return TraceEnvironment(self._folder.enter_context(trace.open("rb")), self._context.trace_identity)
+            played = TraceEnvironment(self._folder.enter_context(trace.open("rb")), self._context.trace_identity)
+            self._context = replace(self._context, opening=played.opening)
+            return played
         if self._context.clock == "real":
             require(not trace.exists() or is_trace(trace), f"{trace} exists and is not a trace; choose another --trace")
             return RealEnvironment(self._inputs)
@@ -109,8 +119,10 @@ class _Run:
         """A real environment's readings go into the trace."""
         if self._context.clock != "real":
             return environment
-        file = self._folder.enter_context(self._trace.open("ab" if resumed else "wb"))
-        return RecordingEnvironment(environment, file, self._context.trace_identity)
+        file = self._folder.enter_context(self._trace.open("ab" if resumed else "wb", buffering=0))
+        self._recording = RecordingEnvironment(environment, file, self._context.trace_identity, self._context.opening)
+        self._folder.callback(self._recording.flush)
+        return self._recording
 
     def _start_workers(self, ring: Ring) -> Workers:
         payload, watchdog_s, real = self._context.payload, self._inputs.watchdog_us / 1e6, self._context.clock == "real"
@@ -120,18 +132,49 @@ class _Run:
 
     def _begin_or_resume(self) -> Checkpoint | None:
         """Opens the folder. If it holds this run unfinished, the state becomes that of its last checkpoint."""
-        context = self._context
-        checkpoint = self._folder.begin(context.identity, keep=self._trace if context.clock == "trace" else None)
+        context, folder, journal = self._context, self._folder, self._folder.path / JOURNAL
+        older = version_1_identities(context.trace_identity, context.clock, context.payload) if journal.exists() else []
+        keep = self._trace if context.clock == "trace" else None
+        checkpoint = folder.begin([context.identity, *older], context.identity, context.clock == "simulated", keep)
         if checkpoint:
-            journal = self._folder.path / JOURNAL
             checkpoint.check_against(context.header.lines, self._plan.geometry, context.payload.event_lines, journal)
             self._state = checkpoint.state
+            if checkpoint.pass_number is not None:
+                self._context = replace(context, pass_number=checkpoint.pass_number)
+        else:
+            self._state = _opening_state(context)
+            # A spool that cannot count its flights must still not let two share a number.
+            earlier = folder.spool.earlier if folder.spool.remembered else int.from_bytes(os.urandom(8), "big")
+            self._context = context.as_flight(earlier)
+        folder.pass_number = self._context.pass_number
         return checkpoint
+
+    def _add_spool(self, summary: dict[str, Any]) -> None:
+        """Says what became of the fire alerts, and of whatever else the disk could not keep."""
+        spool, set_aside, notes = self._folder.spool, self._folder.set_aside, summary["notes"]
+        summary["alerts"].update(unsent=spool.unsent_alerts, dropped=spool.dropped_alerts)
+        summary["packets"].update(spool_bytes=spool.size_bytes, spool_peak_bytes=spool.peak_bytes)
+        notes += self._context.opening.notes
+        if self._folder.downlink.filled:
+            notes.append(f"The disk that holds {self._folder.path} filled, which stopped the downlink.")
+        if self._recording and not self._recording.flush():
+            notes.append("The disk filled, so the trace is cut short and will not play.")
+        if set_aside:
+            notes.append(f"An earlier run's unsent packets were moved to {set_aside}.")
 
     def _strips(self, first_line: int) -> Iterator[Strip]:
         context = self._context
         default_band = context.payload.profile.sensor.required_bands[-1]
         return context.faults.strips(self._reader.strips(first_line), context.header, default_band)
+
+
+def _opening_state(context: RunContext) -> RunState:
+    """The state before the first line, with the settings that the unit keeps."""
+    opening, known = context.opening, context.payload.thresholds
+    for name, value in opening.thresholds.items():
+        require(name in known and known[name].allows(value), f"the profile does not allow {name[:80]} to be {value:g}")
+    orders = Orders(context.header.lines, thresholds=dict(opening.thresholds))
+    return RunState(LadderState((orders,)), uploads=UploadState(opening.contacts, opening.hot_spots))
 
 
 def _plan(reader: PassReader, payload: Payload, threads: int) -> Plan:

@@ -2,19 +2,47 @@
 
 from __future__ import annotations
 
-from flightsw.protocol.packets import (
-    COUNT,
-    IDENTITY,
-    Field,
-    Kind,
-    Priority,
-)
+import enum
 
-_REQUEST = (
-    Field("request_id", "u4", about="the first four bytes of the telecommand"),
-    *IDENTITY,
-)
-_FAILURE, _REASON = (*_REQUEST, COUNT), (Field("byte", "u1", about="of the reason, in UTF-8"),)
+from flightsw.base.errors import InputError
+from flightsw.protocol.packets import COUNT, IDENTITY, Field, Kind, Priority
+
+
+class Failure(enum.IntEnum):
+    """Why a telecommand was refused."""
+
+    MALFORMED = 1  # its length, CRC, header or arguments are wrong
+    WRONG_APID = 2
+    UNKNOWN_COMMAND = 3
+    UNKNOWN_NAME = 4  # of a setting, a model or a staged file
+    OUT_OF_RANGE = 5
+    BUSY = 6
+    WRONG_STATE = 7  # there is nothing to abort, to fly or to roll back
+    MISMATCH = 8  # the bench has another profile or model
+    DISK = 9  # it is full, or it failed
+    BAD_FILE_NAME = 10
+    TOO_LARGE = 11
+    CORRUPT = 12  # an upload fails its checksum or its hashes, or cannot be read
+    CHECK_FAILED = 13  # a model or a profile would not fly
+
+
+class RefusalError(InputError):
+    """A telecommand was refused, for the reason in its message."""
+
+    def __init__(self, code: Failure, reason: str) -> None:
+        super().__init__(reason)
+        self.code = code
+
+
+def refuse_unless(condition: object, code: Failure, reason: str) -> None:
+    if not condition:
+        raise RefusalError(code, reason)
+
+
+_REQUEST_ID = Field("request_id", "u4", about="the first four bytes of the telecommand")
+_REQUEST = (_REQUEST_ID, *IDENTITY)
+_FAILURE = (_REQUEST_ID, Field("failure_code", "u2", names=Failure), *IDENTITY, COUNT)
+_REASON = (Field("byte", "u1", about="of the reason, in UTF-8"),)
 ACCEPTED = Kind("accepted", 1, 1, Priority.LINK, "A telecommand is intact and well formed.", _REQUEST)
 REJECTED = Kind("rejected", 1, 2, Priority.LINK, "A telecommand is damaged or unknown.", _FAILURE, _REASON)
 COMPLETED = Kind("completed", 1, 7, Priority.LINK, "A telecommand was carried out.", _REQUEST)

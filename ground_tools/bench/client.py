@@ -10,14 +10,17 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
 
+import numpy as np
+
 from flightsw import telecommands
 from flightsw.base.errors import InputError, require
 from flightsw.base.schema import check_version, parse_json
-from flightsw.bench.link import MAX_PAYLOAD_BYTES, Channel, Frame, LinkError, parse_address
+from flightsw.bench.link import MAX_PAYLOAD_BYTES, Channel, Frame, LinkError, parse_address, read_key
 from flightsw.bench.outbox import FILES, FORMAT_VERSION, OUTCOME
 from flightsw.bench.sources import MAX_HELD_BYTES
-from flightsw.executive.run_folder import DOWNLINK, GROUND_PRODUCTS, JOURNAL
+from flightsw.executive.run_folder import DOWNLINK, JOURNAL, SUMMARY, TRACE, clear_spool, remove_ground_products
 from flightsw.protocol import ccsds, packets, reports
+from flightsw.protocol.reports import Failure, RefusalError
 from flightsw.telecommands import Arguments, SetParameter, Telecommand
 
 CONNECT_TIMEOUT_S = 10.0
@@ -30,8 +33,10 @@ _REPORTS = {(kind.service, kind.subtype): kind for kind in reports.REPORTS}
 class Client:
     """A refusal raises InputError with the unit's reason. `greeting` is the unit's status on connecting."""
 
-    def __init__(self, address: str, key: bytes = b"") -> None:
-        self.address, self.key = address, key
+    def __init__(self, address: str, key: bytes | None = None) -> None:
+        """With no `key`, it uses the user's own."""
+        self.address, self.key = address, read_key(None) if key is None else key
+        self.received = False  # `collect` has begun to write
         self._connect()
 
     def _connect(self) -> None:
@@ -69,7 +74,9 @@ class Client:
             offset += ccsds.OVERHEAD_BYTES + len(packet.body)
             answers.append(report := _REPORTS[packet.service, packet.subtype])
             if report in (reports.REJECTED, reports.FAILED):
-                raise _refusal(packet.body[report.dtype.itemsize :])
+                code = Failure(np.frombuffer(packet.body, report.dtype, 1)["failure_code"][0])
+                reason = packet.body[report.dtype.itemsize :].decode(errors="replace")
+                raise RefusalError(code, f"the unit refused: {reason} (failure code {code:d}, {code.name.lower()})")
         require(reports.COMPLETED in answers, "the unit did not acknowledge the telecommand")
         return answers
 
@@ -101,8 +108,9 @@ class Client:
             for name, data in parts:
                 if name == DOWNLINK:
                     on_packets(data)
-                for stale in () if files else (*FILES, JOURNAL, *GROUND_PRODUCTS):
-                    (out / stale).unlink(missing_ok=True)
+                if not files:
+                    _clear(out)
+                    self.received = True
                 if name not in files:
                     (out / name).parent.mkdir(exist_ok=True)
                     files[name] = stack.enter_context((out / name).open("wb"))
@@ -151,6 +159,13 @@ class Client:
             offset, deadline = offset + len(data), None
             if data:
                 yield data
+
+
+def _clear(out: Path) -> None:
+    clear_spool(out)
+    remove_ground_products(out)
+    for name in (DOWNLINK, SUMMARY, TRACE, JOURNAL):
+        (out / name).unlink(missing_ok=True)
 
 
 def _refusal(reason: bytes) -> InputError:

@@ -17,18 +17,19 @@ from flightsw import telecommands
 from flightsw.base.errors import EXIT_BUDGET, BudgetError, InputError, require
 from flightsw.base.files import write_durably
 from flightsw.base.memory import MIB
-from flightsw.bench.link import read_key
+from flightsw.bench.link import LinkError, read_key
 from flightsw.bench.pacing import bench_settings, on_bench, shared_digest
 from flightsw.config.contacts import read_contacts
 from flightsw.config.hot_spots import read_hot_spots
 from flightsw.config.loading import default_profile, load_profile
 from flightsw.config.options import RunOptions
 from flightsw.config.payload import Payload
-from flightsw.executive.run_folder import DOWNLINK, SUMMARY, claim_folder
+from flightsw.executive.run_folder import DOWNLINK, SUMMARY, held_folder
 from flightsw.passfile import PassReader
 from flightsw.protocol import packets
 from flightsw.telecommands import Start
 from ground_tools.bench.client import Client
+from ground_tools.bench.cut_short import cut_short
 from ground_tools.bench.sensor import Sensor
 from ground_tools.decode.framing import find_packets
 
@@ -66,7 +67,9 @@ def fly_on_unit(
     local = options.spool or options.trace or options.until_s is not None
     require(not local, "--spool, --until and --trace do not apply to a unit, whose trace comes back as trace.jsonl")
     with PassReader.open(pass_path) as reader:
-        profile = load_profile(options.profile or default_profile(reader.header.roles), options.sets, options.backend)
+        profile = load_profile(
+            options.profile or default_profile(reader.header.roles, reader.header.labels), options.sets, options.backend
+        )
         payload = Payload.load(profile, simulated=False)
         payload.roles(reader.header)
         tables: dict[tuple[int, int], Sequence[tuple[float, ...]]] = {}
@@ -101,7 +104,7 @@ def fly(
     with contextlib.ExitStack() as stack:
         control = stack.enter_context(Client(address, key))
         feeder = control if start.held else stack.enter_context(Client(address, key))
-        claim_folder(out)
+        stack.enter_context(held_folder(out))
         began_s = time.monotonic()
         feeder.command(telecommands.START, start)
         sensor = Sensor(feeder, reader, period_s)
@@ -119,6 +122,12 @@ def fly(
             with contextlib.suppress(InputError), Client(address, key) as client:
                 client.command(telecommands.ABORT)
             raise
+        except LinkError as error:
+            if not control.received:
+                raise
+            raise cut_short(out, str(error), reader.header, control.greeting) from None
+    if outcome["error"] and control.received:
+        raise cut_short(out, outcome["error"], reader.header, control.greeting)
     if outcome["error"]:
         raise (BudgetError if outcome["exit_status"] == EXIT_BUDGET else InputError)(f"on the unit: {outcome['error']}")
     alerts = _time_alerts(out / DOWNLINK, arrivals, began_s if start.held else sensor.began_s, period_s)

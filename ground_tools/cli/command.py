@@ -43,7 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("action", choices=_OPERANDS)
     add("operands", nargs="*", metavar="OPERAND")
     add("--unit", metavar="HOST:PORT", default=DEFAULT_ADDRESS, help="default: %(default)s")
-    add("--key-file", metavar="FILE", type=Path, help="the key shared with the unit")
+    add("--key-file", metavar="FILE", type=Path, help="the unit's key (default: ~/.config/flightsw/key)")
     add("--out", metavar="DIR", type=Path, help="for fetch: gets a folder for each run")
     add("--lines", metavar="N", type=int, help="for start: loop the pass to this length")
     add("--line-rate", metavar="HZ", type=float, help="for start (default: the pass's own)")
@@ -94,7 +94,9 @@ def _start(client: Client, path: Path, args: argparse.Namespace) -> list[Kind]:
     from ground_tools.bench.session import new_start
 
     with PassReader.open(path) as reader:
-        profile = load_profile(args.profile or default_profile(reader.header.roles), args.sets, args.backend)
+        profile = load_profile(
+            args.profile or default_profile(reader.header.roles, reader.header.labels), args.sets, args.backend
+        )
         checksums = None if args.lines else (reader.header_checksum, reader.content_checksum)
     payload = Payload.load(profile, simulated=False)
     rate_hz = profile.source.line_rate_hz if args.line_rate is None else args.line_rate
@@ -106,11 +108,11 @@ def _start(client: Client, path: Path, args: argparse.Namespace) -> list[Kind]:
 
 
 def _fetch(client: Client, out: Path) -> None:
-    from flightsw.executive.run_folder import claim_folder
+    from flightsw.executive.run_folder import held_folder
 
     for run in client.greeting["runs"]:
-        claim_folder(out / run)
-        outcome = client.collect(run, out / run)
+        with held_folder(out / run):
+            outcome = client.collect(run, out / run)
         print(f"{out / run}: {outcome['error'] or outcome['feed_failure'] or 'complete'}")
     if not client.greeting["runs"]:
         print("The unit has no run waiting.")

@@ -19,7 +19,7 @@ from pathlib import Path
 
 from flightsw.base.errors import InputError
 from flightsw.cli.arguments import add_run_options, run_options
-from flightsw.cli.run import describe
+from flightsw.executive.headline import describe
 from ground_tools.cli.ingest import add_input_options, input_options
 
 
@@ -28,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("input", nargs="?", type=Path, metavar="INPUT", help=about)
     parser.add_argument("--out", type=Path, required=True, metavar="DIR")
     parser.add_argument("--unit", metavar="HOST:PORT", help="fly on this bench unit instead of here")
-    parser.add_argument("--key-file", type=Path, metavar="FILE", help="with --unit: the key that the unit was given")
+    parser.add_argument("--key-file", type=Path, metavar="FILE", help="with --unit: its key (default: your own)")
     parser.add_argument("--line-rate", type=float, metavar="HZ", help="with --unit: the feed's (default: the pass's)")
     parser.add_argument("--udp", metavar="HOST:PORT", help="also send the packets there, one a datagram")
     parser.add_argument("--no-report", action="store_true", help="leave out report.html")

@@ -12,11 +12,10 @@ from pathlib import Path
 from typing import Any
 
 from flightsw import api
-from flightsw.base.files import locked_folder
 from flightsw.config.loading import DEFAULT_PROFILE, default_profile, load_profile
 from flightsw.config.options import RunOptions
 from flightsw.config.profile import Profile
-from flightsw.executive.run_folder import DOWNLINK, MARKER, claim_folder
+from flightsw.executive.run_folder import DOWNLINK, CutShortError, held_folder, own_flight_let_in
 from flightsw.passfile import PassReader
 from ground_tools.decode import decode_passes, read_reception
 from ground_tools.decode.passes import decode_pass
@@ -55,7 +54,7 @@ def as_pass(
             source = simulate(folder / "demo.pass", options.profile or DEFAULT_PROFILE)
         with open_product(source, ingest_options.for_profile(profile) if profile else ingest_options) as product:
             if profile is None:
-                profile = _profile(options, default_profile(product.header.roles))
+                profile = _profile(options, default_profile(product.header.roles, product.header.labels))
                 say(f"Profile: {profile.name}, the default for {' '.join(product.header.roles)}.")
             for note in product.notes:
                 say(f"Note: {note}")
@@ -82,14 +81,19 @@ class Replayer:
         with contextlib.ExitStack() as stack:
 
             def scratch() -> Path:
-                stack.enter_context(claimed(out))
+                stack.enter_context(held_folder(out))
                 return out / _SCRATCH_PASS
 
             with as_pass(source, scratch, self.options, self.ingest_options, self.say) as (path, profile):
                 options = dataclasses.replace(self.options, profile=self.options.profile or profile.name)
                 with self._surveying(path, profile) as survey:
-                    summary = self.fly(path, out, options)
-                    return summary, self._decode(path, profile, out, summary, survey)
+                    try:
+                        with own_flight_let_in(out):
+                            summary = self.fly(path, out, options)
+                    except CutShortError as error:
+                        self._decode(path, profile, out, error.summary["pass"]["number"], None, survey)
+                        raise
+                    return summary, self._decode(path, profile, out, summary["pass"]["number"], summary, survey)
 
     @contextlib.contextmanager
     def _surveying(self, path: Path, profile: Profile) -> Iterator[Callable[[], PassSurvey]]:
@@ -105,14 +109,20 @@ class Replayer:
                 ended.set()
 
     def _decode(
-        self, pass_path: Path, profile: Profile, out: Path, summary: Summary, survey: Callable[[], PassSurvey]
+        self,
+        pass_path: Path,
+        profile: Profile,
+        out: Path,
+        number: int,
+        summary: Summary | None,
+        survey: Callable[[], PassSurvey],
     ) -> Chart:
         """Writes the run's products, and returns its chart.
 
         A shared spool may bring down earlier passes too: their alerts are listed, and their maps go in passes/.
         """
         reception, source = read_reception(out / DOWNLINK), str(out / DOWNLINK)
-        number = summary["pass"]["number"]  # a bench unit may have a spacecraft number of its own
+        # A bench unit may have a spacecraft number of its own.
         key = next((key for key in reception.passes if key[1] == number), (profile.link.spacecraft_id, number))
         with PassReader.open(pass_path) as reader:
             header = reader.header
@@ -128,10 +138,4 @@ class Replayer:
         return chart
 
 
-@contextlib.contextmanager
-def claimed(out: Path) -> Iterator[None]:
-    claim_folder(out)
-    (out / MARKER).touch()
-    # The flight process locks the folder itself, so this locks the marker.
-    with locked_folder(out / MARKER, f"{out} is in use by another run"):
-        yield
+claimed = held_folder

@@ -88,6 +88,18 @@ class RecordingEnvironment:
             self.flush()
 
 
+def _matched(recorded: list[Outcome], calls: Sequence[Call]) -> list[Outcome]:
+    """Gives each call an outcome that the first release recorded for its head. That release planned other calls."""
+    outcomes: list[Outcome] = []
+    for call in calls:
+        name = call.head.name
+        its_own = [outcome for outcome in recorded if outcome.head == name] or [Outcome(name, 0, 0)]
+        outcomes.append(its_own[min(sum(outcome.head == name for outcome in outcomes), len(its_own) - 1)])
+        if outcomes[-1].hung:
+            break
+    return outcomes
+
+
 class TraceEnvironment:
     def __init__(self, file: BinaryIO, identity: str) -> None:
         self._file = file
@@ -95,6 +107,7 @@ class TraceEnvironment:
         require(len(record) >= 3 and record[0] == "trace", f"{file.name} is not a trace")
         check_version(record[1], FORMAT_VERSION, file.name)
         require(record[2] == identity, f"{file.name} was recorded with another pass, profile, bundle or options")
+        self._version = record[1]
         self.opening = build(Opening, record[3] if record[3:] else {}, file.name)  # version 1 had none
 
     def spent(self, stage: str, units: int) -> int:
@@ -108,6 +121,8 @@ class TraceEnvironment:
 
     def collect(self, calls: Sequence[Call]) -> list[Outcome]:
         outcomes = [Outcome(*outcome) for outcome in self._next("calls")]
+        if self._version == 1:
+            outcomes = _matched(outcomes, calls)
         heads = [outcome.head for outcome in outcomes]
         whole = len(heads) == len(calls) or (outcomes and outcomes[-1].hung)
         require(whole and heads == [call.head.name for call in calls[: len(heads)]], self._diverged)

@@ -21,6 +21,7 @@ from flightsw.telecommands import LoadContacts, LoadHotSpots
 
 FORMAT_VERSION = 2
 MAX_RECORD_BYTES = 4 << 20
+_LOOK_BACK_STEPS = 2  # the first release kept this many fewer orders for some bundles
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,8 @@ class Checkpoint:
             and 0 <= (self.pass_number or 0) < 1 << 32
             and mapped.lines_mapped == max(state.loop.step - geometry.lag, 0) * geometry.block_lines
             and mapped.lines_mapped % event_lines == 0
-            and len(ladder.orders) == min(state.loop.step, geometry.history) + 1
+            and min(state.loop.step, geometry.history - _LOOK_BACK_STEPS) < len(ladder.orders)
+            and len(ladder.orders) <= min(state.loop.step, geometry.history) + 1
             and all(mapped.lines_mapped <= orders.end_line <= lines for orders in ladder.orders)
             and all(0 <= first < end <= geometry.width for first, end in mapped.scar_edge)
         )

@@ -28,18 +28,11 @@ SPOOL = "spool"
 UNSENT = f"{SPOOL}/unsent.bin"
 RESERVE = ".reserve"
 #: The ground's products describe the downlink beside them, so they go when it does.
-GROUND_PRODUCTS = (
-    "alerts.geojson",
-    "alerts.csv",
-    "detections.tif",
-    "report.html",
-    "incidents.geojson",
-    "incidents.kml",
-)
+GROUND_PRODUCTS = ("alerts.geojson", "alerts.csv", "detections.tif", "report.html")
 MARKER = ".flightsw-run"
 
 _ADMITS = ".flightsw-admits-"  # an empty file, whose name ends in a process's number
-_PRODUCT_PATTERNS = ("chips/chip-*.png", "cap/flightsw-*.xml")
+_PRODUCT_PATTERNS = (*GROUND_PRODUCTS, "incidents.geojson", "incidents.kml", "chips/chip-*.png", "cap/flightsw-*.xml")
 #: A run holds this much of its disk, or half of what is free, for its alerts, its summary and its products.
 _RESERVE_BYTES = 1 << 20
 #: It takes this much even from the bulk in a spool on that disk.
@@ -60,11 +53,9 @@ def claim_folder(folder: Path) -> None:
     require(not folder.is_file(), f"{folder} is a file; --out needs a folder")
     folder.mkdir(parents=True, exist_ok=True)
     if not (folder / MARKER).exists():
-        for name in (DOWNLINK, SUMMARY, JOURNAL, TRACE, *GROUND_PRODUCTS, f"{SPOOL}/{STATE_FILE}"):
-            require(
-                not (folder / name).exists(),
-                f"{folder / name} is not from an earlier run; move it or choose another --out",
-            )
+        for pattern in (DOWNLINK, SUMMARY, JOURNAL, TRACE, *_PRODUCT_PATTERNS, f"{SPOOL}/{STATE_FILE}"):
+            for path in folder.glob(pattern):
+                raise InputError(f"{path} is not from an earlier run; move it or choose another --out")
         (folder / MARKER).touch()
 
 
@@ -96,13 +87,12 @@ def own_flight_let_in(folder: Path) -> Iterator[None]:
 
 
 def remove_ground_products(folder: Path) -> None:
-    for name in GROUND_PRODUCTS:
-        (folder / name).unlink(missing_ok=True)
     for pattern in _PRODUCT_PATTERNS:
         for path in list(folder.glob(pattern)):
             path.unlink()
-            with contextlib.suppress(OSError):
-                path.parent.rmdir()
+            if path.parent != folder:
+                with contextlib.suppress(OSError):
+                    path.parent.rmdir()
 
 
 def clear_spool(folder: Path) -> Path | None:
@@ -151,7 +141,8 @@ class RunFolder(contextlib.ExitStack):
         self._identity = checkpoint.identity if checkpoint else identity
         if not (checkpoint or self._shared):
             self._clear_own_spool(repeatable)
-        self.spool = spool.Spool(self.spool_folder, self._identity, self._shared, checkpoint and checkpoint.spool)
+        as_at = checkpoint.spool if checkpoint else None
+        self.spool = spool.Spool(self.spool_folder, self._identity, self._shared, as_at)
         self.callback(self.spool.close)
         remove_ground_products(self.path)
         for name in (SUMMARY,) if checkpoint else (SUMMARY, JOURNAL, DOWNLINK, TRACE):

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Mapping, Protocol
+from dataclasses import dataclass, field
+from typing import Callable, Mapping, NamedTuple, Protocol
 
 import numpy as np
 
@@ -17,6 +17,7 @@ PLANES = (*POSITION_PLANES, *ANGLE_PLANES, FOOTPRINT_PLANE)
 EARTH_RADIUS_M = 6_371_008.8
 EQUATORIAL_RADIUS_M, ECCENTRICITY_SQUARED = 6_378_137.0, 6.69437999014e-3  # WGS 84
 _KEPT_BITS = 12
+_MAX_KEPT_CELLS = 256
 
 
 class Geolocation(Protocol):
@@ -58,7 +59,7 @@ def unit_vectors(latitude_deg: np.ndarray, longitude_deg: np.ndarray) -> np.ndar
 
 
 def latitude_longitude_deg(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    x, y, z = np.moveaxis(vectors, -1, 0)
+    x, y, z = vectors[..., 0], vectors[..., 1], vectors[..., 2]
     return np.degrees(np.arctan2(z, np.hypot(x, y))), np.degrees(np.arctan2(y, x))
 
 
@@ -91,6 +92,7 @@ class TiePoints:
     column_step: int
     planes: Mapping[str, np.ndarray]
     accuracy_m: float | None = None  # the root-mean-square horizontal error that the product states
+    _last_row: dict[str, tuple[int, np.ndarray]] = field(default_factory=dict, init=False, repr=False)
 
     def __post_init__(self) -> None:
         require(self.line_step >= 1 and self.column_step >= 1, "tie-point steps must be at least 1")
@@ -121,7 +123,7 @@ class TiePoints:
 
     def locate(self, lines: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         cells = self._cells(lines, columns)
-        return latitude_longitude_deg(cells.blend(self._normals(cells)))
+        return latitude_longitude_deg(cells.blend(self._of_cells(self._normals, cells)))
 
     def glint_angle_deg(self, lines: np.ndarray, columns: np.ndarray) -> np.ndarray:
         if not self.has_angles:
@@ -132,58 +134,74 @@ class TiePoints:
     def footprint_m2(self, lines: np.ndarray, columns: np.ndarray) -> np.ndarray:
         cells = self._cells(lines, columns)
         if FOOTPRINT_PLANE in self.planes:
-            area_m2 = (1000 * cells.blend(degrees(cells.corners(self.planes[FOOTPRINT_PLANE]))[..., None])[..., 0]) ** 2
+            side_km = degrees(_corners(self.planes[FOOTPRINT_PLANE], cells.row, cells.column))
+            area_m2 = (1000 * cells.blend(side_km[..., None])[..., 0]) ** 2
         else:
-            area_m2 = self._spacing_m2(cells)
+            left, right = self._of_cells(self._spacing_m2, cells)
+            area_m2 = left + (right - left) * cells.across
         return repeatable(np.where(area_m2 > 0, area_m2, np.nan))
 
     def uncertainty_m(self, lines: np.ndarray, columns: np.ndarray) -> np.ndarray:
         return np.full(np.broadcast(lines, columns).shape, np.nan if self.accuracy_m is None else self.accuracy_m)
 
-    def _spacing_m2(self, cells: _Cells) -> np.ndarray:
-        """Returns the area between neighbouring pixels' centres.
+    def _cells(self, lines: np.ndarray, columns: np.ndarray) -> _Cells:
+        y, x = np.divide(lines, self.line_step), np.divide(columns, self.column_step)
+        if y.shape != x.shape:
+            y, x = np.broadcast_arrays(y, x)
+        rows, width = self.shape
+        row, column = np.minimum(np.maximum(y, 0), rows - 2), np.minimum(np.maximum(x, 0), width - 2)
+        row, column = row.astype(int), column.astype(int)
+        return _Cells(row, column, y - row, x - column)
+
+    def _of_cells(self, find: Callable[[np.ndarray, np.ndarray], np.ndarray], cells: _Cells) -> np.ndarray:
+        """Returns `find(rows, columns)`, whose second axis starts the cells' own.
+
+        The loop asks again and again about a few pixels in one row of cells, so the last such row is kept whole.
+        """
+        width = self.shape[1] - 1
+        row = int(cells.row.flat[0]) if cells.row.size else -1
+        if row < 0 or width > _MAX_KEPT_CELLS or (cells.row != row).any():
+            return find(cells.row, cells.column)
+        kept = self._last_row.get(find.__name__)
+        if kept is None or kept[0] != row:
+            kept = self._last_row[find.__name__] = row, find(np.full(width, row), np.arange(width))
+        return kept[1].take(cells.column, 1)
+
+    def _normals(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        return unit_vectors(*(degrees(_corners(self.planes[name], rows, columns)) for name in POSITION_PLANES))
+
+    def _spacing_m2(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """Returns the area between neighbouring pixels' centres, at the left and the right of each cell.
 
         It is the median over three successive rows of cells, because the row that joins two scans of a scanner
         says nothing about its pixels' size. A cell with an unknown corner takes its neighbours' value.
         """
         width = self.shape[1] - 1
-        needed, which = np.unique(cells.row * width + cells.column, return_inverse=True)
+        needed, which = np.unique(rows * width + columns, return_inverse=True)
         middle = np.clip(needed // width, 1, max(self.shape[0] - 3, 1))
-        rows = np.minimum(middle + np.array([[-1], [0], [1]]), self.shape[0] - 2)
-        edges = np.array([0.0, 1.0])[:, None, None]
-        areas = np.sort(self._area_m2(rows, needed % width, edges), axis=1)  # NaN sorts last
-        left, right = np.where(np.isnan(areas[:, 1]), areas[:, 0], areas[:, 1])[:, which.reshape(cells.row.shape)]
-        return left + (right - left) * cells.across
+        three_rows = np.minimum(middle + np.array([[-1], [0], [1]]), self.shape[0] - 2)
+        areas = np.sort(self._area_m2(*np.broadcast_arrays(three_rows, needed % width)), axis=1)  # NaN sorts last
+        return np.where(np.isnan(areas[:, 1]), areas[:, 0], areas[:, 1])[:, which.reshape(rows.shape)]
 
-    def _area_m2(self, rows: np.ndarray, columns: np.ndarray, across: np.ndarray) -> np.ndarray:
-        """Returns a pixel's area half-way down the given cells, from the solid angle that its normal sweeps."""
-        a, b, c, d = self._normals(_Cells(rows, np.broadcast_to(columns, rows.shape), np.array(0.5), across))
-        x = across[..., None]
-        above, below = a + (b - a) * x, c + (d - c) * x
-        normal = (above + below) / 2
-        length = np.linalg.norm(normal, axis=-1)
+    def _area_m2(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """Returns a pixel's area half-way down each side of each cell, from the solid angle that its normal sweeps."""
+        normals = self._normals(rows, columns)
+        above, below = normals[:2], normals[2:]
+        middle = (above + below) / 2
+        length = np.linalg.norm(middle, axis=-1)
         with np.errstate(divide="ignore", invalid="ignore"):
-            solid_angle = np.abs((normal * np.cross(below - above, (b + d - a - c) / 2)).sum(-1)) / length**3
-            flattening = 1 - ECCENTRICITY_SQUARED * (normal[..., 2] / length) ** 2
+            solid_angle = np.abs((middle * np.cross(below - above, middle[1] - middle[0])).sum(-1)) / length**3
+            flattening = 1 - ECCENTRICITY_SQUARED * (middle[..., 2] / length) ** 2
         radii_m2 = EQUATORIAL_RADIUS_M**2 * (1 - ECCENTRICITY_SQUARED) / flattening**2
         return solid_angle * radii_m2 / (self.line_step * self.column_step)
 
-    def _cells(self, lines: np.ndarray, columns: np.ndarray) -> _Cells:
-        y, x = np.broadcast_arrays(np.asarray(lines) / self.line_step, np.asarray(columns) / self.column_step)
-        row = np.clip(np.floor(y), 0, self.shape[0] - 2).astype(int)
-        column = np.clip(np.floor(x), 0, self.shape[1] - 2).astype(int)
-        return _Cells(row, column, y - row, x - column)
-
-    def _normals(self, cells: _Cells) -> np.ndarray:
-        return unit_vectors(*(degrees(cells.corners(self.planes[name])) for name in POSITION_PLANES))
-
     def _direction(self, body: str, cells: _Cells) -> np.ndarray:
-        zenith, azimuth = (degrees(cells.corners(self.planes[f"{body}_{name}"])) for name in ("zenith", "azimuth"))
+        planes = (self.planes[f"{body}_{name}"] for name in ("zenith", "azimuth"))
+        zenith, azimuth = (degrees(_corners(plane, cells.row, cells.column)) for plane in planes)
         return cells.blend(unit_vectors(90 - zenith, azimuth))
 
 
-@dataclass(frozen=True, eq=False)
-class _Cells:
+class _Cells(NamedTuple):
     """For each of some pixels, the tie at the top left of its cell, and how far down and across the cell it lies."""
 
     row: np.ndarray
@@ -191,12 +209,15 @@ class _Cells:
     down: np.ndarray
     across: np.ndarray
 
-    def corners(self, plane: np.ndarray) -> np.ndarray:
-        i, j = self.row, self.column
-        return plane[np.stack([i, i, i + 1, i + 1]), np.stack([j, j + 1, j, j + 1])]
-
     def blend(self, corners: np.ndarray) -> np.ndarray:
         """Interpolates vectors. An unknown corner that has no weight does no harm."""
         y, x = self.down, self.across
-        weights = np.stack([(1 - y) * (1 - x), (1 - y) * x, y * (1 - x), y * x])[..., None]
+        up, left = 1 - y, 1 - x
+        weights = np.array([up * left, up * x, y * left, y * x])[..., None]
         return np.where(weights == 0, 0, weights * corners).sum(0)
+
+
+def _corners(plane: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """Returns the top left, top right, bottom left and bottom right of each cell, along a new first axis."""
+    below, right = rows + 1, columns + 1
+    return plane[np.array([rows, rows, below, below]), np.array([columns, right, columns, right])]

@@ -20,7 +20,8 @@ from zlib_ng.zlib_ng import crc32
 from flightsw.bands import Band
 from flightsw.base.errors import InputError, require
 from flightsw.base.schema import MAX_DOCUMENT_BYTES, build, check_version, parse_json
-from flightsw.geolocation import FOOTPRINT_PLANE, TiePoints
+from flightsw.geolocation import Geolocation
+from flightsw.geolocation_format import NavigationLayout, TieLayout, decode_geolocation, encode_geolocation
 
 MAGIC = b"FSWPASS\n"
 #: A pass is written as version 1 unless it holds something that version 1 could not.
@@ -84,18 +85,10 @@ class PassHeader:
 
 
 @dataclass(frozen=True)
-class _TieLayout:
-    line_step: int
-    column_step: int
-    shape: Tuple[int, int]
-    planes: Tuple[str, ...]
-    accuracy_m: Optional[float] = None
-
-
-@dataclass(frozen=True)
 class _Document:
     header: PassHeader
-    ties: Optional[_TieLayout] = None
+    ties: Optional[TieLayout] = None
+    navigation: Optional[NavigationLayout] = None
 
 
 class Strip(NamedTuple):
@@ -104,16 +97,9 @@ class Strip(NamedTuple):
     counts: np.ndarray  # uint16 (lines, bands, width)
 
 
-def encode_header(header: PassHeader, ties: TiePoints | None = None) -> bytes:
-    version, planes = 1, b""
-    layout: dict[str, object] | None = None
-    if ties:
-        layout = {"line_step": ties.line_step, "column_step": ties.column_step, "shape": ties.shape}
-        layout["planes"] = (*ties.planes,)
-        planes = b"".join(plane.astype("<i4").tobytes() for plane in ties.planes.values())
-        if ties.accuracy_m is not None or FOOTPRINT_PLANE in ties.planes:
-            version, layout["accuracy_m"] = 2, ties.accuracy_m
-    document = {"header": dataclasses.asdict(header), "ties": layout}
+def encode_header(header: PassHeader, ties: Geolocation | None = None) -> bytes:
+    version, layouts, planes = encode_geolocation(ties)
+    document = {"header": dataclasses.asdict(header), **layouts}
     text = json.dumps(document, allow_nan=False, default=np.generic.item).encode()
     _check_sizes(len(text), len(planes), header.name)
     return _LEAD.pack(MAGIC, version, len(text), len(planes), crc32(text + planes)) + text + planes
@@ -121,7 +107,7 @@ def encode_header(header: PassHeader, ties: TiePoints | None = None) -> bytes:
 
 def _check_sizes(text_bytes: int, tie_bytes: int, source: str) -> None:
     require(text_bytes <= MAX_DOCUMENT_BYTES, f"{source}: the pass header is over the limit of 1 MiB")
-    require(tie_bytes <= MAX_TIE_BYTES, f"{source}: the tie points are over the limit of 64 MiB")
+    require(tie_bytes <= MAX_TIE_BYTES, f"{source}: the tie points or navigation samples are over the limit of 64 MiB")
 
 
 def _encode_record(first_line: int, lines: int, time_us: int, checksum: int) -> bytes:
@@ -138,7 +124,7 @@ def _decode_record(data: bytes) -> tuple[int, int, int, int] | None:
 class PassWriter:
     """Writes a pass to a binary stream. Lines that are never written are lost lines, and are not examined."""
 
-    def __init__(self, stream: BinaryIO, header: PassHeader, ties: TiePoints | None = None) -> None:
+    def __init__(self, stream: BinaryIO, header: PassHeader, ties: Geolocation | None = None) -> None:
         self.header = header
         self.next_line = 0
         self._stream = stream
@@ -183,7 +169,7 @@ class PassReader:
         require(intact, f"{source} has a truncated or corrupt header")
         document = build(_Document, parse_json(text, source), source)
         self.header = document.header
-        self.ties = _decode_ties(document.ties, planes, source) if document.ties else None
+        self.ties = decode_geolocation(document.ties, document.navigation, planes, source)
         self.content_checksum = 0  # known in advance only for a file
 
     @classmethod
@@ -203,6 +189,13 @@ class PassReader:
         except BaseException:
             file.close()
             raise
+
+    def relabel(self, header: PassHeader, ties: Geolocation | None) -> None:
+        """Reads the same counts as another pass, such as one taken at another time and place."""
+        same = all(getattr(header, name) == getattr(self.header, name) for name in ("width", "lines", "strip_lines"))
+        require(same and len(header.bands) == len(self.header.bands), "a relabelled pass keeps its size")
+        self.header, self.ties = header, ties
+        self.header_checksum = _LEAD.unpack_from(encode_header(header, ties))[-1]
 
     def strips(self, from_line: int = 0) -> Iterator[Strip]:
         """The intact strips that reach `from_line`, in order. Each one's counts last until the next is read.
@@ -257,11 +250,3 @@ class PassReader:
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-
-def _decode_ties(layout: _TieLayout, data: bytes, source: str) -> TiePoints:
-    rows, columns = layout.shape
-    whole = min(rows, columns) > 0 and 0 < len(data) == 4 * rows * columns * len(layout.planes)
-    require(whole, f"{source}: the tie points do not match their stated shape")
-    planes = np.frombuffer(data, "<i4").reshape(-1, rows, columns)
-    return TiePoints(layout.line_step, layout.column_step, dict(zip(layout.planes, planes)), layout.accuracy_m)

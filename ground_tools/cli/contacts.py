@@ -1,8 +1,9 @@
-"""Make a contact table from two-line elements and a list of stations. It needs no network.
+"""Make a contact table from an orbit and a list of stations. It needs no network.
 
   flightsw-ground contacts landsat8.tle stations.csv --start 2019-08-25T13:00Z --out contacts.csv
   flightsw-ground replay scene.tar --contacts contacts.csv --out run
 
+ORBIT holds two-line elements, or an OMM as CSV, JSON or XML.
 STATIONS is a CSV file with latitude and longitude in degrees, and if you like name, altitude_m and min_elevation_deg.
 """
 
@@ -13,14 +14,14 @@ from pathlib import Path
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("tle", type=Path, metavar="TLE")
+    parser.add_argument("orbit", type=Path, metavar="ORBIT")
     parser.add_argument("stations", type=Path, metavar="STATIONS")
     parser.add_argument("--out", type=Path, metavar="CSV", help="default: standard output")
     parser.add_argument(
         "--start", metavar="TIME", help="ISO 8601, in UTC unless it says (default: the elements' epoch)"
     )
     parser.add_argument("--hours", type=float, default=24, help="the table's length (default: 24)")
-    parser.add_argument("--satellite", metavar="NAME", help="a name or catalogue number, if TLE holds several")
+    parser.add_argument("--satellite", metavar="NAME", help="a name or catalogue number, if ORBIT holds several")
     about = "for stations with none of their own (default: 5)"
     parser.add_argument("--min-elevation", type=float, default=5, metavar="DEG", help=about)
 
@@ -32,11 +33,12 @@ def main(args: argparse.Namespace) -> int:
     from ground_tools.cli.text_output import write_text
     from ground_tools.ingest.product import posix_time_s
     from ground_tools.mission_control import contacts
+    from ground_tools.orbits.elements import read_satellite
 
     start_s = posix_time_s(args.start, "--start") if args.start else None
     require(0 <= (start_s or 0) < 4e9, "--start must be in 1970-2096")
     start = None if start_s is None else datetime.fromtimestamp(start_s, UTC)
-    satellite = contacts.read_satellite(args.tle, args.satellite)
+    satellite = read_satellite(args.orbit, args.satellite)
     found = contacts.find_contacts(
         satellite, contacts.read_stations(args.stations, args.min_elevation), start, args.hours
     )

@@ -1,4 +1,4 @@
-"""When stations can hear a spacecraft, from its two-line elements. It needs no network."""
+"""When stations can hear a spacecraft, from its orbital elements. It needs no network."""
 
 from __future__ import annotations
 
@@ -11,20 +11,18 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from sgp4.io import compute_checksum
-from skyfield.api import EarthSatellite, load, wgs84
+from skyfield.api import EarthSatellite, wgs84
 
-from flightsw.base.csv_table import MAX_TABLE_BYTES, read_table
-from flightsw.base.errors import require, unknown
+from flightsw.base.csv_table import read_table
+from flightsw.base.errors import require
 from flightsw.config.contacts import MAX_CONTACTS
+from ground_tools.orbits.elements import MAX_ELEMENT_AGE_DAYS, TIMESCALE, check_age
+from ground_tools.orbits.elements import read_satellite as read_satellite
 from ground_tools.spreadsheet import spreadsheet_text
 
 DEFAULT_MIN_ELEVATION_DEG = 5.0
-#: Low orbits drift by kilometres a day from their elements.
-MAX_ELEMENT_AGE_DAYS = 14
 MAX_STATIONS = 500
 COLUMNS = ("start", "end", "station", "duration_s", "max_elevation_deg")
-_TLE_CHARACTERS = 69
 _STATION_COLUMNS = {
     "name": ("station", "station_name", "site"),
     "latitude": ("lat", "latitude_deg", "lat_deg"),
@@ -77,42 +75,6 @@ def read_stations(path: Path, min_elevation_deg: float = DEFAULT_MIN_ELEVATION_D
     return list(dict.fromkeys(stations))
 
 
-def read_satellite(path: Path, name: str | None = None) -> EarthSatellite:
-    """Returns the spacecraft of a file of two-line elements.
-
-    `name`, or a catalogue number, picks from a file of several. Of several sets for one, the newest is used.
-    """
-    require(path.stat().st_size <= MAX_TABLE_BYTES, f"{path} is over the limit of 4 MiB")
-    lines = ["", *filter(None, map(str.strip, path.read_text("utf-8-sig", "replace").splitlines()))]
-    sets = [
-        ("" if title.startswith("2 ") else title.removeprefix("0 "), first, second)
-        for title, first, second in zip(lines, lines[1:], lines[2:], strict=False)
-        if first.startswith("1 ") and second.startswith("2 ")
-    ]
-    require(sets, f"{path} holds no two-line elements: a line that starts with '1 ', then one with '2 '")
-    if name:
-        chosen = [
-            s for s in sets if name.strip().lstrip("0").lower() in (s[0].lower(), s[1][2:7].strip().lstrip("0").lower())
-        ]
-        if not chosen:
-            raise unknown("satellite", name, [title or first[2:7] for title, first, _ in sets[:20]])
-        sets = chosen
-    require(
-        len({first[2:7] for _, first, _ in sets}) == 1, f"{path} holds several satellites; pick one with --satellite"
-    )
-    for line in (line for _, *pair in sets for line in pair):
-        whole = len(line) == _TLE_CHARACTERS and line.isascii()
-        require(
-            whole, f"{path}: a line of elements has {_TLE_CHARACTERS} ASCII characters, spaces included: {line[:80]!r}"
-        )
-        require(line[-1] == str(compute_checksum(line)), f"{path}: the checksum is wrong in {line!r}")
-    satellites = [EarthSatellite(first, second, title or first[2:7], load.timescale()) for title, first, second in sets]
-    require(
-        all(not s.model.error and s.model.no_kozai > 0 for s in satellites), f"{path}: the elements describe no orbit"
-    )
-    return max(satellites, key=lambda satellite: satellite.epoch.tt)
-
-
 def find_contacts(
     satellite: EarthSatellite, stations: Sequence[Station], start: datetime | None = None, hours: float = 24
 ) -> list[Contact]:
@@ -120,14 +82,12 @@ def find_contacts(
 
     By default the interval starts at the elements' epoch.
     """
-    epoch = satellite.epoch.utc_datetime()
+    epoch = satellite.epoch.utc_datetime() + timedelta(microseconds=500)  # a whole second may be stored a hair early
     start = (start or epoch).astimezone(UTC).replace(microsecond=0)
     require(0 < hours <= 48 * MAX_ELEMENT_AGE_DAYS, f"--hours must be over 0, and at most {48 * MAX_ELEMENT_AGE_DAYS}")
     end = start + timedelta(hours=hours)
-    age_days = max(abs(moment - epoch) for moment in (start, end)) / timedelta(days=1)
-    reach = f"the interval reaches {age_days:,.1f} days from the elements' epoch, {epoch:%Y-%m-%d}"
-    require(age_days <= MAX_ELEMENT_AGE_DAYS, f"{reach}; use elements within {MAX_ELEMENT_AGE_DAYS} days of it")
-    ends = satellite.at(load.timescale().from_datetimes([start, end]))
+    check_age(satellite, start.timestamp(), end.timestamp())
+    ends = satellite.at(TIMESCALE.from_datetimes([start, end]))
     require(np.isfinite(ends.xyz.km).all(), "by these elements the spacecraft has decayed within the interval")
     contacts = sorted(contact for station in stations for contact in _passes_over(satellite, station, start, end))
     require(len(contacts) <= MAX_CONTACTS, f"that is over the limit of {MAX_CONTACTS:,} contacts; use fewer --hours")
@@ -139,7 +99,7 @@ def _passes_over(satellite: EarthSatellite, station: Station, start: datetime, e
 
     Rises and sets cut the interval into parts, and a part is a contact if the spacecraft is up in its middle.
     """
-    scale, site = load.timescale(), wgs84.latlon(station.latitude, station.longitude, station.altitude_m)
+    scale, site = TIMESCALE, wgs84.latlon(station.latitude, station.longitude, station.altitude_m)
     orbit = min(timedelta(minutes=2 * np.pi / satellite.model.no_kozai), timedelta(days=1))
     padded = scale.from_datetime(start - orbit), scale.from_datetime(end + orbit)  # to see passes that the ends cut
     times, events = satellite.find_events(site, *padded, station.min_elevation_deg)

@@ -8,7 +8,6 @@ import functools
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from pyproj.exceptions import ProjError
@@ -16,10 +15,12 @@ from pyproj.exceptions import ProjError
 from flightsw.bands import MAX_COUNT, UNCALIBRATED
 from flightsw.base.errors import InputError, require
 from flightsw.base.schema import MAX_DOCUMENT_BYTES
+from flightsw.geolocation import Geolocation
 from ground_tools.ingest.encoding import Image, check_plausible, clipping_band, counts_layer, mwir_layer, values_layer
 from ground_tools.ingest.product import Found, IngestOptions, Layer, Product, layered_product, posix_time_s, single_file
 from ground_tools.ingest.rasters import band_image, check_same_grid, is_tiff, open_raster, place_raster
 from ground_tools.ingest.readers.sidecar import Layout, RecordedBand, Sidecar, Ties
+from ground_tools.ingest.readers.sidecar_arrays import load_npy, read_numbers
 from ground_tools.ingest.ties import (
     Angles,
     Placement,
@@ -93,12 +94,17 @@ def _product(sidecar: Sidecar, path: Path, stack: contextlib.ExitStack) -> Produ
     elif sidecar.transform:
         placed = place_grid(shape, sidecar.crs, sidecar.transform, sun)
         require(placed.ties, "crs and transform place no pixel on the Earth")
-    elif datasets:
+    elif datasets and not sidecar.navigation:
         check_same_grid(datasets)
         placed = place_raster(datasets[0], sun)
     else:
         placed = Placement()
-    facts = {"sun_elevation_deg": sun_elevation_deg(placed.ties), **placed.facts}
+    ties: Geolocation | None = placed.ties
+    facts, notes = {"sun_elevation_deg": sun_elevation_deg(placed.ties), **placed.facts}, placed.notes
+    if sidecar.navigation:
+        from ground_tools.ingest.readers.sidecar_navigation import navigated  # slow to import
+
+        ties, facts, notes = navigated(sidecar.navigation, path.parent, shape, start_s, period_s, times_s)
     facts |= {
         key: value for key in ("pixel_size_m", "sun_elevation_deg") if (value := getattr(sidecar, key)) is not None
     }
@@ -106,22 +112,13 @@ def _product(sidecar: Sidecar, path: Path, stack: contextlib.ExitStack) -> Produ
         sidecar.name or path.stem,
         shape,
         [_layer(band, image) for band, image in images.items()],
-        placed.ties,
+        ties,
         times_s=times_s,
-        notes=placed.notes,
+        notes=notes,
         start_time_s=start_s,
         line_period_s=period_s,
         **facts,
     )
-
-
-def _load_npy(path: Path) -> np.ndarray:
-    try:
-        array = np.load(path, mmap_mode="r")
-    except (ValueError, EOFError) as error:
-        raise InputError(f"{path.name} is truncated or is not an NPY file of numbers: {error}") from None
-    require(isinstance(array, np.ndarray) and array.dtype.kind in "uif", f"{path.name} does not hold real numbers")
-    return array
 
 
 def _raw_mapper(path: Path, layout: Layout, count: int) -> Callable[[], np.ndarray]:
@@ -145,7 +142,7 @@ def _array_images(path: Path, layout: Layout, listed: int) -> list[Image]:
     The file is mapped afresh for each block, so that its pages do not stay in memory.
     """
     npy = path.suffix.lower() == ".npy"
-    mapped = functools.partial(_load_npy, path) if npy else _raw_mapper(path, layout, layout.band_count or listed)
+    mapped = functools.partial(load_npy, path) if npy else _raw_mapper(path, layout, layout.band_count or listed)
     array = mapped()
     require(array.ndim in (2, 3) and array.size, f"{path.name} must have 2 or 3 axes, not the shape {array.shape}")
     require(array.ndim == 2 or layout.interleave, f"give layout.interleave (line, band or pixel) for {path.name}")
@@ -181,21 +178,11 @@ def _layer(recorded: RecordedBand, source: Image) -> Layer:
     return values_layer(clipping_band(band.role, top, band.wavelength_um), values)
 
 
-def _numbers(value: Any, folder: Path, key: str, axes: int) -> np.ndarray:
-    try:
-        numbers = np.array(_load_npy(folder / value) if isinstance(value, str) else value, float)
-    except (ValueError, TypeError, OverflowError):
-        numbers = np.empty(())
-    wanted = "numbers" if axes == 1 else "equal rows of numbers"
-    require(numbers.ndim == axes, f"{key} must be a list of {wanted}, or an NPY file of them")
-    return numbers
-
-
 def _line_times_s(sidecar: Sidecar, folder: Path, lines: int) -> tuple[np.ndarray | None, float | None]:
     """Returns each line's time if the sidecar lists them, and the line period."""
     if sidecar.line_times_s is None:
         return None, sidecar.line_period_s
-    times_s = _numbers(sidecar.line_times_s, folder, "line_times_s", 1)
+    times_s = read_numbers(sidecar.line_times_s, folder, "line_times_s", 1)
     require(len(times_s) == lines, f"line_times_s has {len(times_s):,} times for {lines:,} lines")
     require((np.diff(times_s, prepend=0) >= 0).all(), "line_times_s must be seconds after the start, in order")
     return times_s, sidecar.line_period_s or float(np.ptp(times_s)) / max(lines - 1, 1) or None
@@ -205,7 +192,7 @@ def _place_ties(ties: Ties, folder: Path, shape: tuple[int, ...], sun: Angles | 
     steps = (ties.line_step, ties.column_step)
     given = {name: value for name, value in vars(ties).items() if not name.endswith("_step") and value is not None}
     require({"latitude", "longitude"} <= given.keys(), "tie_points needs latitude and longitude")
-    planes = {name: _numbers(value, folder, f"tie_points.{name}", 2) for name, value in given.items()}
+    planes = {name: read_numbers(value, folder, f"tie_points.{name}", 2) for name, value in given.items()}
     grid = planes["latitude"].shape
     for name, plane in planes.items():
         limit = 90 if name == "latitude" else 360

@@ -11,6 +11,8 @@ from flightsw.bands import Band
 from flightsw.base.errors import require
 from flightsw.base.schema import build, check_version
 from flightsw.base.yaml_file import read_yaml
+from flightsw.navigation import Errors
+from ground_tools.orbits.pointing import Pointing
 
 FORMAT_VERSION = 1
 
@@ -80,6 +82,45 @@ class Ties:
 
 
 @dataclass(frozen=True)
+class StatedErrors:
+    """The standard deviations that `flightsw.navigation.Errors` holds. Those left out take its defaults."""
+
+    attitude_deg: Optional[float] = None
+    position_m: Optional[float] = None
+    time_s: Optional[float] = None
+    height_m: Optional[float] = None
+
+    def over(self, **defaults: float) -> Errors:
+        return Errors(**(defaults | {name: value for name, value in vars(self).items() if value is not None}))
+
+
+@dataclass(frozen=True)
+class RecordedNavigation:
+    """Each table is a list of rows, or the name of a CSV or NPY file. docs/positions.md gives their columns."""
+
+    orbit: Optional[str] = None  # a file of two-line elements, or an OMM
+    satellite: Any = None  # its name or number, if the file holds several
+    states: Any = None
+    state_frame: Optional[Literal["earth_fixed", "j2000"]] = None
+    attitudes: Any = None
+    attitude_frame: Optional[Literal["earth_fixed", "j2000", "orbit"]] = None
+    pointing: Pointing = field(default_factory=Pointing)
+    field_of_view_deg: Optional[float] = None
+    line_of_sight: Any = None
+    ground_height_m: float = 0.0
+    errors: StatedErrors = field(default_factory=StatedErrors)
+
+    def __post_init__(self) -> None:
+        require((self.orbit is None) != (self.states is None), "give orbit or states, but not both")
+        require((self.states is None) == (self.state_frame is None), "states and state_frame go together")
+        require((self.attitudes is None) == (self.attitude_frame is None), "attitudes and attitude_frame go together")
+        one_sight = (self.field_of_view_deg is None) != (self.line_of_sight is None)
+        require(one_sight, "give field_of_view_deg or line_of_sight, but not both")
+        lens = self.field_of_view_deg is None or 0 < abs(self.field_of_view_deg) < 180
+        require(lens, "field_of_view_deg must be over 0 and under 180, or the negative of that")
+
+
+@dataclass(frozen=True)
 class Sidecar:
     bands: tuple[RecordedBand, ...]
     file: str = ""
@@ -93,13 +134,15 @@ class Sidecar:
     crs: Optional[str] = None
     transform: Optional[tuple[float, float, float, float, float, float]] = None
     tie_points: Optional[Ties] = None
+    navigation: Optional[RecordedNavigation] = None
     format_version: int = FORMAT_VERSION
 
     def __post_init__(self) -> None:
         require(self.bands, "bands is empty")
         require(self.file or all(band.file for band in self.bands), "give a file, for the recording or for each band")
         require((self.crs is None) == (self.transform is None), "crs and transform go together")
-        require(self.crs is None or self.tie_points is None, "give tie_points, or crs and transform, but not both")
+        placements = [self.crs, self.tie_points, self.navigation]
+        require(placements.count(None) >= 2, "give only one of tie_points, navigation, and crs with transform")
 
     @classmethod
     def read(cls, path: Path) -> Sidecar:

@@ -9,7 +9,6 @@ from flightsw.bands import Band, brightness_temperature_k, planck_radiance
 from flightsw.cli.main import main
 from flightsw.geolocation import TiePoints
 from flightsw.passfile import PassReader
-from flightsw.protocol.run_length import connect, find_runs
 from tests.support.synthetic import landscape, write_pass
 
 
@@ -88,13 +87,10 @@ def test_a_stated_footprint_and_accuracy_need_version_2(tmp_path):
         assert reader.ties.uncertainty_m(3, 3) == 12
 
 
-@given(seed=st.integers(0, 9999), share=st.floats(0.1, 0.9))
-def test_runs_connect_as_a_flood_fill_does(seed, share):
-    mask = np.random.default_rng(seed).random((12, 15)) < share
-    labels = np.where(mask, np.arange(mask.size).reshape(mask.shape), mask.size)
-    for _ in range(mask.size):
-        around = np.lib.stride_tricks.sliding_window_view(np.pad(labels, 1, constant_values=mask.size), (3, 3))
-        labels = np.where(mask, around.min((2, 3)), mask.size)
-    (runs,) = find_runs(mask)
-    line, column, length = runs.line[runs.value], runs.column[runs.value], runs.length[runs.value]
-    assert np.array_equal(runs.starts[runs.value][connect(line, column, length)], labels[line, column])
+def test_a_pixels_answers_do_not_depend_on_what_else_is_asked():
+    rng = np.random.default_rng(0)
+    ties = TiePoints.from_degrees(10, 10, latitude=rng.uniform(0, 1, (6, 5)), longitude=rng.uniform(0, 1, (6, 5)))
+    lines, columns = rng.integers(0, 55, (2, 40))
+    alone = [(*ties.locate(*pixel), ties.footprint_m2(*pixel)) for pixel in zip(lines, columns)]
+    together = np.transpose([*ties.locate(lines, columns), ties.footprint_m2(lines, columns)])
+    np.testing.assert_allclose(alone, together, rtol=1e-14)

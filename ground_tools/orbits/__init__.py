@@ -1,0 +1,1 @@
+"""Where a spacecraft is and where it looks, from its orbital elements. Nothing is downloaded."""

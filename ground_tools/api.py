@@ -9,9 +9,10 @@ if TYPE_CHECKING:
     from flightsw.api import BudgetError, InputError, RunOptions, run
     from ground_tools.decode import Alert, DecodedPass, read_downlink
     from ground_tools.ingest import IngestOptions, ingest
-    from ground_tools.mission_control.contacts import contact_table, find_contacts, read_satellite, read_stations
+    from ground_tools.mission_control.contacts import contact_table, find_contacts, read_stations
     from ground_tools.mission_control.udp import send_downlink
     from ground_tools.mission_control.xtce import xtce
+    from ground_tools.orbits.elements import read_satellite
     from ground_tools.products.folder import decode
     from ground_tools.replay import replay
     from ground_tools.replay.explain import Explanation, explain
@@ -25,7 +26,8 @@ __all__ = [
 
 _HOMES = {
     "flightsw.api": ("BudgetError", "InputError", "RunOptions", "run"),
-    "ground_tools.mission_control.contacts": ("contact_table", "find_contacts", "read_satellite", "read_stations"),
+    "ground_tools.mission_control.contacts": ("contact_table", "find_contacts", "read_stations"),
+    "ground_tools.orbits.elements": ("read_satellite",),
     "ground_tools.decode": ("Alert", "DecodedPass", "read_downlink"),
     "ground_tools.products.folder": ("decode",),
     "ground_tools.mission_control.udp": ("send_downlink",),

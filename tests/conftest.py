@@ -23,6 +23,14 @@ def data():
     return Path(folder).resolve()
 
 
+@pytest.fixture(scope="session", autouse=True)
+def private_configuration(tmp_path_factory):
+    """Keeps the tests away from the user's own bench key."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("configuration")))
+        yield
+
+
 def pytest_collection_modifyitems(items):
     for item in items:
         if item.path.parent.name in ("train", "deploy"):

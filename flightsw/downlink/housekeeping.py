@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import json
+from typing import NamedTuple
 
 import numpy as np
 
 from flightsw.config.payload import Payload
+from flightsw.downlink.settings_report import settings_in_force
 from flightsw.downlink.telemetry import Telemetry
 from flightsw.environment.interface import Reading
 from flightsw.geolocation import Geolocation, microdegrees
@@ -14,9 +16,16 @@ from flightsw.passfile import PassHeader
 from flightsw.protocol import packets
 from flightsw.protocol.packets import Cause, Ground, PassFlag, Subject
 from flightsw.state.run_state import RunState
+from flightsw.telecommands import Opening
 
 CONTROL_POINTS = 16  # along each side of a swath
 MAX_TEXT_BYTES = 4096
+
+
+class RunDescription(NamedTuple):
+    real_clock: bool
+    profile_sha256: str
+    opening: Opening
 
 
 class StatusReporter:
@@ -25,22 +34,22 @@ class StatusReporter:
         payload: Payload,
         header: PassHeader,
         ties: Geolocation | None,
-        real_clock: bool,
+        run: RunDescription,
         telemetry: Telemetry,
         state: RunState,
     ) -> None:
         self._payload, self._header, self._ties = payload, header, ties
-        self._telemetry, self._state = telemetry, state
+        self._telemetry, self._state, self._opening = telemetry, state, run.opening
         self._hashes = {
-            "profile_hash": int(payload.profile_digest[:16], 16),
+            "profile_hash": int(run.profile_sha256[:16], 16),
             "model_hash": int(payload.bundle.digest[:16], 16),
         }
         flags = {
             PassFlag.SIMULATED: header.simulated,
             PassFlag.NIGHT: header.night,
             PassFlag.PACED: payload.profile.source.paced,
-            PassFlag.REAL_CLOCK: real_clock,
-            PassFlag.TIMED: real_clock or payload.costs,
+            PassFlag.REAL_CLOCK: run.real_clock,
+            PassFlag.TIMED: run.real_clock or payload.costs,
             PassFlag.NO_SCARS: "scar" not in payload.labels(header),
             PassFlag.NO_GLINT: ties is None or not ties.has_angles,
         }
@@ -73,6 +82,7 @@ class StatusReporter:
             Subject.CRS: header.crs or "",
             Subject.PROFILE: profile.name,
             Subject.LABELS: json.dumps({**header.labels, **self._mwir_labels()}),
+            Subject.SETTINGS: json.dumps(settings_in_force(self._payload, self._opening, self._state)),
             Subject.NOTES: "\n".join(self._payload.caveats(header)),
         }
         for subject, text in texts.items():

@@ -7,7 +7,12 @@ from typing import Any
 
 def describe(summary: dict[str, Any]) -> str:
     broken = ", ".join(summary["budgets_broken"])
-    parts = [_findings(summary), _coverage(summary), f"peak {summary['peak_memory_mib']:.1f} MiB"]
+    parts = [
+        _findings(summary),
+        *_undelivered(summary),
+        _coverage(summary),
+        f"peak {summary['peak_memory_mib']:.1f} MiB",
+    ]
     lines = [f"{summary['status']}: {'; '.join(parts)}", *([f"Budgets broken: {broken}."] if broken else ())]
     return "\n".join([*lines, *summary["notes"]])
 
@@ -19,6 +24,11 @@ def _findings(summary: dict[str, Any]) -> str:
     if unconfirmed:
         found = f"{unconfirmed:,} unconfirmed fire pixels; confirmed, {found}"
     return found + ("; scars not assessed" if scar is None else "")
+
+
+def _undelivered(summary: dict[str, Any]) -> list[str]:
+    counts = {fate: summary["alerts"].get(fate) for fate in ("unsent", "dropped")}
+    return [f"{count:,} fire alert{'s' * (count > 1)} {fate}" for fate, count in counts.items() if count]
 
 
 def _coverage(summary: dict[str, Any]) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from typing import Iterator
 
-from flightsw.downlink.housekeeping import StatusReporter
+from flightsw.downlink.housekeeping import RunDescription, StatusReporter
 from flightsw.downlink.radio import Radio
 from flightsw.downlink.telemetry import Telemetry
 from flightsw.environment.interface import Environment, Reading
@@ -49,7 +49,8 @@ class Executive:
             payload, header, ring.geometry, self._ladder, telemetry, state, context.real_clock
         )
         self._health = SensorHealth(profile.sensor, header, telemetry, state.sensor)
-        self._status = StatusReporter(payload, header, context.ties, context.real_clock, telemetry, state)
+        run = RunDescription(context.real_clock, context.profile_sha256, context.opening)
+        self._status = StatusReporter(payload, header, context.ties, run, telemetry, state)
         schedule, rate_bps = schedule_in_force(context, state.uploads), profile.link.rate_bps
         self._radio = Radio(folder.downlink, schedule, rate_bps, folder.spool, telemetry, state.radio, context.faults)
         self._commands = CommandHandlers(
@@ -146,4 +147,6 @@ class Executive:
         self._supervisor.check_spool()
         self._status.summary(reading.time_us)
         self._radio.advance(self._context.until_us)
+        self._telemetry.close()
+        self._supervisor.check_spool()
         return Ending(self._supervisor.window_us, self._telemetry.totals(), self._pipeline.tiles.last_error)

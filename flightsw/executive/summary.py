@@ -9,6 +9,7 @@ from flightsw.base import memory
 from flightsw.base.errors import EXIT_BUDGET, EXIT_NO_VERDICT, EXIT_OK
 from flightsw.base.memory import MIB
 from flightsw.config.profile import Profile
+from flightsw.downlink.settings_report import settings_in_force
 from flightsw.executive.context import RunContext
 from flightsw.executive.memory_plan import Plan
 from flightsw.protocol.coverage import fractions
@@ -66,8 +67,9 @@ def summarise(
             "bands": header.roles,
             "simulated": header.simulated,
         },
-        "profile": {"name": profile.name, "sha256": payload.profile_digest, "board": profile.board.name},
+        "profile": {"name": profile.name, "sha256": context.profile_sha256, "board": profile.board.name},
         "model": {"name": payload.bundle.manifest.name, "sha256": payload.bundle.digest, "bytes": payload.model_bytes},
+        "settings": settings_in_force(payload, context.opening, state),
         "backend": {
             "name": payload.backend,
             "stand_in_for": None if payload.backend == profile.backend else profile.backend,

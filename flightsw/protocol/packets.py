@@ -180,7 +180,7 @@ class Kind:
 IDENTITY = (
     Field("format_version", "u1"),
     Field("spacecraft_id", "u2"),
-    Field("pass_number", "u4", about="from the hashes of the pass, the profile and the bundle"),
+    Field("pass_number", "u4", about="tells each flight from every other; 0 belongs to no pass"),
     Field("product_number", "u4", about="counts this pass's packets, and never wraps"),
 )
 COUNT = Field("count", "u2", about="the items that follow")

@@ -41,7 +41,7 @@ class LoopState:
 class UploadState:
     """The tables that telecommands have loaded. Owned by executive.commands."""
 
-    contacts: Optional[Tuple[Tuple[float, float], ...]] = None
+    contacts: Optional[Tuple[Tuple[float, ...], ...]] = None  # a row may end in its own rate
     hot_spots: Optional[Tuple[Tuple[float, float, float], ...]] = None
 
 

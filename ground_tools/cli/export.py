@@ -14,7 +14,6 @@ import argparse
 from pathlib import Path
 
 from flightsw.base.errors import EXIT_OK
-from ground_tools.train import require_torch
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,8 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    require_torch()
-    from ground_tools.models.export.trained import export
+    from ground_tools.train.api import export
 
     bundle = export(args.runs, args.out, args.name)
     print(f"Wrote bundle {bundle.manifest.name} to {args.out}; heads: {', '.join(head.name for head in bundle.heads)}")

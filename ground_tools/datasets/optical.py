@@ -66,6 +66,7 @@ class Sample:
     ignore_scar: np.ndarray
     ignore_fire: np.ndarray
     fire_mask: np.ndarray | None = None  # a user's own label
+    fingerprint: str = ""  # of a user's own scene
 
     @cached_property
     def fire(self) -> np.ndarray:

@@ -1,8 +1,8 @@
-"""A bundle's record of the real scenes that its heads were not trained on."""
+"""A bundle's record of which real scenes its heads were trained on, and which not."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from flightsw.base.schema import load_json
@@ -13,13 +13,10 @@ PROVENANCE, PROVENANCE_VERSION = "provenance.json", 1
 @dataclass(frozen=True)
 class Provenance:
     held_out_folds: dict[str, int]  # by head; one that is not listed may have seen any scene
+    own_scenes: dict[str, tuple[str, ...]] = field(default_factory=dict)  # by head, the user's that it learnt from
     format_version: int = PROVENANCE_VERSION
 
 
-def held_out_folds(folder: Path) -> dict[str, int]:
-    """Returns the split of real scenes that each head of a bundle never saw.
-
-    A head that is not listed may have seen any.
-    """
+def read_provenance(folder: Path) -> Provenance:
     path = folder / PROVENANCE
-    return load_json(Provenance, path, PROVENANCE_VERSION).held_out_folds if path.exists() else {}
+    return load_json(Provenance, path, PROVENANCE_VERSION) if path.exists() else Provenance({})

@@ -18,6 +18,7 @@ SUITES = {
     "injected": ("injected:evaluate", "detection probability against the area of fire injected into real scenes"),
     "ablation": ("ablation:evaluate", "TinyFireNet as the published gate gains its steps one by one"),
     "mwir": ("mwir:evaluate", "the single-band detectors on injected fire, under a change of gain, and on real scenes"),
+    "thermal": ("thermal:evaluate", "the two-band detector against the VIIRS contextual rule"),
     "master": ("master:evaluate", "the three-band MLP beside the threshold and contextual rules"),
 }
 

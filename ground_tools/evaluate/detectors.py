@@ -14,7 +14,7 @@ from flightsw.bundle import Bundle
 from flightsw.config.loading import load_profile
 from flightsw.config.options import RunOptions
 from ground_tools.datasets import optical
-from ground_tools.datasets.provenance import held_out_folds
+from ground_tools.datasets.provenance import read_provenance
 from ground_tools.evaluate import Request
 from ground_tools.evaluate.flown_scene import Detections, fly
 from ground_tools.evaluate.metrics import CLASSES
@@ -84,7 +84,7 @@ def flown(profile: str, request: Request, name: str = "", sets: Sequence[str] = 
 
 
 def _never_saw(folder: Path, fold: int) -> bool:
-    held_out = held_out_folds(folder)
+    held_out = read_provenance(folder).held_out_folds
     return all(held_out.get(head.name) == fold for head in Bundle.load(folder).heads)
 
 
@@ -114,5 +114,5 @@ NBR_ALONE = Detector(
 
 def seen_warnings(detectors: Iterable[Detector]) -> list[str]:
     names = ", ".join(detector.name for detector in detectors if detector.standing == SEEN)
-    advice = "those rows flatter it. Train a bundle for each split and pass --folds (docs/evaluation.md)."
+    advice = "those rows flatter it. docs/evaluation.md says which scenes a bundle is blind to."
     return [f"The model of {names} may have been trained on these scenes, so {advice}"] if names else []

@@ -15,7 +15,7 @@ from scipy.sparse import coo_array, csgraph
 from scipy.spatial import KDTree
 
 from flightsw.base.errors import InputError, require
-from flightsw.geolocation import EARTH_RADIUS_M, TiePoints, unit_vectors
+from flightsw.geolocation import EARTH_RADIUS_M, Geolocation, unit_vectors
 from flightsw.passfile import PassHeader
 from ground_tools.evaluate.metrics import FIRE, NOT_EXAMINED, Counts, label_events
 
@@ -98,12 +98,12 @@ def _degrees(text: str, limit: float, what: str) -> float:
     return value
 
 
-def check_matchable(header: PassHeader, ties: TiePoints | None) -> None:
+def check_matchable(header: PassHeader, ties: Geolocation | None) -> None:
     require(ties, f"{header.name} has no position, so it cannot be matched against FIRMS")
     require(header.start_time_s is not None, f"{header.name} has no time, so it cannot be matched against FIRMS")
 
 
-def match(detections: np.ndarray, header: PassHeader, ties: TiePoints | None, reference: Reference) -> Match:
+def match(detections: np.ndarray, header: PassHeader, ties: Geolocation | None, reference: Reference) -> Match:
     """Matches our events with the reference's.
 
     Reference points within 800 m of each other are one event, and ours is an 8-connected group of fire pixels.
@@ -138,12 +138,12 @@ def match(detections: np.ndarray, header: PassHeader, ties: TiePoints | None, re
     )
 
 
-def _places_m(ties: TiePoints, lines: np.ndarray, columns: np.ndarray) -> np.ndarray:
+def _places_m(ties: Geolocation, lines: np.ndarray, columns: np.ndarray) -> np.ndarray:
     return unit_vectors(*ties.locate(lines, columns)) * EARTH_RADIUS_M
 
 
 def _nearest_pixels(
-    ties: TiePoints, shape: tuple[int, ...], places_m: np.ndarray
+    ties: Geolocation, shape: tuple[int, ...], places_m: np.ndarray
 ) -> tuple[tuple[np.ndarray, np.ndarray], np.ndarray]:
     """Returns the pixel nearest each point, and whether it lies in the image.
 

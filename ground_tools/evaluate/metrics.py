@@ -13,7 +13,7 @@ from scipy import ndimage
 from ground_tools.evaluate.results import Series, Table
 from ground_tools.science.optical_rules import grow
 
-CLEAR, FIRE, SCAR, NOT_EXAMINED = 0, 1, 2, 255
+CLEAR, FIRE, SCAR, NO_FIRE_SEEN, NOT_EXAMINED = 0, 1, 2, 3, 255
 CLASSES = {"clear": CLEAR, "fire": FIRE, "scar": SCAR, "not examined": NOT_EXAMINED}
 
 
@@ -114,7 +114,9 @@ def confusion(detections: np.ndarray, truth: np.ndarray) -> np.ndarray:
     """Returns the confusion matrix.
 
     Rows are true clear, fire and scar; columns are `CLASSES` as reported. Other values of `truth` are left out.
+    Ground where no fire was seen, but cloud was not assessed, counts as clear.
     """
+    detections = np.where(detections == NO_FIRE_SEEN, np.uint8(CLEAR), detections)
     reported = [detections[truth == true] for true in (CLEAR, FIRE, SCAR)]
     return np.array([[np.count_nonzero(row == value) for value in CLASSES.values()] for row in reported])
 

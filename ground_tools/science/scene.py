@@ -11,7 +11,7 @@ import numpy as np
 
 from flightsw.bands import OPTICAL_ROLES, Band
 from flightsw.base.files import replacing
-from flightsw.geolocation import TiePoints
+from flightsw.geolocation import Geolocation
 from flightsw.passfile import PassHeader, PassReader, PassWriter
 
 #: How floating-point values of each role are stored as counts. Uncalibrated `mwir` has no fixed range.
@@ -32,7 +32,7 @@ class Scene:
     values: Mapping[str, np.ndarray]
     bands: Mapping[str, Band] = field(default_factory=dict)
     header: Mapping[str, Any] = field(default_factory=dict)  # further PassHeader fields, such as pixel_size_m
-    ties: TiePoints | None = None
+    ties: Geolocation | None = None
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -53,7 +53,7 @@ class Scene:
         return path
 
     @classmethod
-    def from_counts(cls, header: PassHeader, counts: np.ndarray, ties: TiePoints | None = None) -> Scene:
+    def from_counts(cls, header: PassHeader, counts: np.ndarray, ties: Geolocation | None = None) -> Scene:
         """Returns the scene of counts shaped (bands, lines, width)."""
         values = {band.role: band.values(plane) for band, plane in zip(header.bands, counts, strict=True)}
         rest = {key: value for key, value in vars(header).items() if key not in ("name", "width", "lines", "bands")}

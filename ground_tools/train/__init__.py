@@ -13,10 +13,14 @@ if TYPE_CHECKING:
 
 #: Name: the module whose own `RECIPES` holds it, and what it trains.
 RECIPES = {
-    "ember-fire": ("optical.ember_fire", "EmberNet's fire head, on fire injected into real backgrounds"),
+    "ember-fire": ("optical.ember_fire", "EmberNet's fire head, on simulated and real fire added to real backgrounds"),
     "ember-scar": ("optical.ember_scar", "EmberNet's scar head, on the CAL FIRE perimeters"),
     "tinyfirenet": ("optical.tinyfirenet", "TinyFireNet, on injected fire and real scars"),
+    "mobilenet-v3-small": ("optical.tinyfirenet", "MobileNetV3-Small, TinyFireNet's rival, on the same windows"),
+    "trimmed-unet": ("optical.tinyfirenet", "a U-Net, TinyFireNet's rival, on the pixels of the same windows"),
     "embernet-mwir": ("mwir.ember_mwir", "EmberNet for one uncalibrated MWIR band, on injected fire"),
+    "embernet-thermal": ("thermal.ember_thermal", "EmberNet for calibrated 4 and 11 um, on injected and real fire"),
+    **{f"hr-unetpp-{n}": ("mwir.unetpp", f"HR-U-Net++ of depth {n}, DenseMAE's supervised rival") for n in (2, 3, 4)},
     "master-mlp": ("master.mlp", "the 4-feature MLP, on injected fire and decoys"),
     "master-flights": (
         "master.mlp",
@@ -29,6 +33,7 @@ RECIPES = {
             ("", "pretrained and fine-tuned"),
             ("-frozen", "encoder frozen"),
             ("-scratch", "from scratch"),
+            ("-ema", "pretrained with EMA distillation too"),
         )
     },
 }

@@ -5,6 +5,8 @@ thresholds:
   point_rise: {value: 0.045, source: measured, range: [0.01, 0.5]}
   point_red_weight: {value: 0.8, source: measured, range: [0.0, 1.5]}
   point_rise_without_swir1: {value: 0.06, source: measured, range: [0.01, 0.5]}
+  sheet_swir2_per_swir1: {value: 1.15, source: measured, range: [0.8, 3.0]}
+  sheet_excess: {value: 0.05, source: measured, range: [0.01, 1.0]}
   water_ndwi: {value: 0.10, source: published, range: [0.0, 1.0]}
   water_green: {value: 0.03, source: assumed, range: [0.0, 0.2]}  # at night NDWI is only noise
   built_up_ndbi: {value: 0.05, source: published, range: [0.0, 1.0]}
@@ -28,11 +30,12 @@ gates:
   fire:
     reach: 1
     steps:
-      - name: faint point
+      - name: faint fire
         action: require
         any:
           - [peak(swir2 - point_swir1_weight * swir1) > point_rise]
           - [missing(swir1), peak(swir2 - point_red_weight * red) > point_rise_without_swir1]
+          - [swir2 > sheet_swir2_per_swir1 * swir1 + sheet_excess]
       - name: water
         action: veto
         any: [["index(green, nir) > water_ndwi", green > water_green]]

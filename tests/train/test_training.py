@@ -8,11 +8,14 @@ torch = pytest.importorskip("torch")
 from backends.runtimes import open_backend  # noqa: E402
 from flightsw.base.errors import InputError  # noqa: E402
 from flightsw.bundle import Bundle, Channel, Head, Target  # noqa: E402
-from flightsw.config.loading import load_profile  # noqa: E402
 from ground_tools.cli.main import main  # noqa: E402
+from ground_tools.datasets import optical  # noqa: E402
+from ground_tools.datasets.held_out import TEST_SET  # noqa: E402
 from ground_tools.models.export.trained import export_head  # noqa: E402
 from ground_tools.train import loop  # noqa: E402
-from ground_tools.train.optical import injection  # noqa: E402
+from ground_tools.train.optical import scenes  # noqa: E402
+from ground_tools.train.optical.ember_fire import FireNet  # noqa: E402
+from ground_tools.train.optical.rival_networks import TrimmedUNet, mobilenet_v3_small  # noqa: E402
 from ground_tools.train.optical.tinyfirenet_network import TinyFireNet  # noqa: E402
 from ground_tools.train.recipe import Trained, TrainingRun  # noqa: E402
 
@@ -57,15 +60,38 @@ def test_tinyfirenet_is_the_published_size_and_its_tflite_form_is_equal():
     torch.testing.assert_close(network.for_tflite()(tiles), network(tiles), atol=1e-4, rtol=1e-4)
 
 
-def test_a_split_and_real_fire_stay_out_of_training(tmp_path, monkeypatch):
+@pytest.mark.parametrize(("fold", "read"), [(None, [0, 2]), (0, [2]), (1, [0, 2])])
+def test_no_recipe_reads_the_test_set(tmp_path, monkeypatch, fold, read):
     asked = []
-    monkeypatch.setattr(injection, "samples", lambda kinds, folds: asked.append((kinds, folds)) or [])
-    gate = load_profile("pi3-landsat").compile_gates()["fire"]
-    injection.backgrounds(TrainingRun("ember-fire", tmp_path, tmp_path, fold=1), gate)
-    ((kinds, folds),) = asked
-    assert "fire" not in kinds and folds == [0, 2]
+    monkeypatch.setattr(optical, "samples", lambda folds: asked.append(folds) or [])
+    scenes.training_scenes(TrainingRun("ember-fire", tmp_path, tmp_path, fold=fold), ())
+    assert asked == [read]
     with pytest.raises(InputError, match="splits are 0 to 2"):
-        injection.backgrounds(TrainingRun("ember-fire", tmp_path, tmp_path, fold=3), gate)
+        scenes.training_scenes(TrainingRun("ember-fire", tmp_path, tmp_path, fold=3), ())
+
+
+def test_the_test_set_is_a_quarter_of_the_scenes_and_shares_no_ground_with_the_rest():
+    tested = {source.group for name, source in optical.SOURCES.items() if name in TEST_SET}
+    assert tested.isdisjoint(source.group for name, source in optical.SOURCES.items() if name not in TEST_SET)
+    assert len(TEST_SET.keys() & optical.SOURCES.keys()) >= len(optical.SOURCES) / 4
+
+
+def test_the_fire_heads_training_and_tflite_forms_equal_it():
+    torch.manual_seed(0)
+    network, patches, tiles = FireNet().eval(), torch.randn(9, 13, 13, 6), torch.randn(3, 6, 16, 16)
+    for turns in range(4):
+        turned = patches.rot90(turns, (1, 2)).movedim(-1, 1)
+        torch.testing.assert_close(network.middle_logits(patches, turns), network(turned).flatten())
+    torch.testing.assert_close(network.for_tflite()(tiles), network(tiles))
+
+
+@pytest.mark.parametrize(
+    ("network", "millions", "shape"), [(mobilenet_v3_small, 1.5, (3,)), (TrimmedUNet, 5.9, (3, 64, 64))]
+)
+def test_the_rivals_have_their_published_sizes(network, millions, shape):
+    model = network().eval()
+    assert round(sum(parameter.numel() for parameter in model.parameters()) / 1e6, 1) == millions
+    assert model(torch.zeros(1, 7, 64, 64)).shape[1:] == shape
 
 
 def test_training_refuses_a_users_folder_and_export_an_unfinished_run(tmp_path, capsys):

@@ -29,6 +29,10 @@ VOTE_NOTE = (
     "Real scenes with fire or lava. The reference is the vote of at least two of the three rules: agreement among "
     "algorithms, not truth, and it favours the rules that cast it. A stray pixel is over one pixel from any rule's."
 )
+TIER_NOTE = (
+    "Real scenes. The vote's pixels are on scenes with fire. False alerts are on all the others, and their rates are "
+    "per million valid pixels."
+)
 Judged = Sequence[tuple[Sample, Detections]]
 Row = dict[str, Cell]
 
@@ -56,6 +60,7 @@ def evaluate(request: Request) -> Results:
     scar_note = "Real scenes. Scores are pooled over the CAL FIRE perimeters; false scar is on scenes with no burn."
     tables = [
         table("Fire", VOTE_NOTE, "fire", fire_scores),
+        table("Tiers", TIER_NOTE, "fire", tiers),
         table("False fire", false_note, "fire", false_fire),
         table("Burn scars", scar_note, "scar", scar_scores, false_scar),
     ]
@@ -98,6 +103,20 @@ def false_fire(judged: Judged) -> Row:
     return row
 
 
+def tiers(judged: Judged) -> Row:
+    if not judged or judged[0][1].confidence is None:  # a peer sends no alerts
+        return {}
+    burning, others = _of_kind(judged, "fire"), _of_kind(judged, "fire-free", "town", "scar")
+    found = sum((pixel_counts(sent.detections == FIRE, s.fire) for s, sent in burning), Counts())
+    likely = sum((pixel_counts(sent.likely, s.fire) for s, sent in burning), Counts())
+    false = [sent.false_alerts(sample.fire, sample.ignore_fire) for sample, sent in others]
+    area = sum(_valid_pixels(sample) for sample, _ in others)
+    row: Row = {"vote found, %": 100 * found.recall, "in likely alerts, %": 100 * likely.recall, "other pixels": area}
+    for name, count in (("false alerts", sum(each for each, _ in false)), ("likely", sum(each for _, each in false))):
+        row |= {name: count, f"{name}, per million": metrics.per_million(count, area)}
+    return row
+
+
 def scar_scores(judged: Judged) -> Row:
     judged = _of_kind(judged, "scar")
     pixels = sum((pixel_counts(sent.detections == SCAR, sample.scar) for sample, sent in judged), Counts())
@@ -106,8 +125,11 @@ def scar_scores(judged: Judged) -> Row:
 
 def false_scar(judged: Judged) -> Row:
     unburnt = [pair for pair in _of_kind(judged, "fire-free", "town") if not pair[0].ignore_scar.any()]
-    false = sum(int(np.count_nonzero(sent.detections == SCAR)) for _, sent in unburnt)
-    return {"false scar, %": 100 * false / sum(_valid_pixels(sample) for sample, _ in unburnt)} if unburnt else {}
+    if not unburnt:
+        return {}
+    false = np.array([np.count_nonzero(sent.detections == SCAR) for _, sent in unburnt])
+    areas = np.array([_valid_pixels(sample) for sample, _ in unburnt])
+    return {"false scar, %": 100 * false.sum() / areas.sum(), "worst scene, %": 100 * (false / areas).max()}
 
 
 def _of_kind(judged: Judged, *kinds: str) -> Judged:

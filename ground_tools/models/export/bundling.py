@@ -22,7 +22,7 @@ from backends.runtimes import open_backend
 from flightsw.base.errors import require
 from flightsw.base.files import write_durably
 from flightsw.bundle import MANIFEST, MAX_FILE_BYTES, Bundle, Head, Manifest, ModelFile
-from ground_tools.datasets.provenance import PROVENANCE, Provenance, held_out_folds
+from ground_tools.datasets.provenance import PROVENANCE, Provenance, read_provenance
 
 CARD = "MODEL_CARD.md"
 BACKEND_OF_FORMAT = {"tflite": "tflite", "onnx": "onnx_runtime"}
@@ -40,29 +40,36 @@ class HeadFiles:
     tolerance_steps: int = 10  # of an integer output, between runtimes and processors
     held_out_fold: int | None = None  # of the real scenes, if training left one out
     pixel_size_m: tuple[float, float] | None = None  # the range that it was trained for
+    own_scenes: tuple[str, ...] = ()  # the fingerprints of the user's scenes that it learnt from
 
 
-def write_bundle(folder: Path, heads: Sequence[HeadFiles], name: str | None = None) -> Bundle:
+def write_bundle(folder: Path, heads: Sequence[HeadFiles], name: str | None = None, base: Path | None = None) -> Bundle:
     """Writes a new bundle, or adds heads to one. A head takes the place of any that decides one of its labels.
 
+    A new bundle also gets the other heads of `base`.
     Nothing is written until every model has run, and no file is replaced unless it belongs to the bundle.
     """
     require(len({files.head.name for files in heads}) == len(heads), "two heads have the same name")
-    earlier = _earlier_manifest(folder)
+    present = _earlier_manifest(folder)
+    source = folder if present or not base else base
+    earlier = present or _earlier_manifest(source)
     labels = {target.label for files in heads for target in files.head.targets}
     kept = [head for head in (earlier.heads if earlier else ()) if labels.isdisjoint(t.label for t in head.targets)]
     sizes_m = _common_range([earlier.pixel_size_m if earlier and kept else None, *(f.pixel_size_m for f in heads)])
-    contents = {file: (folder / file).read_bytes() for head in kept for file in _file_names(head)}
-    sections = _card_sections(folder / CARD) if earlier else {}
-    earlier_folds = held_out_folds(folder) if earlier else {}
-    folds = {head.name: earlier_folds[head.name] for head in kept if head.name in earlier_folds}
+    contents = {file: (source / file).read_bytes() for head in kept for file in _file_names(head)}
+    sections = _card_sections(source / CARD) if earlier else {}
+    seen, names = read_provenance(source) if earlier else Provenance({}), {head.name for head in kept}
+    folds = {head: fold for head, fold in seen.held_out_folds.items() if head in names}
+    own_scenes = {head: scenes for head, scenes in seen.own_scenes.items() if head in names}
     for files in heads:
         kept.append(_pack(files, contents))
         if files.held_out_fold is not None:
             folds[files.head.name] = files.held_out_fold
+        if files.own_scenes:
+            own_scenes[files.head.name] = files.own_scenes
         sections[files.head.name] = files.card
     manifest = Manifest(
-        name or (earlier.name if earlier else folder.resolve().name),
+        name or (present.name if present else folder.resolve().name),
         tuple(sorted(kept, key=lambda head: min(target.label for target in head.targets))),
         {file: hashlib.sha256(content).hexdigest() for file, content in sorted(contents.items())},
         sizes_m,
@@ -72,9 +79,9 @@ def write_bundle(folder: Path, heads: Sequence[HeadFiles], name: str | None = No
         *(f"{_SECTION}{h.name}\n\n{sections.get(h.name, '').strip()}" for h in manifest.heads),
     ]
     contents[CARD] = "\n\n".join(card).strip().encode() + b"\n"
-    contents[PROVENANCE] = json.dumps(dataclasses.asdict(Provenance(folds))).encode() + b"\n"
+    contents[PROVENANCE] = json.dumps(dataclasses.asdict(Provenance(folds, own_scenes))).encode() + b"\n"
     contents[MANIFEST] = json.dumps(dataclasses.asdict(manifest), indent=1).encode() + b"\n"
-    owned = {*earlier.sha256, CARD, PROVENANCE, MANIFEST} if earlier else set()
+    owned = {*present.sha256, CARD, PROVENANCE, MANIFEST} if present else set()
     for file in contents.keys() - owned:
         require(not (folder / file).exists(), f"{folder / file} is in the way, and is not part of a bundle")
     folder.mkdir(parents=True, exist_ok=True)

@@ -7,7 +7,9 @@ class name stays in float32, within the same XNNPACK partition: that is for what
 from __future__ import annotations
 
 import contextlib
-import io
+import logging
+import os
+import sys
 import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -47,8 +49,20 @@ class _ChannelsLast(torch.nn.Module):
 
 @contextlib.contextmanager
 def _quiet() -> Iterator[None]:
-    with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()):
-        yield
+    """Drops what the converters print. Their compiled parts write straight to the descriptor of standard error."""
+    sys.stderr.flush()
+    saved = os.dup(2)
+    with Path(os.devnull).open("w") as nowhere, warnings.catch_warnings(action="ignore"):
+        os.dup2(nowhere.fileno(), 2)
+        logging.disable(logging.WARNING)
+        try:
+            with contextlib.redirect_stdout(nowhere):
+                yield
+        finally:
+            logging.disable(logging.NOTSET)
+            sys.stderr.flush()
+            os.dup2(saved, 2)
+            os.close(saved)
 
 
 def write_onnx(network: torch.nn.Module, head: Head, path: Path) -> None:
@@ -73,11 +87,11 @@ def write_tflite(
     network: torch.nn.Module, head: Head, calibration: np.ndarray, path: Path, mend: Callable[[bytes], bytes] = bytes
 ) -> None:
     """Writes the network as an INT8 TFLite file. `mend` may rewrite the float model before it is quantised."""
-    import litert_torch
-    from ai_edge_quantizer import qtyping, quantizer, recipe
-
     network = network.for_tflite() if hasattr(network, "for_tflite") else network
     with _quiet():
+        import litert_torch
+        from ai_edge_quantizer import qtyping, quantizer, recipe
+
         converted = litert_torch.convert(_ChannelsLast(network), (torch.zeros(1, *head.input_shape),))
         converted.export(str(path))
         model = quantizer.Quantizer(mend(path.read_bytes()), recipe.static_wi8_ai8())

@@ -17,8 +17,9 @@ from flightsw.base.errors import require
 from flightsw.bundle import Bundle, Head
 from ground_tools.models.export.bundling import HeadFiles, run_model, write_bundle
 from ground_tools.models.export.convert import write_onnx, write_tflite
+from ground_tools.progress import track
 from ground_tools.train.loop import predict
-from ground_tools.train.recipe import Trained, held_out_fold, load_trained
+from ground_tools.train.recipe import Trained, base_bundle, held_out_fold, load_trained
 
 MAX_ONNX_ERROR = 1e-3  # of the largest logit
 MAX_MEAN_SCORE_ERROR = 0.02
@@ -35,7 +36,10 @@ class Agreement:
 
 
 def export(runs: Sequence[Path], out: Path, name: str | None = None) -> Bundle:
-    """Turns training folders into the heads of the bundle `out`, which may already hold others."""
+    """Turns training folders into the heads of the bundle `out`, which may already hold others.
+
+    A new bundle from a fine-tuned head also gets the other heads of the bundle that it started from.
+    """
     loaded = [load_trained(run) for run in runs]
     with tempfile.TemporaryDirectory() as scratch:
         heads = [
@@ -43,10 +47,11 @@ def export(runs: Sequence[Path], out: Path, name: str | None = None) -> Bundle:
                 export_head(trained, Path(scratch), recipe.formats),
                 held_out_fold=held_out_fold(run),
                 pixel_size_m=trained.pixel_size_m,
+                own_scenes=trained.own_scenes,
             )
-            for run, (recipe, trained) in zip(runs, loaded, strict=True)
+            for run, (recipe, trained) in track(zip(runs, loaded, strict=True), "Exporting", len(runs))
         ]
-        return write_bundle(out, heads, name)
+        return write_bundle(out, heads, name, next(filter(None, map(base_bundle, runs)), None))
 
 
 def export_head(trained: Trained, folder: Path, formats: Sequence[str] = ("onnx", "tflite")) -> HeadFiles:

@@ -14,8 +14,7 @@ from flightsw.base.errors import require
 from flightsw.bundle import Head
 from flightsw.config.loading import default_profile, load_profile
 from flightsw.config.profile import Profile
-from flightsw.gate.engine import Gate
-from flightsw.gate.planes import Planes
+from flightsw.gate.engine import Gate, gate_image
 from flightsw.pipeline.self_calibration import condition_block
 from ground_tools.ingest import IngestOptions, Product, open_product, split_products
 from ground_tools.progress import track
@@ -89,13 +88,9 @@ def _places(
     """Returns flat indexes of pixels, by group."""
     present = [counts[role] != FILL for role in required] or [plane != FILL for plane in counts.values()]
     valid = np.logical_and.reduce(present)
-    lines, width = valid.shape
     candidates = np.zeros_like(valid)
     for gate in gates:
-        cell, margin = gate.spec.cell or 1, gate.margin
-        padding = ((0, -lines % cell), (0, margin + -(width + margin) % cell))
-        padded = {role: np.pad(np.pad(plane, padding), ((margin, margin), (0, 0))) for role, plane in counts.items()}
-        candidates |= gate.apply(Planes(bands, padded.__getitem__, margin), np.pad(valid, padding))[:lines, :width]
+        candidates |= gate_image(gate, bands, counts, valid)
     extremes = [np.argmax(plane * among) for among in (valid, candidates) if among.any() for plane in counts.values()]
     places = (np.unique(np.array(extremes, int)), np.flatnonzero(candidates), np.flatnonzero(valid))
     return dict(zip(_GROUPS, places, strict=True))

@@ -5,60 +5,125 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import ndimage
 
-from flightsw.base.errors import require
+from flightsw.bands import OPTICAL_ROLES
 from flightsw.gate.engine import Gate
-from ground_tools.datasets.optical import FOLDS, Sample, samples, training_folds
+from ground_tools.datasets.optical import Sample, swir_only_fires
 from ground_tools.science.candidates import candidates
+from ground_tools.science.optical_rules import grow
 from ground_tools.science.scene import Scene
 from ground_tools.simulate.optical import physics, wildfire
 from ground_tools.simulate.optical.landscape import Window, landscape, ramp
-from ground_tools.simulate.optical.physics import Canvas
+from ground_tools.simulate.optical.physics import Canvas, Flames
+from ground_tools.train.optical import lookalikes, real_fire
 from ground_tools.train.recipe import TrainingRun
 
-PIXEL_SIZE_M = (15.0, 60.0)
 PROCEDURAL_BACKGROUNDS = 4
 #: What a folded pixel reads once the flight loop has rewritten it to its band's saturation.
 MENDED_FOLD = 1.6
+#: How far the fire head sees round a pixel.
+CONTEXT_PIXELS = 6
+_REAL_GLOW = 0.5  # stands for that of any real fire pixel, which is not known
+_CLOUD_BLUE, _CLOUD_SWIR2, _CLEAR_BLUE = 0.3, 0.15, 0.18
+_LEAST_CLOUD_EDGE = 400  # pixels; fewer are more likely roofs
 
 
 @dataclass(frozen=True, eq=False)
 class Background:
-    """Land with no fire. Any pixel that may be hot is fill."""
+    """Land to paint on. Unless it has a `glow`, it has no fire, and any pixel that may be hot is fill."""
 
     values: dict[str, np.ndarray]
     scar: np.ndarray
-    lookalikes: np.ndarray  # the (line, column) of each pixel that the fire gate passes
+    places: np.ndarray  # the (line, column) of each pixel worth a closer look, such as those that the fire gate passes
+    glow: np.ndarray | None = None  # of real fire; NaN where it is unknown
+
+    @cached_property
+    def land(self) -> np.ndarray:
+        """The (line, column) of every fourth pixel, each way, that has a reading."""
+        return 4 * np.argwhere(np.isfinite(self.values["swir2"][::4, ::4]))
+
+    @cached_property
+    def cloud_edges(self) -> np.ndarray:
+        blue = next(iter(self.values.values()))
+        cloud = (blue > _CLOUD_BLUE) & (self.values["swir2"] > _CLOUD_SWIR2)
+        return np.argwhere(cloud & grow(blue < _CLEAR_BLUE, 3))
 
 
 @dataclass(frozen=True)
 class PaintingMix:
     """The chance that an image gets each thing, and how much of it."""
 
-    burn: float
-    points: float
-    decoys: float
-    point_count: int
-    point_glow: tuple[float, float]
-    decoy_count: int
-    at_lookalike: float
+    burn: float = 0
+    points: float = 0
+    point_count: int = 1
+    point_glow: tuple[float, float] = (0.1, 1.5)
+    sheet: float = 0  # a straight front, or an area that burns evenly
+    real_fire: float = 0
+    decoys: float = 0
+    decoy_count: int = 1
+    cloud: float = 0
+    shifted_bands: float = 0
+    aircraft: float = 0
+    glint: float = 0
+    night: float = 0
+    at_place: float = 1  # that the image is centred near one of its background's `places`
 
 
-def backgrounds(job: TrainingRun, gate: Gate) -> list[Background]:
-    """Returns every scene of the job's splits that has no real fire, and some procedural land."""
-    require(job.fold is None or job.fold < FOLDS, f"the optical splits are 0 to {FOLDS - 1}")
-    real: list[Sample] = samples(("fire-free", "town", "scar"), training_folds(job.fold)) if job.data else []
-    images = [({role: np.where(s.ignore_fire, np.nan, v) for role, v in s.scene.values.items()}, s.scar) for s in real]
-    for number in range(PROCEDURAL_BACKGROUNDS):
-        images.append((landscape(Window(job.seed + 1000 + number, 256, 256)), np.zeros((256, 256), bool)))
-    return [Background(values, scar, np.argwhere(optical_candidates(gate, values))) for values, scar in images]
+@dataclass(frozen=True, eq=False)
+class Palette:
+    """All the real material of a training run."""
+
+    lands: Sequence[Background]
+    burning: Sequence[Background]
+    fires: Sequence[real_fire.CutOut]
+
+    @cached_property
+    def cloudy(self) -> list[Background]:
+        return [land for land in self.lands if len(land.cloud_edges) >= _LEAST_CLOUD_EDGE]
+
+
+def palette(
+    job: TrainingRun, samples: Sequence[Sample], gate: Gate, roles: Sequence[str] = (*OPTICAL_ROLES, "tir")
+) -> Palette:
+    """Returns the real scenes and some procedural land, in those bands."""
+    images, burning, fires = [], [], []
+    for sample in samples:
+        values = {role: sample.scene.values[role] for role in roles if role in sample.scene.values}
+        if sample.fire.any():
+            burning.append(_burning(sample, values))
+            fires += real_fire.cut_outs(burning[-1].values, sample.fire)
+        if sample.kind != "fire" or sample.fire_mask is not None:  # the rules miss faint fire; a user's mask is trusted
+            hot = sample.ignore_fire | grow(sample.fire, 2)
+            images.append(({role: np.where(hot, np.nan, plane) for role, plane in values.items()}, sample.scar))
+    if job.data and not job.scenes:
+        swir = swir_only_fires().values
+        fires += real_fire.cut_outs(swir, real_fire.swir_excess(swir))
+    for number in range(1 if job.scenes else PROCEDURAL_BACKGROUNDS):
+        values = landscape(Window(job.seed + 1000 + number, 256, 256))
+        images.append(({role: values[role] for role in roles}, np.zeros((256, 256), bool)))
+    lands = [Background(values, scar, np.argwhere(optical_candidates(gate, values))) for values, scar in images]
+    return Palette([land for land in lands if len(land.land)], burning, fires)
+
+
+def _burning(sample: Sample, values: dict[str, np.ndarray]) -> Background:
+    """Returns a scene with real fire as the flight loop shows it to a network, with its folded pixels mended."""
+    folded = grow(sample.fire, 2) & np.isfinite(values["nir"])
+    mended = {
+        role: np.where(folded & np.isnan(values[role]), MENDED_FOLD, values[role])
+        for role in values
+        if role in ("swir1", "swir2")
+    }
+    glow = np.where(sample.fire, np.float32(_REAL_GLOW), np.nan)
+    return Background(values | mended, sample.scar, np.argwhere(sample.fire), glow)
 
 
 def optical_candidates(gate: Gate, values: dict[str, np.ndarray]) -> np.ndarray:
-    return candidates(gate, Scene("training image", values), ("blue", "green", "red", "nir", "swir2"))
+    required = [role for role in values if role not in ("swir1", "tir")]
+    return candidates(gate, Scene("training image", values), required)
 
 
 def choose(rng: np.random.Generator, choices: Sequence[Background]) -> Background:
@@ -66,32 +131,53 @@ def choose(rng: np.random.Generator, choices: Sequence[Background]) -> Backgroun
 
     Those without swir1 count a third.
     """
-    weights = np.array([math.sqrt(b.scar.size) * (3 if "swir1" in b.values else 1) for b in choices])
+    weights = np.array([math.sqrt(len(b.land)) * (3 if "swir1" in b.values else 1) for b in choices])
     return choices[rng.choice(len(choices), p=weights / weights.sum())]
 
 
-def paint(rng: np.random.Generator, background: Background, side: int, mix: PaintingMix) -> Canvas:
-    canvas = _crop(rng, background, side, mix.at_lookalike)
-    blur = rng.uniform(0.3, 0.75)
+def paint(
+    rng: np.random.Generator, material: Palette, side: int, mix: PaintingMix, background: Background | None = None
+) -> Canvas:
+    """Returns a painted crop of `background`, or of any of the palette's lands."""
+    shift_bands = rng.random() < mix.shifted_bands
+    if shift_bands and material.cloudy and rng.random() < 0.7:
+        canvas = _cloudy_crop(rng, material, side)
+    else:
+        background = background or choose(rng, material.lands)
+        at_place = len(background.places) and rng.random() < mix.at_place
+        canvas = _crop(rng, background, side, background.places if at_place else background.land)
+    blur = rng.uniform(0.3, 0.75) * (rng.random() < 0.88)
     _vary_surface(canvas, rng)
     if rng.random() < mix.decoys:
-        physics.add_decoys(canvas, rng, int(rng.integers(1, mix.decoy_count + 1)), blur)
+        physics.add_decoys(canvas, rng, int(rng.integers(1, mix.decoy_count + 1)), max(blur, 0.3))
+    if shift_bands:
+        lookalikes.shift_bands(canvas, rng)
     fires, smoke = [], None
     if rng.random() < mix.burn:
         centre, radius = rng.uniform(0.15, 0.85, 2) * side, _log_uniform(rng, 4, side / 2.5)
         glow, depth = _log_uniform(rng, 0.15, 5), _log_uniform(rng, 1, 5)
         burn = wildfire.burn(canvas, rng, (centre[0], centre[1]), radius, rng.uniform(0, 2 * math.pi), glow, depth)
-        physics.add_scar(canvas, burn.severity, _char(rng))
+        physics.add_scar(canvas, burn.severity, char_colour(rng))
         if rng.random() < 0.7:
             fires, smoke = [burn.front], burn.smoke_depth * _log_uniform(rng, 0.05, 2.5)
+    if rng.random() < mix.glint:
+        lookalikes.add_specular_glint(canvas, rng, int(rng.integers(1, 6)), blur)
+    if rng.random() < mix.cloud:
+        lookalikes.add_parallax_cloud(canvas, rng, _cloud_opacity(rng, material, side))
+    if rng.random() < mix.aircraft:
+        lookalikes.add_aircraft(canvas, rng, int(rng.integers(4, 25)), blur, CONTEXT_PIXELS)
     if rng.random() < mix.points:
         count = int(rng.integers(1, mix.point_count + 1))
-        fires.append(wildfire.point_fires(rng, wildfire.fuel(canvas), count, mix.point_glow))
+        fires.append(wildfire.point_fires(rng, wildfire.fuel(canvas) & ~canvas.cloud, count, mix.point_glow))
+    if rng.random() < mix.sheet:
+        fires.append(_sheet(rng, side))
     _vary_air(canvas, rng, smoke)
-    if rng.random() < 0.05:
+    if rng.random() < mix.night:
         physics.make_night(canvas)
     for flames in fires:
         physics.add_fire(canvas, flames, blur, rng.normal(0, 0.12, 2).tolist())
+    if material.fires and rng.random() < mix.real_fire:
+        real_fire.paste(canvas, rng, material.fires, int(rng.integers(1, 7)))
     _vary_sensor(canvas, rng)
     return canvas
 
@@ -105,12 +191,37 @@ def _log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
     return math.exp(rng.uniform(math.log(low), math.log(high)))
 
 
-def _crop(rng: np.random.Generator, background: Background, side: int, at_lookalike: float) -> Canvas:
-    """Returns a crop, mirrored at the background's edges and turned at random."""
-    shape = background.scar.shape
-    centre = rng.integers(0, shape)
-    if len(background.lookalikes) and rng.random() < at_lookalike:
-        centre = rng.choice(background.lookalikes) + rng.integers(-side // 4, side // 4 + 1, 2)
+def _sheet(rng: np.random.Generator, side: int) -> Flames:
+    """Returns flames of one strength over a rectangle: a line, a band or an area, lying in any direction."""
+    angle = math.pi / 4 * rng.integers(4) if rng.random() < 0.5 else rng.uniform(0, math.pi)
+    y, x = np.indices((side, side)) - rng.integers(side // 4, 3 * side // 4, (2, 1, 1))
+    along, across = y * math.sin(angle) + x * math.cos(angle), y * math.cos(angle) - x * math.sin(angle)
+    depth = _log_uniform(rng, 0.5, side / 3)
+    lines, columns = np.nonzero((np.abs(along) < _log_uniform(rng, depth, side)) & (np.abs(across) < depth))
+    glow = _log_uniform(rng, 0.25, 1.5 if rng.random() < 0.6 else 300)
+    one = wildfire.flames_glowing(rng, lines[:1], columns[:1], np.array([glow]))
+    return Flames(lines, columns, np.repeat(one.area_m2, len(lines)), np.repeat(one.temperature_k, len(lines)))
+
+
+def _cloudy_crop(rng: np.random.Generator, material: Palette, side: int) -> Canvas:
+    background = material.cloudy[rng.integers(len(material.cloudy))]
+    return _crop(rng, background, side, background.cloud_edges)
+
+
+def _cloud_opacity(rng: np.random.Generator, material: Palette, side: int) -> np.ndarray:
+    """Returns the shape of a real cloud, or of invented puffs with soft or sharp edges."""
+    if material.cloudy and rng.random() < 0.35:
+        visible = np.nan_to_num(_cloudy_crop(rng, material, side).optical[0][1])
+        return ramp(visible, rng.uniform(0.12, 0.25), rng.uniform(0.35, 0.8))
+    world = Window(int(rng.integers(1 << 32)), side, side)
+    puffs, start = world.noise("cloud", _log_uniform(rng, 3, 30), int(rng.integers(1, 4))), rng.uniform(0.3, 1.5)
+    return ramp(puffs, start, start + _log_uniform(rng, 0.05, 1.5)).astype(np.float32)
+
+
+def _crop(rng: np.random.Generator, background: Background, side: int, places: np.ndarray) -> Canvas:
+    """Returns a crop round one of `places`, mirrored at the background's edges and turned at random."""
+    shape, slack = background.scar.shape, max(min(side // 4, side // 2 - CONTEXT_PIXELS - 1), 0)
+    centre = places[rng.integers(len(places))] + rng.integers(-slack, slack + 1, 2)
     axes = []
     for middle, length in zip(centre, shape, strict=True):
         start = np.clip(middle - side // 2, min(0, length - side), max(0, length - side))
@@ -122,6 +233,8 @@ def _crop(rng: np.random.Generator, background: Background, side: int, at_lookal
     index = (axes[0][:, None], axes[1]) if rng.random() < 0.5 else (axes[0], axes[1][:, None])
     canvas = Canvas.over({role: plane[index] for role, plane in background.values.items()}, 90.0)
     canvas.scar |= background.scar[index]
+    if background.glow is not None:
+        canvas.glow[:] = background.glow[index]
     return canvas
 
 
@@ -140,7 +253,7 @@ def _vary_surface(canvas: Canvas, rng: np.random.Generator) -> None:
         canvas.values["tir"] += rng.normal(0, 7)
 
 
-def _char(rng: np.random.Generator) -> np.ndarray:
+def char_colour(rng: np.random.Generator) -> np.ndarray:
     """Returns a colour for burnt ground, from black grass ash to pale burnt soil, whose swir2 can exceed its swir1."""
     nir = rng.uniform(0.04, 0.15)
     swir1 = nir * rng.uniform(1.0, 1.9)
@@ -151,16 +264,11 @@ def _char(rng: np.random.Generator) -> np.ndarray:
 
 def _vary_air(canvas: Canvas, rng: np.random.Generator, smoke: np.ndarray | None) -> None:
     """Adds haze or takes it away, so that Level 1 and Level 2 both look familiar."""
-    clearest = float(np.nan_to_num(canvas.values["blue"][::4, ::4], nan=1).min())
+    clearest = float(np.nan_to_num(canvas.optical[0][1][::4, ::4], nan=1).min())
     haze = 0.3 * (rng.uniform(0, 0.13) - min(clearest, 0.1)) / 0.1
     physics.add_aerosol(canvas, haze * (rng.random() < 0.7), rng.uniform(2, 3.5), 0.25)
     if smoke is not None:
         physics.add_aerosol(canvas, smoke, rng.uniform(1.3, 2.2), rng.uniform(0.2, 0.4))
-    if rng.random() < 0.08:
-        puffs = Window(int(rng.integers(1 << 32)), *canvas.shape).noise("cloud", _log_uniform(rng, 5, 40))
-        opacity = ramp(puffs, 0.8, 2.2)
-        physics.add_cloud(canvas, opacity, np.roll(opacity, 6, 0), rng.uniform(0.4, 1))
-        canvas.scar &= ~canvas.cloud
 
 
 def _vary_sensor(canvas: Canvas, rng: np.random.Generator) -> None:
@@ -177,14 +285,3 @@ def _vary_sensor(canvas: Canvas, rng: np.random.Generator) -> None:
     for role, chance in (("swir1", 0.08), ("tir", 0.4)):
         if rng.random() < chance:
             canvas.values.pop(role, None)
-
-
-def data_note(job: TrainingRun) -> str:
-    """Returns a model card's sentences on the training data."""
-    if not job.data:
-        return "Procedural backgrounds only."
-    folds = "every split" if job.fold is None else f"every split but {job.fold}"
-    return (
-        f"Procedural backgrounds, and the fire-free, town and scar scenes of {folds} in docs/data.md (Landsat: USGS; "
-        "Sentinel-2: Copernicus; perimeters: CAL FIRE; patches: de Almeida Pereira et al. 2021)."
-    )

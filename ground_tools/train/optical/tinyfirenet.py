@@ -1,10 +1,10 @@
-"""TinyFireNet's recipe: Adam, a cosine schedule and weighted cross-entropy, on injected fire and real scars."""
+"""The recipe of TinyFireNet and its two rivals: weighted cross-entropy on windows of injected fire and real scars."""
 
 from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -15,14 +15,17 @@ from torch.nn import functional
 from flightsw.bands import OPTICAL_ROLES
 from flightsw.bundle import Channel, Head, Target
 from flightsw.config.loading import load_profile
+from ground_tools.datasets.optical import TEST_FOLD
 from ground_tools.progress import track
 from ground_tools.simulate.optical.physics import Canvas
 from ground_tools.train.loop import channels_first, fit
-from ground_tools.train.optical import injection
+from ground_tools.train.optical import injection, scenes
+from ground_tools.train.optical.rival_networks import TrimmedUNet, mobilenet_v3_small
+from ground_tools.train.optical.scar_tiles import ROLES
 from ground_tools.train.optical.tinyfirenet_network import TinyFireNet
 from ground_tools.train.recipe import Recipe, Trained, TrainingRun
 
-BACKGROUND, FIRE, SCAR = range(3)
+BACKGROUND, FIRE, SCAR, UNKNOWN = range(4)
 #: Fire is a hundred times brighter than land, so reflectance is compressed before it is standardised and quantised.
 _RAW_CHANNELS = (*(Channel(role, transform="asinh", knee=0.5) for role in OPTICAL_ROLES), Channel("tir"))
 _TARGETS = (Target("fire", (FIRE,)), Target("scar", (FIRE, SCAR)))
@@ -34,7 +37,15 @@ STAGES = ((32, 0.7, 32, 1e-3), (64, 0.3, 24, 5e-4))
 WINDOWS_PER_IMAGE = 24
 IMAGE_SIDE = 88
 MIX = injection.PaintingMix(
-    burn=0.3, points=0.3, decoys=0.3, point_count=9, point_glow=(0.25, 6.0), decoy_count=12, at_lookalike=0.5
+    burn=0.3,
+    points=0.3,
+    point_count=9,
+    point_glow=(0.25, 6.0),
+    decoys=0.3,
+    decoy_count=12,
+    cloud=0.08,
+    night=0.05,
+    at_place=0.5,
 )
 FIRE_GLOW, CLEAR_GLOW = 0.13, 0.04
 SCAR_SHARE, CLEAR_SHARE = 0.12, 0.03
@@ -51,35 +62,47 @@ def window_class(canvas: Canvas, window: tuple[slice, slice]) -> int | None:
     return SCAR if burnt >= SCAR_SHARE else BACKGROUND
 
 
+def pixel_classes(canvas: Canvas) -> np.ndarray:
+    conditions = np.isnan(canvas.values["nir"]), canvas.glow >= FIRE_GLOW, canvas.glow > CLEAR_GLOW, canvas.scar
+    return np.select(conditions, (UNKNOWN, FIRE, UNKNOWN, SCAR), BACKGROUND)
+
+
 @dataclass(frozen=True, eq=False)
 class Windows:
-    """Labelled squares of normalised images. Each row of `places` is an image, a line and a column."""
+    """Labelled squares of normalised images, whose last channel is each pixel's class.
+
+    Each row of `places` is an image, a line and a column.
+    """
 
     images: Sequence[np.ndarray]
     side: int
     places: np.ndarray
     classes: np.ndarray
 
-    def draw(self, rng: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
+    def draw(self, rng: np.random.Generator, count: int, by_pixel: bool = False) -> tuple[np.ndarray, np.ndarray]:
+        """Returns tiles, and the class of each or of its every pixel."""
         drawn = rng.integers(len(self.classes), size=count)
         tiles = np.stack([self.images[n][i : i + self.side, j : j + self.side] for n, i, j in self.places[drawn]])
-        return injection.turned(rng, tiles), self.classes[drawn]
+        tiles = injection.turned(rng, tiles)
+        return np.ascontiguousarray(tiles[..., :-1]), tiles[..., -1].astype(int) if by_pixel else self.classes[drawn]
 
-    @property
-    def class_weights(self) -> np.ndarray:
-        return len(self.classes) / 3 / np.maximum(np.bincount(self.classes, minlength=3), 1)
+    def class_weights(self, by_pixel: bool) -> np.ndarray:
+        """Returns the inverse of each class's share, or for pixels its root, since fire pixels are so few."""
+        if not by_pixel:
+            return len(self.classes) / 3 / np.maximum(np.bincount(self.classes, minlength=3), 1)
+        counts = sum(np.bincount(image[..., -1].astype(int).ravel(), minlength=4)[:3] for image in self.images)
+        return np.sqrt(np.sum(counts) / 3 / np.maximum(counts, 1))
 
 
-def painted_windows(job: TrainingRun, count: int) -> tuple[Head, list[Windows]]:
+def painted_windows(job: TrainingRun, material: injection.Palette, count: int) -> tuple[Head, list[Windows]]:
     """Returns the head with its normalisation, and the windows of each stage in `count` painted images."""
-    lands = injection.backgrounds(job, load_profile("pi3-landsat").compile_gates()["evidence"])
     rng = np.random.default_rng(job.seed)
-    head = _standardised([injection.paint(rng, injection.choose(rng, lands), 32, MIX) for _ in range(300)])
+    head = _standardised([injection.paint(rng, material, 32, MIX) for _ in range(300)])
     images: list[np.ndarray] = []
     rows: dict[int, list[tuple[int, ...]]] = {side: [] for side, *_ in STAGES}
-    for number in track(range(count), "painting"):
-        canvas = injection.paint(rng, injection.choose(rng, lands), IMAGE_SIDE, MIX)
-        images.append(head.normalise(canvas.values).astype(np.float16))
+    for number in track(range(count), "Painting"):
+        canvas = injection.paint(rng, material, IMAGE_SIDE, MIX)
+        images.append(np.dstack([head.normalise(canvas.values), pixel_classes(canvas)]).astype(np.float16))
         for side, found in rows.items():
             for i, j in rng.integers(0, IMAGE_SIDE - side + 1, (WINDOWS_PER_IMAGE, 2)):
                 if (label := window_class(canvas, np.s_[i : i + side, j : j + side])) is not None:
@@ -98,36 +121,54 @@ def _standardised(canvases: Sequence[Canvas]) -> Head:
     return dataclasses.replace(_RAW_HEAD, channels=tuple(channels))
 
 
-def train(job: TrainingRun) -> Trained:
-    steps = job.steps or STEPS
-    head, stages = painted_windows(job, 2 * steps // 3 + 30)
-    model = TinyFireNet().to(memory_format=torch.channels_last)
+@dataclass(frozen=True)
+class _Design:
+    network: Callable[[], torch.nn.Module]
+    about: str
+    by_pixel: bool = False
 
-    def loss(windows: Windows, batch: int, rng: np.random.Generator) -> torch.Tensor:
-        tiles, classes = windows.draw(rng, batch)
-        weights = torch.from_numpy(windows.class_weights).float()
-        return functional.cross_entropy(model(channels_first(tiles)).float(), torch.from_numpy(classes), weights)
+
+_BY_WINDOW = "It calls a 64 x 64 window of seven bands background, fire or scar, and the gate picks the\npixels."
+_DESIGNS = {
+    "tinyfirenet": _Design(TinyFireNet, f"TinyFireNet as published. {_BY_WINDOW}"),
+    "mobilenet-v3-small": _Design(mobilenet_v3_small, f"MobileNetV3-Small, from random weights. {_BY_WINDOW}"),
+    "trimmed-unet": _Design(TrimmedUNet, "A U-Net that calls each pixel background, fire or scar.", by_pixel=True),
+}
+
+
+def train(job: TrainingRun) -> Trained:
+    steps, design = job.steps or STEPS, _DESIGNS[job.recipe]
+    real = scenes.training_scenes(job, ROLES)
+    material = injection.palette(job, real.samples, load_profile("pi3-landsat").compile_gates()["evidence"])
+    head, stages = painted_windows(job, material, 2 * steps // 3 + 300)
+    head = dataclasses.replace(head, name=job.recipe)
+    if design.by_pixel:
+        head = dataclasses.replace(head, combiner="segment", stride=48, halo=8)
+    model = design.network().to(memory_format=torch.channels_last)
+
+    def loss(windows: Windows, weights: torch.Tensor, batch: int, rng: np.random.Generator) -> torch.Tensor:
+        tiles, classes = windows.draw(rng, batch, design.by_pixel)
+        logits = model(channels_first(tiles)).float()
+        return functional.cross_entropy(logits, torch.from_numpy(classes), weights, ignore_index=UNKNOWN)
 
     bfloat16 = torch.cpu._is_avx512_bf16_supported()
     for windows, (side, share, batch, rate) in zip(stages, STAGES, strict=True):
-        step, count = partial(loss, windows, batch), math.ceil(share * steps)
-        fit(model, step, job, count, rate, stage=f"side-{side}", warm_up_steps=100, bfloat16=bfloat16)
+        weights, count = windows.class_weights(design.by_pixel), math.ceil(share * steps)
+        step = partial(loss, windows, torch.from_numpy(weights).float(), batch)
+        fit(model, step, job, count, rate, stage=f"side-{side}", warm_up_steps=min(100, count // 10), bfloat16=bfloat16)
     tiles, _ = stages[-1].draw(np.random.default_rng(job.seed), 768)
-    card = _card(job, steps, stages[-1].class_weights.tolist())
-    return Trained(model, head, tiles[:256], tiles[256:], card, injection.PIXEL_SIZE_M)
+    card = f"""
+{design.about} A scar's score includes the fire class, so a fire does not blank the scar round it.
 
-
-def _card(job: TrainingRun, steps: int, weights: list[float]) -> str:
-    return f"""
-TinyFireNet as published. It calls a 64 x 64 window of seven bands background, fire or scar, and the gate picks the
-pixels. A scar's score includes the fire class, so a fire does not blank the scar round it.
-
-- **Data.** {injection.data_note(job)} All of its fire is simulated: it has seen no real fire.
-- **Recipe.** `tinyfirenet`, seed {job.seed}: {steps:,} batches, first of 32 x 32 windows, then of 64 x 64 with
+- **Data.** {real.note}
+  On those and on procedural land, simulated fire. It has seen no real fire.
+- **Recipe.** {scenes.recipe_note(job, steps)}, first of 32 x 32 windows, then of 64 x 64 with
   class weights {", ".join(f"{weight:.2f}" for weight in weights)}.
 - **Scores.** docs/results/optical.md.
-- **Limits.** Within a window that holds a fire, it accepts every candidate. It was trained for 30 m pixels.
 """
+    return Trained(model, head, tiles[:256], tiles[256:], card, real.pixel_size_m, real.fingerprints)
 
 
-RECIPES = {"tinyfirenet": Recipe(TinyFireNet, train)}
+RECIPES = {
+    name: Recipe(design.network, train, options=("scenes",), test_fold=TEST_FOLD) for name, design in _DESIGNS.items()
+}

@@ -6,7 +6,7 @@ import pytest
 from flightsw.base.errors import InputError
 from flightsw.bundle import Bundle
 from flightsw.config.profile import BUILT_IN
-from ground_tools.datasets.provenance import held_out_folds
+from ground_tools.datasets.provenance import read_provenance
 from ground_tools.models.export.bundling import CARD, HeadFiles, write_bundle
 
 SHIPPED = Bundle.load(BUILT_IN / "models" / "embernet")
@@ -24,7 +24,7 @@ def test_a_new_head_replaces_only_the_one_with_its_label(tmp_path):
     (tmp_path / "notes.txt").write_text("mine")
     bundle = write_bundle(tmp_path, [head_files("new")])
     assert (bundle.manifest.name, [head.name for head in bundle.heads]) == ("mine", ["new", "burnt"])
-    assert held_out_folds(tmp_path) == {"burnt": 1}
+    assert read_provenance(tmp_path).held_out_folds == {"burnt": 1}
     card = (tmp_path / CARD).read_text()
     assert "About new." in card and "About burnt." in card and "old" not in card
     assert not list(tmp_path.glob("old*")) and (tmp_path / "notes.txt").read_text() == "mine"

@@ -1,0 +1,65 @@
+"""`train` and `export` as functions. They import torch only when called."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
+from flightsw.bands import UNITS
+from flightsw.base.errors import require, unknown
+from flightsw.bundle import Bundle
+from flightsw.config.loading import load_profile
+from ground_tools.datasets import DATA_VARIABLE
+from ground_tools.datasets.scene_list import SceneList
+from ground_tools.ingest import IngestOptions
+from ground_tools.train import require_torch
+
+
+def train(
+    recipe: str,
+    out: Path | str,
+    *,
+    scenes: Path | str | None = None,
+    base: Path | str | None = None,
+    bands: Sequence[str] = (),
+    steps: int | None = None,
+    seed: int = 0,
+    data: Path | str | None = None,
+    fold: int | None = None,
+    options: IngestOptions | None = None,
+    ones: Literal["fire", "scar"] = "fire",
+    threads: int = 1,
+) -> Path:
+    """Trains a recipe in the folder `out`, and returns that folder for `export`. The same call again resumes it.
+
+    `scenes` is a CSV of your own scenes, read with `options`; without it the recipe reads `data`, or $FLIGHTSW_DATA.
+    `base` is the name or folder of a bundle to fine-tune, and `bands` are those that the network is to read.
+    """
+    require(1 <= threads <= 1024, "--threads must be 1 to 1024")
+    for role in bands:
+        if role not in UNITS:
+            raise unknown("band role", role, UNITS)
+    require(len(set(bands)) == len(bands), "--bands names a role twice")
+    require_torch()
+    import torch
+
+    from ground_tools.train import recipe as recipes
+
+    imagery = None if scenes else data or os.environ.get(DATA_VARIABLE)
+    listed = SceneList(Path(scenes), options or IngestOptions(), ones) if scenes else None
+    start = dataclasses.replace(load_profile("pi3-landsat"), model=str(base)).bundle_folder() if base else None
+    torch.set_num_threads(threads)
+    folder = Path(imagery) if imagery else None
+    recipes.train(recipes.TrainingRun(recipe, Path(out), folder, seed, steps, fold, listed, start, tuple(bands)))
+    return Path(out)
+
+
+def export(runs: Path | str | Sequence[Path | str], out: Path | str, name: str | None = None) -> Bundle:
+    """Turns one or more training folders into the heads of the bundle `out`, which may already hold others."""
+    require_torch()
+    from ground_tools.models.export import trained
+
+    return trained.export([Path(run) for run in ([runs] if isinstance(runs, Path | str) else runs)], Path(out), name)

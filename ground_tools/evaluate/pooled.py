@@ -88,11 +88,11 @@ class PooledScores:
 
 def _row(label: str, name: str, tally: _Tally) -> dict[str, Cell]:
     ranked = tally.ranked
-    row: dict[str, Cell] = {"detector": name, "scenes": tally.scenes, "true pixels": tally.pixels.true}
+    row: dict[str, Cell] = {"detector": name, "true pixels": tally.pixels.true}
     row |= tally.pixels.scores()
     row["AP"] = metrics.average_precision(*ranked) if ranked else np.nan
     row |= {"event F1": tally.events.f1, "false events": tally.events.false}
     row["per million pixels"] = metrics.per_million(tally.events.false, tally.area)
     if label == "fire" and tally.scores:
         row["false likely alerts"] = tally.false_likely
-    return row
+    return row | {"scenes": tally.scenes}

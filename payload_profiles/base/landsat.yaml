@@ -10,6 +10,8 @@ thresholds:
   cloud_nir: {value: 0.35, source: assumed, range: [0.2, 1.0]}
   cloud_swir2: {value: 0.12, source: assumed, range: [0.0, 0.5]}  # snow is darker
   cloud_tir_k: {value: 300, source: assumed, range: [250, 330]}
+  cloud_cold_k: {value: 256, source: assumed, range: [200, 290]}
+  cloud_night_k: {value: 270, source: assumed, range: [200, 300]}  # winter ground is cold too: that is the safe error
   evidence_swir2: {value: 0.12, source: measured, range: [0.02, 0.5]}
   evidence_swir2_per_nir: {value: 1.15, source: measured, range: [0.8, 3.0]}
   evidence_swir2_per_swir1: {value: 0.95, source: measured, range: [0.7, 2.0]}
@@ -21,7 +23,10 @@ gates:
     steps:
       - name: opaque cloud
         action: require
-        any: [[blue > cloud_blue, nir > cloud_nir, swir2 > cloud_swir2, tir < cloud_tir_k]]
+        any:
+          - [blue > cloud_blue, nir > cloud_nir, swir2 > cloud_swir2, tir < cloud_tir_k]
+          - [tir < cloud_cold_k]
+      - {name: cloud at night, action: admit, when: night, any: [[tir < cloud_night_k]]}
   evidence:
     steps:
       - name: fire evidence

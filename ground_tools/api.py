@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from flightsw.api import BudgetError, InputError, RunOptions, run
     from ground_tools.decode import Alert, DecodedPass, read_downlink
+    from ground_tools.evaluate.api import evaluate
+    from ground_tools.evaluate.results import Results
     from ground_tools.ingest import IngestOptions, ingest
     from ground_tools.mission_control.contacts import contact_table, find_contacts, read_stations
     from ground_tools.mission_control.udp import send_downlink
@@ -17,25 +19,29 @@ if TYPE_CHECKING:
     from ground_tools.replay import replay
     from ground_tools.replay.explain import Explanation, explain
     from ground_tools.simulate import simulate
+    from ground_tools.train.api import export, train
 
 __all__ = [
-    "Alert", "BudgetError", "DecodedPass", "Explanation", "IngestOptions", "InputError", "RunOptions", "contact_table",
-    "decode", "explain", "find_contacts", "ingest", "read_downlink", "read_satellite", "read_stations", "replay", "run",
-    "send_downlink", "simulate", "xtce",
+    "Alert", "BudgetError", "DecodedPass", "Explanation", "IngestOptions", "InputError", "Results", "RunOptions",
+    "contact_table", "decode", "evaluate", "explain", "export", "find_contacts", "ingest", "read_downlink",
+    "read_satellite", "read_stations", "replay", "run", "send_downlink", "simulate", "train", "xtce",
 ]  # fmt: skip
 
 _HOMES = {
     "flightsw.api": ("BudgetError", "InputError", "RunOptions", "run"),
-    "ground_tools.mission_control.contacts": ("contact_table", "find_contacts", "read_stations"),
-    "ground_tools.orbits.elements": ("read_satellite",),
     "ground_tools.decode": ("Alert", "DecodedPass", "read_downlink"),
-    "ground_tools.products.folder": ("decode",),
-    "ground_tools.mission_control.udp": ("send_downlink",),
-    "ground_tools.replay.explain": ("Explanation", "explain"),
+    "ground_tools.evaluate.api": ("evaluate",),
+    "ground_tools.evaluate.results": ("Results",),
     "ground_tools.ingest": ("IngestOptions", "ingest"),
-    "ground_tools.replay": ("replay",),
-    "ground_tools.simulate": ("simulate",),
+    "ground_tools.mission_control.contacts": ("contact_table", "find_contacts", "read_stations"),
+    "ground_tools.mission_control.udp": ("send_downlink",),
     "ground_tools.mission_control.xtce": ("xtce",),
+    "ground_tools.orbits.elements": ("read_satellite",),
+    "ground_tools.products.folder": ("decode",),
+    "ground_tools.replay": ("replay",),
+    "ground_tools.replay.explain": ("Explanation", "explain"),
+    "ground_tools.simulate": ("simulate",),
+    "ground_tools.train.api": ("export", "train"),
 }
 
 

@@ -49,6 +49,8 @@ class Row:
     downlink_sha256: str = ""
     folder: str = ""  # below the campaign's
     note: str = ""
+    likely_alerts: Optional[int] = None  # of the fire alerts; the rest are possible
+    unconfirmed_alerts: Optional[int] = None
 
     @property
     def flown(self) -> bool:
@@ -84,12 +86,13 @@ def run_job(job: CampaignRun, report: bool) -> Row:
     except (InputError, BudgetError, BackendError) as error:
         return unflown_row(job, REFUSED, error)
     features = json.loads((job.folder / "alerts.geojson").read_bytes())["features"]
+    fires = [feature["properties"] for feature in features if feature["properties"]["class"] == "fire"]
     row = Row(
         job.name,
         _profile_name(job, summary["profile"]["name"]),
         summary["status"],
         summary["exit_status"],
-        sum(feature["properties"]["class"] == "fire" for feature in features),
+        len(fires),
         summary["pixels"]["fire"],
         summary["pixels"]["scar"],
         round(summary["examined_fraction"], 6),
@@ -99,6 +102,8 @@ def run_job(job: CampaignRun, report: bool) -> Row:
         _sha256(job.folder / DOWNLINK),
         "/".join(job.folder.parts[-3:]),
         f"budgets broken: {', '.join(summary['budgets_broken'])}" if summary["budgets_broken"] else "",
+        sum(fire["tier"] == "likely" for fire in fires),
+        sum(not fire["confirmed"] for fire in fires),
     )
     if summary.get("stopped_by") != "operator":
         write_durably(job.folder / RECORD, json.dumps(dataclasses.asdict(_FinishedRun(job.identity, row))).encode())

@@ -13,9 +13,12 @@ from typing import Any
 
 from flightsw.base.errors import EXIT_BAD_INPUT, EXIT_OK, InputError, require
 from flightsw.config.options import RunOptions
+from flightsw.executive.run_folder import DOWNLINK
 from ground_tools.campaign.jobs import CampaignRun, plan_jobs
 from ground_tools.campaign.results import FAILED, Row, earlier_row, run_job, unflown_row, write_table
 from ground_tools.decode.status import worst_exit_status
+from ground_tools.incidents.archive import track_downlinks
+from ground_tools.incidents.files import GEOJSON, KML, check_hot_spots, write_hot_spots, write_incidents
 from ground_tools.ingest import IngestOptions
 from ground_tools.progress import track
 
@@ -52,18 +55,21 @@ def campaign(
     workers: int | None = None,
     report: bool = False,
 ) -> Campaign:
-    """Writes a folder for each run and `campaign.csv` under `out`. Called again, it runs only what is missing or stale.
+    """Writes a folder for each run, `campaign.csv` and the incidents of all the runs under `out`.
 
-    Folders among `inputs` are searched for products. With no `scheduler` it starts worker processes on this machine,
-    so a script must call it under `if __name__ == "__main__"`.
+    Called again, it runs only what is missing or stale. Folders among `inputs` are searched for products. With no
+    `scheduler` it starts worker processes on this machine, so a script must call it under `if __name__ == "__main__"`.
     """
     out = Path(out)
     require(importlib.util.find_spec("distributed"), "a campaign needs Dask: pip install 'flightsw[campaign]'")
     require(workers is None or (not scheduler and 1 <= workers <= 1024), "--workers is 1 to 1024, with no --scheduler")
     sources = inputs if isinstance(inputs, Mapping) else dict.fromkeys(map(Path, inputs), IngestOptions())
     jobs = plan_jobs(sources, out, profiles, options or RunOptions())
-    ours = (out / MARKER).exists() or not (out / TABLE).exists()
-    require(ours, f"{out / TABLE} is not from an earlier campaign; move it or choose another --out")
+    for name in () if (out / MARKER).exists() else (TABLE, GEOJSON, KML):
+        require(
+            not (out / name).exists(), f"{out / name} is not from an earlier campaign; move it or choose another --out"
+        )
+    check_hot_spots(out)
     rows = {job.folder: row for job in jobs if (row := earlier_row(job, report))}
     waiting = [job for job in jobs if job.folder not in rows]
     with contextlib.ExitStack() as stack:
@@ -73,6 +79,9 @@ def campaign(
         stack.callback(lambda: write_table(out / TABLE, [rows[job.folder] for job in jobs if job.folder in rows]))
         for job, row in _run(client, waiting, report) if waiting else ():
             rows[job.folder] = row
+    incidents = track_downlinks([job.folder / DOWNLINK for job in jobs if rows[job.folder].flown])
+    write_incidents(out, incidents)
+    write_hot_spots(out, incidents)
     return Campaign(out / TABLE, tuple(rows[job.folder] for job in jobs), len(jobs) - len(waiting))
 
 

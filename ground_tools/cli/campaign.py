@@ -21,7 +21,7 @@ from ground_tools.cli.ingest import add_input_options, input_options
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("inputs", type=Path, nargs="*", metavar="INPUT", help="a product, or a folder to search for products")
-    add("--out", type=Path, required=True, metavar="DIR", help="gets a folder for each run, and the table")
+    add("--out", type=Path, required=True, metavar="DIR", help="gets a folder for each run, the table and the incidents")
     add("--list", type=Path, metavar="YAML", help="further inputs, each with its own bands, sun elevation or scale")
     add_profile_options(parser, default="each input's own", repeat=True)
     add("--scheduler", metavar="ADDRESS", help="a Dask cluster that sees the same paths (default: this machine)")
@@ -44,8 +44,9 @@ def main(args: argparse.Namespace) -> int:
     for profile in dict.fromkeys(row.profile for row in result.rows if row.flown):
         rows = [row for row in result.rows if row.profile == profile]
         statuses = ", ".join(f"{count} {status}" for status, count in Counter(row.status for row in rows).items())
-        alerts, pixels = (sum(getattr(row, name) or 0 for row in rows) for name in ("fire_alerts", "fire_pixels"))
-        print(f"{profile}: {statuses}; {alerts:,} fire alerts, {pixels:,} fire pixels")
+        counted = ("fire_alerts", "likely_alerts", "fire_pixels")
+        alerts, likely, pixels = (sum(getattr(row, name) or 0 for row in rows) for name in counted)
+        print(f"{profile}: {statuses}; {alerts:,} fire alerts ({likely:,} likely), {pixels:,} fire pixels")
     print(f"Wrote {result.table}: {len(result.rows)} rows, {result.reused} from earlier runs.")
     if result.exit_status == EXIT_BAD_INPUT:
         first, *others = [row for row in result.rows if not row.flown]

@@ -91,7 +91,7 @@ def join_fires(fires: Table, lines: int, width: int) -> list[Alert]:
     for confirmed in (True, False):
         runs = fire_runs(fires, lines, width, confirmed)
         rows = np.column_stack([*np.divmod(runs.starts, width), runs.lengths])
-        group = _merge(len(fires.fields), runs.piece, runs.piece[connect(*rows.T)])
+        group = merge_pairs(len(fires.fields), runs.piece, runs.piece[connect(*rows.T)])
         chosen = _confirmed(fires) == confirmed
         alerts += _join(
             "fire", fires.fields[chosen], fires.times[chosen], group[chosen], heat[chosen], rows, group[runs.piece]
@@ -127,7 +127,7 @@ def _confirmed(fires: Table) -> np.ndarray:
     return fires.fields["flags"] & int(AlertFlag.UNCONFIRMED) == 0
 
 
-def _merge(count: int, one: np.ndarray, other: np.ndarray) -> np.ndarray:
+def merge_pairs(count: int, one: np.ndarray, other: np.ndarray) -> np.ndarray:
     """Returns a label for each of `count` things, shared by those that the pairs link."""
     root = np.arange(count)
     while (apart := root[one] != root[other]).any():

@@ -6,9 +6,10 @@ import contextlib
 import itertools
 import json
 import operator
+import re
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -21,7 +22,12 @@ from ground_tools.decode.chips import Chip, join_chips, with_chips
 from ground_tools.decode.ground_map import GroundMap, infer_width, lines_reached
 from ground_tools.decode.records import Packet, Table, members, table, whole_files
 
+if TYPE_CHECKING:
+    from ground_tools.decode.locator import Locator
+
 MAX_MAP_PIXELS = 1 << 31
+_CRS = re.compile(r"EPSG:\d{1,6}|\+proj=[\w+=.,\- ]+|[A-Z]+\[.*\]", re.DOTALL)
+_LAST_TIME_US = 10**17  # the year 5138
 
 #: A packet's fields by name, and its `generated_s`, `contact_s` and `received_s`. Enumerations are lower-case names.
 Record = dict[str, Any]
@@ -39,6 +45,7 @@ class Contact(NamedTuple):
 class DecodedPass:
     spacecraft_id: int
     pass_number: int
+    acquired_s: float | None  # POSIX, of line 0; of its first alert if no description came
     map: GroundMap
     alerts: list[Alert]  # fires, then unconfirmed fires, then scars; each in the order of their first lines
     chips: list[Chip]
@@ -61,6 +68,24 @@ class DecodedPass:
     def ground(self) -> np.ndarray:
         """uint8 on the input's grid: the values of `flightsw.protocol.packets.Ground`, NOT_RECEIVED or UNREAD."""
         return self.map.ground()
+
+    @cached_property
+    def outlines(self) -> np.ndarray:
+        """A shapely MultiPolygon for each alert, in columns and lines."""
+        from ground_tools.decode.outlines import alert_outlines
+
+        return alert_outlines(self.alerts)
+
+    @cached_property
+    def locator(self) -> Locator | None:
+        from ground_tools.decode.locator import find_locator
+
+        return find_locator(self.crs, self.transform, self.ties)
+
+    @property
+    def crs(self) -> str | None:
+        text = self.texts.get(Subject.CRS, "")
+        return text if _CRS.fullmatch(text) else None  # GDAL would take anything else for a file or an address
 
     @property
     def name(self) -> str:
@@ -169,6 +194,7 @@ def decode_pass(
         alerts = with_footprints(alerts, description["pixel_size_m"])
     return DecodedPass(
         *key,
+        acquired_s=acquisition_time_s(products),
         map=ground,
         alerts=sorted(alerts, key=lambda alert: (alert.label, not alert.confirmed, alert.top, alert.left)),
         chips=chips,
@@ -182,6 +208,17 @@ def decode_pass(
         packets=len(products),
         missing_packets=max(products, default=-1) + 1 - len(products),
     )
+
+
+def acquisition_time_s(products: dict[int, Packet]) -> float | None:
+    """Returns when a pass began, without decoding it. If no description came, it is the time of the first alert."""
+    arrived = list(products.values())
+    times_us = table(arrived, packets.DESCRIPTION).fields["start_us"]
+    if not len(times_us):
+        pieces = table(arrived, *packets.FIRES).fields, table(arrived, packets.SCARS).items
+        times_us = np.concatenate([some["acquired_us"] for some in pieces])
+    times_us = times_us[(times_us >= 0) & (times_us < _LAST_TIME_US)]
+    return int(times_us.min()) / 1e6 if len(times_us) else None
 
 
 def _width(summary: Record | None, maps: Table) -> int | None:

@@ -5,35 +5,27 @@ from __future__ import annotations
 import contextlib
 import filecmp
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
 
 from flightsw.base.errors import require
 from flightsw.downlink import spool
 from flightsw.executive.run_folder import DOWNLINK, GROUND_PRODUCTS, JOURNAL, MARKER, SUMMARY, TRACE, claim_folder
 from ground_tools.decode import DecodedPass, Reception, decode_passes, read_reception
+from ground_tools.incidents import Tracker
+from ground_tools.incidents.files import write_incidents
 from ground_tools.products.chart import Chart
 from ground_tools.products.mosaic import is_flight, mosaic
-from ground_tools.products.report import Pictures, write_report
-from ground_tools.products.writers import write_csv, write_geojson, write_geotiff
+from ground_tools.products.report import ReportInputs, write_report
+from ground_tools.products.writers import GEOTIFF, alert_files, write_chips, write_geotiff
+from ground_tools.progress import track
 
-GEOJSON, CSV, GEOTIFF, REPORT = "alerts.geojson", "alerts.csv", "detections.tif", "report.html"
+REPORT = "report.html"
 #: Holds a folder for each pass, where there are several.
 PASSES = "passes"
 #: Marks the products as ours in a folder whose downlink is the user's own.
 PRODUCTS_MARKER = ".flightsw-products"
 _RUN_FILES = (DOWNLINK, SUMMARY, JOURNAL, TRACE, *GROUND_PRODUCTS, *(f"spool/{name}" for name in spool.FILES))
-
-
-@dataclass(frozen=True)
-class ReportInputs:
-    """What the report may show beside the downlink's own content."""
-
-    reception: Reception | None = None
-    summary: dict[str, Any] | None = None  # summary.json
-    pictures: Pictures | None = None
-    links: Sequence[tuple[str, str]] = ()  # the name and the relative address of each further report
 
 
 def decode(downlink: Path | str, out: Path | str, report: bool = True) -> list[DecodedPass]:
@@ -65,38 +57,59 @@ def claim_products(out: Path, downlink: Path) -> None:
 def write_passes(out: Path, passes: Sequence[DecodedPass], reception: Reception, report: bool) -> None:
     flight = mosaic(passes) if is_flight(passes) else None
     charts = [Chart.of_pass(decoded) for decoded in passes]
-    if (out / SUMMARY).exists() and (out / MARKER).exists():  # a run's own folder, whose passes are runs too
-        links = [
-            (path.parent.name, f"{PASSES}/{path.parent.name}/{REPORT}")
-            for path in sorted(out.glob(f"{PASSES}/*/{REPORT}"))
-        ]
+    if any(out.glob(f"{PASSES}/*/{SUMMARY}")) and (out / SUMMARY).exists():  # a flight's own folder: its lines are runs
+        links = _own_links(out, passes)
     else:
         links = write_each(out, charts if len(charts) > 1 else [], report)
-    alerts = flight.alerts if flight else [alert for chart in charts for alert in chart.alerts]
-    write_products(out, flight or charts[-1], alerts, ReportInputs(reception, links=links) if report else None)
+    context = ReportInputs(reception, links=links) if report else None
+    write_folder(out, flight or charts[-1], [flight] if flight else charts, context)
 
 
-def write_each(out: Path, charts: Sequence[Chart], report: bool) -> list[tuple[str, str]]:
+def write_each(out: Path, charts: Sequence[Chart], report: bool) -> list[tuple[DecodedPass, str]]:
     """Gives each chart a folder under `out/passes`, in place of any earlier ones. Returns links to their reports."""
     remove_passes(out)
     links = []
-    for chart in charts:
+    for chart in track(charts, "Writing each pass", len(charts)) if charts else ():
         folder = out / PASSES / f"{chart.passes[0].spacecraft_id}-{chart.passes[0].pass_number}"
         claim_folder(folder)
-        write_products(folder, chart, chart.alerts, ReportInputs() if report else None)
-        links.append((chart.name, f"{PASSES}/{folder.name}/{REPORT}"))
+        write_folder(folder, chart, [chart], ReportInputs() if report else None)
+        links.append((chart.passes[0], f"{PASSES}/{folder.name}/{REPORT}"))
     return links
 
 
-def write_products(out: Path, chart: Chart, alerts: Sequence[dict[str, Any]], context: ReportInputs | None) -> None:
-    """Writes a chart's products. With no `context` there is no report."""
-    write_geojson(out / GEOJSON, alerts)
-    write_csv(out / CSV, alerts)
-    write_geotiff(out / GEOTIFF, chart)
-    if context:
-        write_report(out / REPORT, chart, context.reception, context.summary, context.pictures, context.links)
-    else:
-        (out / REPORT).unlink(missing_ok=True)
+def _own_links(out: Path, passes: Sequence[DecodedPass]) -> list[tuple[DecodedPass, str]]:
+    """Returns links to the reports of a flight's lines, which lie in order under `out/passes`."""
+    reports = sorted(out.glob(f"{PASSES}/*/{REPORT}"))
+    return [(decoded, f"{PASSES}/{path.parent.name}/{REPORT}") for decoded, path in zip(passes, reports, strict=False)]
+
+
+def write_folder(out: Path, mapped: Chart, charts: Sequence[Chart], context: ReportInputs | None) -> None:
+    """Writes the alerts, chips and incidents of `charts`, and the map of one of them.
+
+    With no `context` there is no report.
+    """
+    passes, tracker = [decoded for chart in charts for decoded in chart.passes], Tracker()
+    with ThreadPoolExecutor(1) as pool:  # GDAL compresses the map without holding the interpreter
+        map_written = pool.submit(write_geotiff, out / GEOTIFF, mapped)
+        in_order = sorted(passes, key=lambda each: (each.acquired_s or 0, each.spacecraft_id, each.pass_number))
+        joined = {decoded: tracker.add(decoded) for decoded in in_order}
+        alerts = [alert for chart in charts for alert in chart.alerts]
+        for alert, incident_id in zip(alerts, (each for decoded in passes for each in joined[decoded]), strict=True):
+            alert["incident"] = incident_id
+        with alert_files(out) as add:
+            add(alerts)
+        write_chips(out, (chip for decoded in passes for chip in decoded.chips))
+        incidents = tracker.incidents()
+        write_incidents(out, incidents)
+        if context:
+            write_report(out / REPORT, mapped, charts, incidents, context)
+        else:
+            (out / REPORT).unlink(missing_ok=True)
+        map_written.result()
+
+
+def write_products(out: Path, chart: Chart, alerts: object, context: ReportInputs | None) -> None:
+    write_folder(out, chart, [chart], context)
 
 
 def remove_run(folder: Path) -> None:

@@ -16,6 +16,8 @@ from flightsw.geolocation import EARTH_RADIUS_M, degrees
 from flightsw.protocol.packets import EXAMINED, Ground
 from ground_tools.decode import NOT_RECEIVED, Alert, DecodedPass
 from ground_tools.decode.ground_map import GroundMap
+from ground_tools.decode.locator import tie_grid
+from ground_tools.decode.outlines import trace
 from ground_tools.products.chart import Chart, alert_properties
 
 CELL_DEG = 0.00025  # doubled until a cell holds a pixel, and the grid fits
@@ -89,7 +91,7 @@ def mosaic(lines: Sequence[DecodedPass]) -> Chart | None:
 
     Every line's alerts are kept; `mosaic` says which the other lines outvoted.
     """
-    grids = [(line, ties) for line in lines if (ties := _tie_grid(line)) is not None]
+    grids = [(line, ties) for line in lines if (ties := tie_grid(line.ties)) is not None]
     if not grids:
         return None
     middle = float(degrees(grids[0][1]["longitude"])[0, 0])
@@ -113,7 +115,7 @@ def mosaic(lines: Sequence[DecodedPass]) -> Chart | None:
     for label, tally in votes.items():
         ground[(tally > 0) & (tally >= looks)] = Ground[label.upper()]
 
-    alerts, places = [], []
+    alerts, places, regions = [], [], []
     for line in lines:
         for number, alert in enumerate(alert_properties(line)):
             if line in tracks:
@@ -122,8 +124,11 @@ def mosaic(lines: Sequence[DecodedPass]) -> Chart | None:
                 alert["mosaic"] = "kept" if kept else "outvoted" if alert["confirmed"] else None
                 rows, columns = np.divmod(cells, grid.shape[1])
                 places.append((rows[0], columns[0], rows.min(), columns.min(), np.ptp(rows) + 1, np.ptp(columns) + 1))
+                rows, columns = np.divmod(np.unique(cells), grid.shape[1])
+                regions.append(np.column_stack([rows, columns, np.ones_like(rows)]))
             else:
                 places.append((0, 0, 0, 0, 0, 0))
+                regions.append(np.zeros((0, 3), int))
             alerts.append(alert)
     return Chart(
         f"Flight {next(iter(tracks)).labels.get('flight', '')}".strip(),
@@ -131,18 +136,10 @@ def mosaic(lines: Sequence[DecodedPass]) -> Chart | None:
         lines,
         alerts,
         np.array(places, np.int64).reshape(-1, 6),
+        trace(regions),
         "EPSG:4326",
         (grid.cell_deg, 0.0, grid.west, 0.0, -grid.cell_deg, grid.north),
     )
-
-
-def _tie_grid(line: DecodedPass) -> np.ndarray | None:
-    """Returns the rows of control points that came whole."""
-    ties = line.ties[np.unique(line.ties[["line", "column"]], return_index=True)[1]]
-    columns = len(np.unique(ties["column"]))
-    rows, counts = np.unique(ties["line"], return_counts=True)
-    whole = ties[np.isin(ties["line"], rows[counts == columns])]
-    return whole.reshape(-1, columns) if columns > 1 and len(whole) > columns else None
 
 
 def _cover(track: _Track, grid: _Grid, ground: np.ndarray, clear: np.ndarray) -> np.ndarray:

@@ -1,12 +1,14 @@
-"""The files that GIS tools and spreadsheets read: GeoJSON, a FIRMS-style CSV and a GeoTIFF."""
+"""The files that GIS tools and spreadsheets read: GeoJSON, a FIRMS-style CSV, a GeoTIFF and the chips."""
 
 from __future__ import annotations
 
+import contextlib
 import csv
+import itertools
 import json
 import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -17,14 +19,16 @@ from rasterio.crs import CRS
 from rasterio.errors import CRSError, NotGeoreferencedWarning
 from rasterio.windows import Window
 
-from flightsw.bands import KELVIN
 from flightsw.base.files import replacing
 from flightsw.geolocation import degrees
+from ground_tools.decode.chips import CHIPS, Chip
 from ground_tools.decode.ground_map import NOT_EXAMINED
+from ground_tools.file_sets import replace_files
 from ground_tools.products.chart import Chart
 from ground_tools.spreadsheet import spreadsheet_text
 
 FORMAT_VERSION = 1
+GEOJSON, CSV, GEOTIFF = "alerts.geojson", "alerts.csv", "detections.tif"
 POLAR_LATITUDE_DEG = 80
 _TILE = 512
 _COLOURS = {0: (245, 245, 240), 1: (230, 40, 20), 2: (130, 70, 170), 3: (215, 225, 235), NOT_EXAMINED: (150, 150, 150)}
@@ -36,16 +40,35 @@ _FIRMS_COLUMNS = (
 _OWN_COLUMNS = (
     *("class", "pixels", "confirmed", "area_ha", "saturated", "folded", "glint", "standing_source", "line", "column"),
     *("latency_s", "unit_delay_s", "contact_wait_s", "mosaic", "simulated", "pass"),
-    *("tier", "basis", "score", "uncertainty_m", "chip"),
+    *("tier", "basis", "score", "uncertainty_m", "chip", "incident"),
 )
 
 
-def write_geojson(path: Path, alerts: Sequence[dict[str, Any]]) -> None:
-    """Writes the alerts, one feature a line. Points never straddle the antimeridian, so none needs cutting."""
-    features = (json.dumps(_feature(number, alert), allow_nan=False) for number, alert in enumerate(alerts, 1))
-    with replacing(path) as partial, partial.open("w", encoding="utf-8") as file:
-        file.write(f'{{"type": "FeatureCollection", "format_version": {FORMAT_VERSION}, "features": [\n')
-        file.write(",\n".join(features) + "\n]}\n")
+@contextlib.contextmanager
+def alert_files(out: Path) -> Iterator[Callable[[Iterable[dict[str, Any]]], None]]:
+    """Yields a function that adds alerts to the GeoJSON and the CSV, which replace any earlier ones at the end.
+
+    The GeoJSON has one feature a line. The CSV has FIRMS's columns, then ours, and what is not measured is blank.
+    """
+    columns, numbers = _FIRMS_COLUMNS + _OWN_COLUMNS, itertools.count(1)
+    with (
+        replacing(out / GEOJSON) as partial_geojson,
+        replacing(out / CSV) as partial_csv,
+        partial_geojson.open("w", encoding="utf-8") as features,
+        partial_csv.open("w", encoding="utf-8", newline="") as table,
+    ):
+        writer = csv.writer(table)
+
+        def add(alerts: Iterable[dict[str, Any]]) -> None:
+            for alert in alerts:
+                number, cells = next(numbers), map(_with_firms_names(alert).get, columns)
+                features.write((",\n" if number > 1 else "\n") + json.dumps(_feature(number, alert), allow_nan=False))
+                writer.writerow([spreadsheet_text(cell) if type(cell) is str else cell for cell in cells])
+
+        features.write(f'{{"type": "FeatureCollection", "format_version": {FORMAT_VERSION}, "features": [')
+        writer.writerow(columns)
+        yield add
+        features.write("\n]}\n")
 
 
 def _feature(number: int, alert: dict[str, Any]) -> dict[str, Any]:
@@ -54,14 +77,9 @@ def _feature(number: int, alert: dict[str, Any]) -> dict[str, Any]:
     return {"type": "Feature", "id": number, "geometry": geometry, "properties": alert}
 
 
-def write_csv(path: Path, alerts: Sequence[dict[str, Any]]) -> None:
-    """Writes the alerts with FIRMS's columns, then ours. What is not measured is blank."""
-    columns = _FIRMS_COLUMNS + _OWN_COLUMNS
-    with replacing(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file)
-        writer.writerow(columns)
-        for row in map(_with_firms_names, alerts):
-            writer.writerow([spreadsheet_text(cell) if type(cell) is str else cell for cell in map(row.get, columns)])
+def write_chips(out: Path, chips: Iterable[Chip]) -> None:
+    """Writes the chips at their paths, in place of any earlier ones."""
+    replace_files(out / CHIPS, "chip-*.png", ((Path(chip.path).name, chip.png) for chip in chips))
 
 
 def _with_firms_names(alert: dict[str, Any]) -> dict[str, Any]:
@@ -76,7 +94,7 @@ def _with_firms_names(alert: dict[str, Any]) -> dict[str, Any]:
         "score": alert["confidence"],
         "acq_date": time[:10],
         "acq_time": time[11:13] + time[14:16],
-        "bright_ti4": alert["peak_mwir"] if alert["mwir_unit"] in (None, KELVIN) else None,
+        "bright_ti4": alert["peak_mwir_k"],
         "bright_ti5": alert["peak_thermal_k"],
         "frp": alert["frp_mw"],
     }

@@ -14,7 +14,7 @@ from ground_tools.decode import decode_passes, read_reception
 from ground_tools.decode.status import worst_exit_status, worst_status
 from ground_tools.ingest import open_product
 from ground_tools.products.chart import Chart
-from ground_tools.products.folder import PASSES, REPORT, ReportInputs, remove_passes, remove_run, write_products
+from ground_tools.products.folder import PASSES, REPORT, ReportInputs, remove_passes, remove_run, write_folder
 from ground_tools.products.mosaic import mosaic
 from ground_tools.replay.single import (
     Replayer,
@@ -52,15 +52,11 @@ def replay_flight(replayer: Replayer, sources: Sequence[Path], out: Path) -> Sum
         summary = _flight_summary(summaries, len(sources), placed=flight is not None)
         write_durably(out / SUMMARY, json.dumps(summary, indent=2).encode() + b"\n")
         links = [
-            (chart.name, f"{PASSES}/{folder.name}/{REPORT}") for chart, folder in zip(charts, folders, strict=False)
+            (chart.passes[0], f"{PASSES}/{folder.name}/{REPORT}")
+            for chart, folder in zip(charts, folders, strict=False)
         ]
-        alerts = flight.alerts if flight else [alert for chart in charts for alert in chart.alerts]
-        write_products(
-            out,
-            flight or charts[-1],
-            alerts,
-            ReportInputs(reception, summary, None, links) if replayer.report else None,
-        )
+        context = ReportInputs(reception, summary, None, links) if replayer.report else None
+        write_folder(out, flight or charts[-1], [flight] if flight else charts, context)
     return summary
 
 

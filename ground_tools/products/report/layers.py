@@ -37,7 +37,11 @@ def jpeg(colours: np.ndarray) -> str:
 def _address(image: Image.Image, kind: str, **settings: Any) -> str:
     data = io.BytesIO()
     image.save(data, kind, **settings)
-    return f"data:image/{kind};base64,{base64.b64encode(data.getvalue()).decode()}"
+    return data_address(data.getvalue(), kind)
+
+
+def data_address(image: bytes, kind: str) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(image).decode()}"
 
 
 class MaskLayer:

@@ -89,7 +89,9 @@ def _series(
     if needs and decoded.description and needs not in decoded.flags:
         caption = _UNBOUND[needs]
     elif not needs and decoded.description and PassFlag.REAL_CLOCK not in decoded.flags:
-        caption += ", planned"
+        caption = f"planned {caption}"
+    elif all(record[peak_field] is None for record in decoded.housekeeping):
+        caption = "none was measured"
     points = _thinned([(x, value / top) for x, value in zip(xs, values, strict=True)])
     return Plot(title, caption, points, budget and budget / top, bool(budget and peak > budget))
 

@@ -1,0 +1,92 @@
+"""A folder of incidents that grows: it keeps a copy of every downlink, and works the incidents out from them all."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import math
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from flightsw.base.errors import require
+from flightsw.base.files import locked_folder, replacing
+from flightsw.executive.run_folder import DOWNLINK
+from flightsw.executive.run_folder import MARKER as RUN_MARKER
+from ground_tools.decode import read_bytes, read_reception
+from ground_tools.decode.framing import find_packets
+from ground_tools.decode.passes import acquisition_time_s, decode_pass
+from ground_tools.incidents.files import GEOJSON, KML, check_hot_spots, write_hot_spots, write_incidents
+from ground_tools.incidents.incident import Incident
+from ground_tools.incidents.tracker import Tracker
+from ground_tools.progress import track
+
+DOWNLINKS = "downlinks"
+MARKER = ".flightsw-incidents"
+_DOWNLINKS_HELD = 8
+
+
+def incidents(sources: Iterable[Path | str] | Path | str, out: Path | str) -> list[Incident]:
+    """Adds runs or downlinks to the folder `out`, and writes the incidents of all that it has been given.
+
+    A folder that is not a run is searched for runs. The result depends only on the set of passes: not on their order,
+    on repeats, or on how many calls brought them.
+    """
+    out = Path(out)
+    paths = _find_downlinks([sources] if isinstance(sources, Path | str) else sources)
+    _check_folder(out)
+    given = {_copy_name(path): path for path in paths}
+    (out / DOWNLINKS).mkdir(parents=True, exist_ok=True)
+    (out / MARKER).touch()
+    with locked_folder(out, f"{out} is in use by another run"):
+        kept = {path.name: path for path in (out / DOWNLINKS).glob("*.bin")}
+        found = track_downlinks([path for _, path in sorted((kept | given).items())])
+        for name in given.keys() - kept.keys():  # only now, so that a downlink that is refused is not kept
+            with replacing(out / DOWNLINKS / name) as partial:
+                partial.write_bytes(read_bytes(given[name]))
+        write_incidents(out, found)
+        write_hot_spots(out, found)
+    return found
+
+
+def track_downlinks(paths: Sequence[Path]) -> list[Incident]:
+    """Returns the incidents of some downlinks. A pass may span several, and few are in memory at once."""
+    read, tracker = functools.lru_cache(maxsize=_DOWNLINKS_HELD)(read_reception), Tracker()
+    holders: dict[tuple[int, int], list[Path]] = {}
+    times_s: dict[tuple[int, int], float] = {}
+    for path in track(paths, "Reading", len(paths)):
+        for key, products in read(path).passes.items():
+            holders.setdefault(key, []).append(path)
+            times_s[key] = min(times_s.get(key, math.inf), acquisition_time_s(products) or math.inf)
+    for key in track(sorted(holders, key=lambda key: (times_s[key], key)), "Tracking", len(holders)):
+        products = {number: packet for path in holders[key] for number, packet in read(path).passes[key].items()}
+        tracker.add(decode_pass(key, products, str(holders[key][0])))
+    return tracker.incidents()
+
+
+def _find_downlinks(sources: Iterable[Path | str]) -> list[Path]:
+    paths = []
+    for source in map(Path, sources):
+        require(source.exists(), f"{source} does not exist")
+        if not source.is_dir():
+            found = [source]
+        else:
+            found = [source / DOWNLINK] if (source / DOWNLINK).exists() else sorted(source.rglob(DOWNLINK))
+        require(found, f"{source} holds no {DOWNLINK}; give a run's folder or a downlink")
+        paths += found
+    require(paths, "give at least one run or downlink")
+    return paths
+
+
+def _check_folder(out: Path) -> None:
+    require(not out.is_file(), f"{out} is a file; --out needs a folder")
+    require(not (out / RUN_MARKER).exists(), f"{out} holds a run, which has its own incidents; choose another --out")
+    for name in () if (out / MARKER).exists() else (GEOJSON, KML, DOWNLINKS):
+        require(not (out / name).exists(), f"{out / name} is not from this command; move it or choose another --out")
+    check_hot_spots(out)
+
+
+def _copy_name(path: Path) -> str:
+    data = read_bytes(path)
+    sound = not data or next(find_packets(data), None)  # a run that had no contact leaves an empty downlink
+    require(sound, f"{path} holds no intact packet; is it a {DOWNLINK}?")
+    return f"{hashlib.sha256(data).hexdigest()[:24]}.bin"

@@ -1,0 +1,60 @@
+"""Geometry on arrays of shapes. On Earth, x is the longitude and may run past 180, so that a shape has no jump."""
+
+from __future__ import annotations
+
+import numpy as np
+import shapely
+
+_EQUATOR_RADIUS_M, _ECCENTRICITY_SQUARED = 6_378_137.0, 0.00669438  # WGS84
+_DECIMALS = 6
+
+
+def metres_per_degree(latitude: np.ndarray) -> np.ndarray:
+    """Returns rows of the metres in a degree of longitude and in a degree of latitude."""
+    angle = np.radians(np.clip(latitude, -89.9, 89.9))
+    squash = 1 - _ECCENTRICITY_SQUARED * np.sin(angle) ** 2
+    radii = np.cos(angle) / np.sqrt(squash), (1 - _ECCENTRICITY_SQUARED) / squash**1.5
+    return np.radians(_EQUATOR_RADIUS_M) * np.stack(radii, -1)
+
+
+def whole_turns(longitude: np.ndarray, towards: np.ndarray) -> np.ndarray:
+    """Returns the multiple of 360 degrees that brings each longitude nearest to the other."""
+    return np.round((towards - longitude) / 360) * 360
+
+
+def moved(shapes: np.ndarray, east: np.ndarray, scale: np.ndarray) -> np.ndarray:
+    """Returns each shape shifted along x, and then scaled by its own row of `scale`."""
+    points, owner = shapely.get_coordinates(shapes, return_index=True)
+    points[:, 0] += east[owner]
+    return shapely.set_coordinates(shapes.copy(), points * scale[owner])
+
+
+def gathered(shapes: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Returns the polygons of each group as one MultiPolygon. Groups count from 0, and none is empty."""
+    parts, owner = shapely.get_parts(shapes, return_index=True)
+    order = np.argsort(groups[owner], kind="stable")
+    return shapely.multipolygons(parts[order], indices=groups[owner][order])
+
+
+def perimeters(shapes: np.ndarray, span: np.ndarray | float) -> np.ndarray:
+    """Returns one polygon round all the parts of each shape. It follows the bays that are wider than `span`."""
+    hulls, spans = shapely.convex_hull(shapes), np.broadcast_to(span, len(shapes))
+    points, owner = shapely.get_coordinates(hulls, return_index=True)
+    longest = np.zeros(len(shapes))
+    np.maximum.at(longest, owner[1:], np.hypot(*np.diff(points, axis=0).T) * (np.diff(owner) == 0))
+    for number in np.flatnonzero(longest > spans).tolist():
+        outsides = shapely.multilinestrings(shapely.get_exterior_ring(shapely.get_parts(shapes[number])))
+        corners = shapely.segmentize(outsides, spans[number] / 2)
+        hulls[number] = shapely.simplify(shapely.concave_hull(corners, spans[number] / longest[number]), 0)
+    return hulls
+
+
+def for_export(shapes: np.ndarray) -> np.ndarray:
+    """Returns the shapes as RFC 7946 wants them: cut at the antimeridian, with their outsides anticlockwise."""
+    shapes, bounds = shapes.copy(), shapely.bounds(shapes)
+    for number in np.flatnonzero((bounds[:, 0] < -180) | (bounds[:, 2] > 180)).tolist():
+        turns = np.array([-360.0, 0, 360])
+        copies = moved(np.full(3, shapely.make_valid(shapes[number])), turns, np.ones((3, 2)))
+        parts = shapely.get_parts(shapely.get_parts(shapely.intersection(copies, shapely.box(-180, -90, 180, 90))))
+        shapes[number] = shapely.MultiPolygon(list(parts[shapely.area(parts) > 0]))
+    return shapely.orient_polygons(shapely.transform(shapes, lambda points: points.round(_DECIMALS)))

@@ -1,0 +1,198 @@
+"""Gathers the alerts of one pass that lie close together, and places each such group on Earth."""
+
+from __future__ import annotations
+
+import math
+import statistics
+import time
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import shapely
+
+from flightsw.protocol.packets import PassFlag
+from ground_tools.decode import Alert, DecodedPass
+from ground_tools.decode.alerts import merge_pairs
+from ground_tools.decode.locator import SwathLocator
+from ground_tools.incidents.shapes import gathered, metres_per_degree, perimeters, whole_turns
+
+#: Outlines are joined across a gap of this many metres, or of this many pixels if that is more.
+LINK_M, LINK_PIXELS = 1000.0, 2.0
+MAX_LINK_M = 20_000.0
+#: A perimeter follows the bays that are wider than this many links.
+SPAN_LINKS = 2
+MAX_PROBES = 16
+_MAX_REACH_DEG = 10
+_LONGEST_EDGE_PIXELS = 64
+_TIERS = ("likely", "possible")
+
+
+class Source(NamedTuple):
+    """The pass that a sighting came from."""
+
+    spacecraft_id: int
+    pass_number: int
+    name: str
+    start_s: float | None  # POSIX
+    simulated: bool
+
+    @classmethod
+    def of(cls, decoded: DecodedPass) -> Source:
+        simulated = PassFlag.SIMULATED in decoded.flags
+        return cls(decoded.spacecraft_id, decoded.pass_number, decoded.name, decoded.acquired_s, simulated)
+
+
+class Sighting(NamedTuple):
+    """Alerts of one class and one pass that lie within a link of each other. Whatever is unknown is None."""
+
+    id: str  # of the incident, if this is its first sighting
+    label: str
+    source: Source
+    alerts: list[int]  # their numbers within the pass
+    seen_s: float | None
+    tier: str | None
+    confirmed: bool
+    footprint_m2: float | None
+    power_mw: float | None
+    pixel_m: float
+    uncertainty_m: float
+    probes: list[tuple[float, float]]  # the latitude and longitude of its largest alerts, the largest first
+    shape: shapely.Geometry | None  # a fire's perimeter or a scar's outline
+
+    @property
+    def link_m(self) -> float:
+        return min(max(LINK_M, LINK_PIXELS * self.pixel_m, 3 * self.uncertainty_m), MAX_LINK_M)
+
+
+def find_sightings(decoded: DecodedPass) -> list[Sighting]:
+    source, sightings = Source.of(decoded), []
+    link = link_pixels(decoded.alerts)
+    for label in ("fire", "scar"):
+        numbers = np.array([number for number, alert in enumerate(decoded.alerts) if alert.label == label], int)
+        if not len(numbers):
+            continue
+        outlines = decoded.outlines[numbers]
+        groups = _groups(outlines, link)
+        members: list[list[int]] = [[] for _ in range(groups.max() + 1)]
+        for number, group in zip(numbers.tolist(), groups.tolist(), strict=True):
+            members[group].append(number)
+        shapes = gathered(outlines, groups)
+        if label == "fire":
+            shapes = perimeters(shapes, SPAN_LINKS * link)
+        elif unmapped := [not len(decoded.alerts[number].runs) for number in numbers]:
+            for group in np.unique(groups[unmapped]).tolist():  # their boxes may overlap
+                shapes[group] = shapely.union_all(outlines[groups == group])
+        alerts = [sorted((decoded.alerts[n] for n in some), key=lambda alert: -alert.pixels) for some in members]
+        placed = _on_earth(decoded, shapes, alerts)
+        sightings += [_sighting(source, *each) for each in zip(members, alerts, placed, strict=True)]
+    return sightings
+
+
+def link_pixels(alerts: Iterable[Alert]) -> float:
+    """Returns the widest gap that is joined within a pass."""
+    sizes = [size_m for alert in alerts if (size_m := _pixel_m(alert))]
+    return max(LINK_PIXELS, LINK_M / max(statistics.median(sizes), 1)) if sizes else LINK_PIXELS
+
+
+def best_tier(tiers: Iterable[str | None]) -> str | None:
+    present = set(tiers)
+    return next((tier for tier in _TIERS if tier in present), None)
+
+
+def total(values: Iterable[float | None]) -> float | None:
+    """Returns the sum of the values that are known, or None if none is."""
+    known = [value for value in values if value is not None]
+    return sum(known) if known else None
+
+
+def _pixel_m(alert: Alert) -> float:
+    return min(math.sqrt((alert.footprint_m2 or 0) / max(alert.pixels, 1)), MAX_LINK_M)
+
+
+def _position(alert: Alert) -> tuple[float, float] | None:
+    if alert.latitude is None or alert.longitude is None or abs(alert.latitude) > 90 or abs(alert.longitude) > 360:
+        return None
+    return alert.latitude, alert.longitude
+
+
+def _groups(outlines: np.ndarray, link: float) -> np.ndarray:
+    """Returns a number for each outline, shared by those that a chain of gaps of at most `link` joins."""
+    reach = shapely.box(*(shapely.bounds(outlines) + np.array([-link, -link, link, link])).T)
+    one, other = shapely.STRtree(outlines).query(reach)
+    # Each pair is kept once, with the more detailed outline first, since only that one is indexed.
+    points, owner = shapely.get_coordinates(outlines, return_index=True)
+    detail = np.bincount(owner)
+    kept = (detail[one] > detail[other]) | ((detail[one] == detail[other]) & (one < other))
+    one, other, corner = one[kept], other[kept], points[np.cumsum(detail) - 1]
+    linked = np.hypot(*(corner[one] - corner[other]).T) <= link
+    roots = merge_pairs(len(outlines), one[linked], other[linked])
+    one, other = (side[roots[one] != roots[other]] for side in (one, other))
+    shapely.prepare(outlines)
+    linked = shapely.dwithin(outlines[one], outlines[other], link)
+    shapely.destroy_prepared(outlines)
+    return np.unique(merge_pairs(len(outlines), roots[one[linked]], roots[other[linked]])[roots], return_inverse=True)[
+        1
+    ]
+
+
+@np.errstate(invalid="ignore")
+def _on_earth(decoded: DecodedPass, shapes: np.ndarray, groups: Sequence[Sequence[Alert]]) -> np.ndarray:
+    """Returns the shapes in longitude and latitude, or None for a group whose largest alert has no position."""
+    leads = [alerts[0] for alerts in groups]
+    anchors = np.array([_position(alert) or (np.nan, np.nan) for alert in leads])[:, ::-1]
+    placed, sound = np.full(len(shapes), None, object), np.zeros(len(shapes), bool)
+    if locator := decoded.locator:
+        coarse = shapely.length(shapes) > _LONGEST_EDGE_PIXELS * shapely.get_num_coordinates(shapes)
+        shapes[coarse] = shapely.segmentize(shapes[coarse], _LONGEST_EDGE_PIXELS)
+        corners, owner = shapely.get_coordinates(shapes, return_index=True)
+        points = np.column_stack(locator.locate(corners[:, 1] - 0.5, corners[:, 0] - 0.5)[::-1])
+        if isinstance(locator, SwathLocator):  # an alert's own position is more exact than the control points
+            lines, columns = np.array([(alert.line, alert.column) for alert in leads], float).T
+            points += (anchors - np.column_stack(locator.locate(lines, columns)[::-1]))[owner]
+        points[:, 0] += whole_turns(points[:, 0], anchors[owner, 0])
+        near = (np.abs(points[:, 1] - anchors[owner, 1]) < _MAX_REACH_DEG) & np.isfinite(points[:, 0])
+        sound = np.bincount(owner, ~near, len(shapes)) == 0
+        placed[sound] = shapely.set_coordinates(shapes[sound], points[sound[owner]])
+    for number in np.flatnonzero(~sound & np.isfinite(anchors[:, 0])).tolist():
+        placed[number] = _from_positions(groups[number])
+    return placed
+
+
+def _from_positions(alerts: Sequence[Alert]) -> shapely.Geometry:
+    """Returns the hull of a square of each alert's footprint at its position, for a map that cannot be placed."""
+    known = [(*position, alert.footprint_m2 or 1) for alert in alerts if (position := _position(alert))]
+    latitude, longitude, area_m2 = np.array(known).T
+    centres = np.column_stack([longitude + whole_turns(longitude, longitude[0]), latitude])
+    half = np.minimum(np.sqrt(area_m2)[:, None] / 2 / metres_per_degree(latitude), 1)
+    near = np.abs(centres - centres[0]).max(1) < _MAX_REACH_DEG
+    return shapely.convex_hull(shapely.multipolygons(shapely.box(*np.hstack([centres - half, centres + half])[near].T)))
+
+
+def _sighting(source: Source, numbers: list[int], alerts: list[Alert], shape: shapely.Geometry | None) -> Sighting:
+    lead = alerts[0]
+    return Sighting(
+        _id(source, lead),
+        lead.label,
+        source,
+        numbers,
+        source.start_s if lead.acquired_s is None else lead.acquired_s,
+        best_tier(alert.tier for alert in alerts),
+        any(alert.confirmed for alert in alerts),
+        total(alert.footprint_m2 for alert in alerts),
+        total(alert.power_mw for alert in alerts),
+        _pixel_m(lead),
+        min(lead.uncertainty_m or 0, MAX_LINK_M),
+        [position for alert in alerts[:MAX_PROBES] if shape is not None and (position := _position(alert))],
+        shape,
+    )
+
+
+def _id(source: Source, alert: Alert) -> str:
+    """Returns a name made of when and where it was seen, or else of its pass and pixel."""
+    label, position = ("test-" if source.simulated else "") + alert.label, _position(alert)
+    if source.start_s is None or position is None:
+        return f"{label}-{source.spacecraft_id}-{source.pass_number}-{alert.line}-{alert.column}"
+    latitude, longitude = position
+    when = time.strftime("%Y%m%dT%H%MZ", time.gmtime(source.start_s))
+    return f"{label}-{when}-{abs(latitude):.4f}{'NS'[latitude < 0]}-{abs(longitude):.4f}{'EW'[longitude < 0]}"

@@ -21,7 +21,7 @@ from ground_tools.cli.ingest import add_input_options, input_options
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("inputs", type=Path, nargs="*", metavar="INPUT", help="a product, or a folder to search for products")
-    add("--out", type=Path, required=True, metavar="DIR", help="gets a folder for each run, the table and the incidents")
+    add("--out", type=Path, required=True, metavar="DIR", help="gets each run's folder, the table and the incidents")
     add("--list", type=Path, metavar="YAML", help="further inputs, each with its own bands, sun elevation or scale")
     add_profile_options(parser, default="each input's own", repeat=True)
     add("--scheduler", metavar="ADDRESS", help="a Dask cluster that sees the same paths (default: this machine)")

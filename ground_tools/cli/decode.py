@@ -1,20 +1,26 @@
-"""Turn a downlink into alerts.geojson, alerts.csv, detections.tif and report.html. It needs nothing else.
+"""Turn a downlink into alerts, chips, incidents, detections.tif and report.html. It needs nothing else.
 
   flightsw-ground decode run/downlink.bin --out decoded
   flightsw-ground decode run/downlink.bin --out live --follow     a file that is still growing
   flightsw-ground decode --follow --udp 10015 --out live          datagrams to this machine, kept in live/downlink.bin
 
-Damage is skipped, and ground whose map did not come is not examined. With several passes, the alerts are those of
-all, the map is that of the last, and DIR/passes has a folder for each. Following ends with Ctrl-C or --idle.
+Damage is skipped, and ground whose map did not come is not examined. With several passes, the alerts and
+incidents are those of all, the map is that of the last, and DIR/passes has a folder for each.
+Following ends with Ctrl-C or --idle.
 """
 
 from __future__ import annotations
 
 import argparse
 import functools
+from collections import Counter
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from flightsw.base.errors import InputError
+
+if TYPE_CHECKING:
+    from ground_tools.decode import DecodedPass
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -42,11 +48,23 @@ def main(args: argparse.Namespace) -> int:
     else:
         passes = decode(args.downlink, args.out)
     for decoded in passes:
-        pixels, status = decoded.map.pixel_counts(), decoded.summary["status"] if decoded.summary else "no summary"
-        print(
-            f"{decoded.printable_name}: {status}; {len(decoded.alerts):,} alerts; {pixels['fire']:,} fire and "
-            f"{pixels['scar']:,} scar pixels; {decoded.packets:,} packets, {decoded.missing_packets:,} missing; "
-            f"{pixels['not_received']:,} pixels not received"
-        )
+        print(_describe(decoded))
+    if len(passes) > 1:
+        print(f"The downlink holds {len(passes):,} passes. The alerts and incidents are those of all.")
     print(f"Open {args.out / REPORT}" if passes else "Nothing came.")
     return 0
+
+
+def _describe(decoded: DecodedPass) -> str:
+    pixels, status = decoded.map.pixel_counts(), decoded.summary["status"] if decoded.summary else "no summary"
+    fires = [alert for alert in decoded.alerts if alert.label == "fire"]
+    kinds = Counter(alert.tier if alert.confirmed else "unconfirmed" for alert in fires)
+    counts = ", ".join(f"{kinds[kind]:,} {kind}" for kind in ("likely", "possible", "unconfirmed") if kinds[kind])
+    scars = f" and {pixels['scar']:,} scar pixels" if decoded.scars_assessed else " pixels, scars not assessed"
+    return (
+        f"{decoded.printable_name}: {status.replace('_', ' ')}; {len(decoded.alerts):,} alerts"
+        f"{f' (fires: {counts})' if counts else ''}; {pixels['fire']:,} fire{scars}; "
+        f"{decoded.packets:,} packets, {decoded.missing_packets:,} missing; "
+        f"{pixels['not_received']:,} pixels not received"
+        + (f", {pixels['unread']:,} never read" if pixels["unread"] else "")
+    )

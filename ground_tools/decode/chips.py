@@ -30,8 +30,8 @@ class Chip(NamedTuple):
 def join_chips(parts: Table, spacecraft_id: int, pass_number: int) -> list[Chip]:
     """Returns the chips that came whole and are sound pictures, in raster order."""
     chips = {}
-    for (line, column, top, left), data in sorted(whole_files(parts, "line", "column", "top", "left").items()):
-        if picture := _redrawn(data):
+    for (line, column, top, left), copies in sorted(whole_files(parts, "line", "column", "top", "left").items()):
+        if picture := _redrawn(copies[0]):
             path = f"{CHIPS}/chip-{spacecraft_id}-{pass_number}-{line}-{column}.png"
             chips[path] = Chip(path, top, left, *picture)
     return list(chips.values())

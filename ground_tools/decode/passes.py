@@ -50,7 +50,8 @@ class DecodedPass:
     alerts: list[Alert]  # fires, then unconfirmed fires, then scars; each in the order of their first lines
     chips: list[Chip]
     description: Record | None
-    texts: dict[Subject, str]  # those that came whole
+    texts: dict[Subject, str]  # the last whole copy of each
+    settings_history: list[dict[str, Any]]  # the settings in force, and again after each change
     ties: np.ndarray  # a swath's control points, with the fields of packets.TIES
     events: list[Record]
     housekeeping: list[Record]
@@ -106,12 +107,12 @@ class DecodedPass:
 
     @cached_property
     def labels(self) -> dict[str, str]:
-        return {key: str(value) for key, value in (self._json_object(Subject.LABELS) or {}).items()}
+        return {key: str(value) for key, value in (_json_object(self.texts.get(Subject.LABELS, "")) or {}).items()}
 
-    @cached_property
+    @property
     def settings(self) -> dict[str, Any] | None:
-        """The settings in force when the pass began; None if they did not come down."""
-        return self._json_object(Subject.SETTINGS)
+        """The settings last known to be in force; None if none came down."""
+        return self.settings_history[-1] if self.settings_history else None
 
     @property
     def scars_assessed(self) -> bool:
@@ -148,12 +149,6 @@ class DecodedPass:
     def described(self, name: str) -> Any:
         """Returns a field of the description; None if it is unknown, or if no description came."""
         return self.description[name] if self.description else None
-
-    def _json_object(self, subject: Subject) -> dict[str, Any] | None:
-        with contextlib.suppress(ValueError, RecursionError):
-            if isinstance(value := json.loads(self.texts.get(subject, "")), dict):
-                return value
-        return None
 
 
 def decode_pass(
@@ -192,6 +187,8 @@ def decode_pass(
     alerts = with_chips(join_fires(fires, lines, width), chips) + scar_alerts
     if description and description["pixel_size_m"]:
         alerts = with_footprints(alerts, description["pixel_size_m"])
+    texts = _texts(table(ordered, packets.TEXT))
+    settings = (text for text, _ in itertools.groupby(texts.get(Subject.SETTINGS, [])))
     return DecodedPass(
         *key,
         acquired_s=acquisition_time_s(products),
@@ -199,7 +196,8 @@ def decode_pass(
         alerts=sorted(alerts, key=lambda alert: (alert.label, not alert.confirmed, alert.top, alert.left)),
         chips=chips,
         description=description,
-        texts=_texts(table(ordered, packets.TEXT)),
+        texts={subject: copies[-1] for subject, copies in texts.items()},
+        settings_history=[found for text in settings if (found := _json_object(text)) is not None],
         ties=ties[(ties["latitude"] != UNKNOWN) & (ties["longitude"] != UNKNOWN)],
         events=_records(ordered, packets.EVENT, packets.ANOMALY),
         housekeeping=_records(ordered, packets.HOUSEKEEPING),
@@ -252,6 +250,16 @@ def _contacts(ordered: list[Packet]) -> list[Contact]:
     return [Contact(opened_s, group[-1][1], len(group)) for opened_s, group in groups]
 
 
-def _texts(parts: Table) -> dict[Subject, str]:
-    texts = whole_files(parts, "subject").items()
-    return {Subject(subject): text.decode(errors="replace") for (subject,), text in texts if subject in list(Subject)}
+def _texts(parts: Table) -> dict[Subject, list[str]]:
+    return {
+        Subject(subject): [copy.decode(errors="replace") for copy in copies]
+        for (subject,), copies in whole_files(parts, "subject").items()
+        if subject in list(Subject)
+    }
+
+
+def _json_object(text: str) -> dict[str, Any] | None:
+    with contextlib.suppress(ValueError, RecursionError):
+        if isinstance(value := json.loads(text), dict):
+            return value
+    return None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -9,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from flightsw.base.schema import check_version
+from flightsw.downlink.encoder import NO_PASS
 from flightsw.protocol import ccsds, packets
 from flightsw.protocol.packets import Field, Kind
 from flightsw.protocol.upgrade import upgrade_version_1
@@ -61,6 +63,8 @@ def receive(data: bytes, source: str) -> Reception:
             burst = np.frombuffer(body, kind.dtype)[0]
             burst_offset, burst_s, byte_s = span.start, generated_s, 8 / (int(burst["rate_bps"]) or math.nan)
             contact_s = burst_s - float(burst["contact_open_s"])
+            if key[1] == NO_PASS:  # the radio made it between passes
+                continue
         received_s = burst_s + (span.stop - burst_offset) * byte_s
         dated = received_s >= generated_s and math.isfinite(contact_s)  # or else this packet's own burst was lost
         products = reception.passes.setdefault(key, {})
@@ -99,21 +103,33 @@ def table(ordered: list[Packet], *kinds: Kind) -> Table:
     return Table(fields, items, np.array([packet.times for packet in chosen], TIMES))
 
 
-def whole_files(parts: Table, *names: str) -> dict[tuple[int, ...], bytes]:
-    """Returns the files whose parts all came, by the fields that tell them apart.
+def whole_files(parts: Table, *names: str) -> dict[tuple[int, ...], list[bytes]]:
+    """Returns the copies of each file whose parts all came, in order, by the fields that tell files apart.
 
-    Parts from different repeats of a file complete each other.
+    If no one copy came whole, parts from different copies complete each other, provided that they agree.
     """
-    found: dict[tuple[tuple[int, ...], int], dict[int, bytes]] = {}
+    found: dict[tuple[int, ...], list[tuple[int, int, int, bytes]]] = {}
     data, ends = parts.items.tobytes(), np.cumsum(parts.fields["count"], dtype=np.int64).tolist()
-    described = parts.fields[[*names, "offset", "total", "count"]].tolist()
-    for (*key, offset, total, count), end in zip(described, ends, strict=True):
-        found.setdefault((tuple(key), total), {})[offset] = data[end - count : end]
-    joined = (
-        (key, total, b"".join(by_offset[offset] for offset in sorted(by_offset)))
-        for (key, total), by_offset in found.items()
-    )
-    return {key: content for key, total, content in joined if len(content) == total}
+    described = parts.fields[[*names, "product_number", "offset", "total", "count"]].tolist()
+    for (*key, number, offset, total, count), end in zip(described, ends, strict=True):
+        found.setdefault(tuple(key), []).append((number, offset, total, data[end - count : end]))
+    files = {}
+    for key, some in found.items():
+        # The parts of one copy have consecutive product numbers.
+        breaks = [at for at, (number, offset, *_) in enumerate(some) if not offset or number != some[at - 1][0] + 1]
+        copies = [_joined(some[start:stop]) for start, stop in itertools.pairwise([*breaks, len(some)])]
+        if whole := list(filter(None, copies)) or list(filter(None, [_joined(some)])):
+            files[key] = whole
+    return files
+
+
+def _joined(parts: list[tuple[int, int, int, bytes]]) -> bytes | None:
+    content = b""
+    for offset, total, data in sorted({part[1:] for part in parts}):
+        if offset != len(content) or total != parts[0][2]:
+            return None
+        content += data
+    return content if len(content) == parts[0][2] else None
 
 
 def members(field: Field) -> dict[str, int]:

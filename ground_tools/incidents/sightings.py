@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import statistics
-import time
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -16,6 +15,7 @@ from ground_tools.decode import Alert, DecodedPass
 from ground_tools.decode.alerts import merge_pairs
 from ground_tools.decode.locator import SwathLocator
 from ground_tools.incidents.shapes import gathered, metres_per_degree, perimeters, whole_turns
+from ground_tools.text import iso_time
 
 #: Outlines are joined across a gap of this many metres, or of this many pixels if that is more.
 LINK_M, LINK_PIXELS = 1000.0, 2.0
@@ -191,8 +191,9 @@ def _sighting(source: Source, numbers: list[int], alerts: list[Alert], shape: sh
 def _id(source: Source, alert: Alert) -> str:
     """Returns a name made of when and where it was seen, or else of its pass and pixel."""
     label, position = ("test-" if source.simulated else "") + alert.label, _position(alert)
-    if source.start_s is None or position is None:
+    seen = iso_time(alert.acquired_s)
+    if seen is None or position is None:
         return f"{label}-{source.spacecraft_id}-{source.pass_number}-{alert.line}-{alert.column}"
     latitude, longitude = position
-    when = time.strftime("%Y%m%dT%H%MZ", time.gmtime(source.start_s))
+    when = seen[:16].replace("-", "").replace(":", "") + "Z"
     return f"{label}-{when}-{abs(latitude):.4f}{'NS'[latitude < 0]}-{abs(longitude):.4f}{'EW'[longitude < 0]}"

@@ -4,20 +4,32 @@ from __future__ import annotations
 
 import contextlib
 import filecmp
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from flightsw.base.errors import require
-from flightsw.downlink import spool
-from flightsw.executive.run_folder import DOWNLINK, GROUND_PRODUCTS, JOURNAL, MARKER, SUMMARY, TRACE, claim_folder
+from flightsw.base.files import locked_folder, replacing
+from flightsw.executive.run_folder import (
+    DOWNLINK,
+    GROUND_PRODUCTS,
+    JOURNAL,
+    MARKER,
+    SPOOL,
+    SUMMARY,
+    TRACE,
+    claim_folder,
+    clear_spool,
+    held_folder,
+    remove_ground_products,
+)
 from ground_tools.decode import DecodedPass, Reception, decode_passes, read_reception
 from ground_tools.incidents import Tracker
-from ground_tools.incidents.files import write_incidents
+from ground_tools.incidents import files as incident_files
 from ground_tools.products.chart import Chart
 from ground_tools.products.mosaic import is_flight, mosaic
 from ground_tools.products.report import ReportInputs, write_report
-from ground_tools.products.writers import GEOTIFF, alert_files, write_chips, write_geotiff
+from ground_tools.products.writers import GEOTIFF, alert_files, geotiff, write_chips
 from ground_tools.progress import track
 
 REPORT = "report.html"
@@ -25,33 +37,40 @@ REPORT = "report.html"
 PASSES = "passes"
 #: Marks the products as ours in a folder whose downlink is the user's own.
 PRODUCTS_MARKER = ".flightsw-products"
-_RUN_FILES = (DOWNLINK, SUMMARY, JOURNAL, TRACE, *GROUND_PRODUCTS, *(f"spool/{name}" for name in spool.FILES))
 
 
 def decode(downlink: Path | str, out: Path | str, report: bool = True) -> list[DecodedPass]:
-    """Writes the products of a downlink. With several passes, `out` maps the last and `out/passes` has each."""
+    """Writes the products of a downlink.
+
+    With several passes, `out` has the alerts and incidents of all and the map of the last, and `out/passes` has each.
+    """
     downlink, out = Path(downlink), Path(out)
     reception = read_reception(downlink)
     passes = decode_passes(reception, str(downlink))
     require(passes, f"{downlink} holds no intact packet of ours; is it a downlink.bin?")
-    claim_products(out, downlink)
-    write_passes(out, passes, reception, report)
+    with held_for_products(out, downlink):
+        write_passes(out, passes, reception, report)
     return passes
 
 
-def claim_products(out: Path, downlink: Path) -> None:
-    if not (out / DOWNLINK).exists() and not (out / PRODUCTS_MARKER).exists():
-        claim_folder(out)
-        require(not (out / SUMMARY).exists(), f"{out} holds another run; choose another --out")
-    elif (out / MARKER).exists():
-        same = not (out / DOWNLINK).exists() or filecmp.cmp(out / DOWNLINK, downlink, shallow=False)
-        require(same, f"{out} holds another run's downlink; choose another --out")
-    elif not (out / PRODUCTS_MARKER).exists():
-        for name in GROUND_PRODUCTS:
-            require(
-                not (out / name).exists(), f"{out / name} is not from an earlier run; move it or choose another --out"
-            )
-        (out / PRODUCTS_MARKER).touch()
+@contextlib.contextmanager
+def held_for_products(out: Path, downlink: Path) -> Iterator[None]:
+    """Keeps every run out of the folder. It refuses one where the products would mix with others or replace them."""
+    beside_own_downlink = not (out / MARKER).exists() and any(
+        (out / name).exists() for name in (DOWNLINK, PRODUCTS_MARKER)
+    )
+    with locked_folder(out, f"{out} is in use by another run") if beside_own_downlink else held_folder(out):
+        if not beside_own_downlink:
+            if (out / DOWNLINK).exists():
+                same = filecmp.cmp(out / DOWNLINK, downlink, shallow=False)
+                require(same, f"{out} holds another run's downlink; choose another --out")
+            else:
+                require(not (out / SUMMARY).exists(), f"{out} holds another run; choose another --out")
+        elif not (out / PRODUCTS_MARKER).exists():
+            for path in (out / name for name in (*GROUND_PRODUCTS, incident_files.GEOJSON, incident_files.KML)):
+                require(not path.exists(), f"{path} is not from an earlier run; move it or choose another --out")
+            (out / PRODUCTS_MARKER).touch()
+        yield
 
 
 def write_passes(out: Path, passes: Sequence[DecodedPass], reception: Reception, report: bool) -> None:
@@ -86,11 +105,11 @@ def _own_links(out: Path, passes: Sequence[DecodedPass]) -> list[tuple[DecodedPa
 def write_folder(out: Path, mapped: Chart, charts: Sequence[Chart], context: ReportInputs | None) -> None:
     """Writes the alerts, chips and incidents of `charts`, and the map of one of them.
 
-    With no `context` there is no report.
+    With no `context` there is no report. The alerts go first, in case the disk fills.
     """
     passes, tracker = [decoded for chart in charts for decoded in chart.passes], Tracker()
     with ThreadPoolExecutor(1) as pool:  # GDAL compresses the map without holding the interpreter
-        map_written = pool.submit(write_geotiff, out / GEOTIFF, mapped)
+        compressed = pool.submit(geotiff, mapped)
         in_order = sorted(passes, key=lambda each: (each.acquired_s or 0, each.spacecraft_id, each.pass_number))
         joined = {decoded: tracker.add(decoded) for decoded in in_order}
         alerts = [alert for chart in charts for alert in chart.alerts]
@@ -100,23 +119,26 @@ def write_folder(out: Path, mapped: Chart, charts: Sequence[Chart], context: Rep
             add(alerts)
         write_chips(out, (chip for decoded in passes for chip in decoded.chips))
         incidents = tracker.incidents()
-        write_incidents(out, incidents)
-        if context:
-            write_report(out / REPORT, mapped, charts, incidents, context)
-        else:
-            (out / REPORT).unlink(missing_ok=True)
-        map_written.result()
+        incident_files.write_incidents(out, incidents)
+        with replacing(out / GEOTIFF) as partial:
+            partial.write_bytes(compressed.result())
+    if context:
+        write_report(out / REPORT, mapped, charts, incidents, context)
+    else:
+        (out / REPORT).unlink(missing_ok=True)
 
 
 def write_products(out: Path, chart: Chart, alerts: object, context: ReportInputs | None) -> None:
-    write_folder(out, chart, [chart], context)
+    write_folder(out, chart, [chart, *(Chart.of_pass(each) for each, _ in (context.links if context else ()))], context)
 
 
 def remove_run(folder: Path) -> None:
     """Removes what a run wrote in a folder that it claimed."""
-    for name in _RUN_FILES:
+    remove_ground_products(folder)
+    for name in (DOWNLINK, SUMMARY, JOURNAL, TRACE):
         (folder / name).unlink(missing_ok=True)
-    _remove_if_empty(folder / "spool")
+    clear_spool(folder)
+    _remove_if_empty(folder / SPOOL)
 
 
 def remove_passes(out: Path, keep: Collection[Path] = ()) -> None:

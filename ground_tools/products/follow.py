@@ -17,7 +17,7 @@ from flightsw.base.errors import require
 from flightsw.executive.run_folder import DOWNLINK, claim_folder
 from ground_tools.decode import MAX_DOWNLINK_BYTES, DecodedPass, decode_passes, read_reception
 from ground_tools.mission_control.udp import listen
-from ground_tools.products.folder import claim_products, write_passes
+from ground_tools.products.folder import held_for_products, write_passes
 
 POLL_S = 0.2
 _LARGEST_DATAGRAM_BYTES = 65_535
@@ -35,7 +35,6 @@ def follow_file(
     `say` is told of each fire once.
     """
     downlink.stat()
-    claim_products(out, downlink)
     passes: list[DecodedPass] = []
     told: set[tuple[int, ...]] = set()
     size, changed_at = 0, time.monotonic()
@@ -53,19 +52,21 @@ def follow_file(
                 if keys and told.isdisjoint(keys):
                     place = f"line {alert.line}, column {alert.column}"
                     place = place if alert.latitude is None else f"{alert.latitude}, {alert.longitude}"
-                    say(f"{'Fire' if alert.confirmed else 'Unconfirmed fire'} at {place}: {alert.pixels:,} px")
+                    about = f"{alert.pixels:,} px" + (f", {alert.tier}" if alert.tier else "")
+                    say(f"{'Fire' if alert.confirmed else 'Unconfirmed fire'} at {place}: {about}")
                 told.update(keys)
         if passes:
             write_passes(out, passes, reception, report=True)
 
-    with contextlib.suppress(KeyboardInterrupt), signals.stop_signal() as stop:
-        while not (stop.is_set() or ended()) and time.monotonic() - changed_at < (idle_s or math.inf):
-            time.sleep(POLL_S)
-            if (grown := downlink.stat().st_size) != size:
-                refresh()
-                size, changed_at = grown, time.monotonic()
-    if downlink.stat().st_size != size:
-        refresh()
+    with held_for_products(out, downlink):
+        with contextlib.suppress(KeyboardInterrupt), signals.stop_signal() as stop:
+            while not (stop.is_set() or ended()) and time.monotonic() - changed_at < (idle_s or math.inf):
+                time.sleep(POLL_S)
+                if (grown := downlink.stat().st_size) != size:
+                    refresh()
+                    size, changed_at = grown, time.monotonic()
+        if downlink.stat().st_size != size:
+            refresh()
     return passes
 
 

@@ -107,18 +107,19 @@ def _firms_confidence(alert: dict[str, Any]) -> str | int | None:
     return "low" if alert["tier"] else alert["confidence"]
 
 
-def write_geotiff(path: Path, chart: Chart) -> None:
+def geotiff(chart: Chart) -> bytes:
     ground = chart.map
     layout = {"tiled": True, "blockxsize": _TILE, "blockysize": _TILE, "compress": "deflate", "zlevel": 3}
     size = {"width": ground.width, "height": ground.lines, "count": 1, "dtype": "uint8", "nodata": NOT_EXAMINED}
-    with replacing(path) as partial, rasterio.Env(GDAL_CACHEMAX=64 << 20), warnings.catch_warnings():
+    with rasterio.MemoryFile() as memory, rasterio.Env(GDAL_CACHEMAX=64 << 20), warnings.catch_warnings():
         warnings.simplefilter("ignore", NotGeoreferencedWarning)
-        with rasterio.open(partial, "w", "GTiff", **size, **layout, **_georeferencing(chart)) as file:
+        with memory.open(driver="GTiff", **size, **layout, **_georeferencing(chart)) as file:
             file.write_colormap(1, _COLOURS)
             file.set_band_description(1, _LEGEND)
             file.update_tags(FLIGHTSW_FORMAT_VERSION=FORMAT_VERSION)
             for lines in ground.bands(_TILE):
                 file.write(ground.detections(lines), 1, window=Window.from_slices(lines, (0, ground.width)))
+        return memory.read()
 
 
 def _georeferencing(chart: Chart) -> dict[str, Any]:

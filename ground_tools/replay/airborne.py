@@ -8,7 +8,7 @@ from pathlib import Path
 
 from flightsw.base.errors import require
 from flightsw.base.files import write_durably
-from flightsw.executive.run_folder import DOWNLINK, SUMMARY
+from flightsw.executive.run_folder import DOWNLINK, SUMMARY, held_folder
 from flightsw.protocol.coverage import fractions
 from ground_tools.decode import decode_passes, read_reception
 from ground_tools.decode.status import worst_exit_status, worst_status
@@ -16,11 +16,7 @@ from ground_tools.ingest import open_product
 from ground_tools.products.chart import Chart
 from ground_tools.products.folder import PASSES, REPORT, ReportInputs, remove_passes, remove_run, write_folder
 from ground_tools.products.mosaic import mosaic
-from ground_tools.replay.single import (
-    Replayer,
-    Summary,
-    claimed,
-)
+from ground_tools.replay.single import Replayer, Summary
 
 
 def replay_flight(replayer: Replayer, sources: Sequence[Path], out: Path) -> Summary:
@@ -32,7 +28,7 @@ def replay_flight(replayer: Replayer, sources: Sequence[Path], out: Path) -> Sum
     folders = [out / PASSES / f"{number:02}-{source.stem}" for number, source in enumerate(sources, 1)]
     for source in sources:
         open_product(source, replayer.ingest_options).close()
-    with claimed(out):
+    with held_folder(out):
         summaries: list[Summary] = []
         charts: list[Chart] = []
         for source, folder in zip(sources, folders, strict=True):

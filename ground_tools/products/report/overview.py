@@ -66,9 +66,11 @@ def cards(charts: Sequence[Chart], incidents: Sequence[Incident], summary: dict[
         median = statistics.median(alert["latency_s"] for alert in timed)
         found.append(Card("Acquisition to ground, median", duration(median), f"at most {', '.join(parts)}"))
     if summary:
-        planned = f"; {summary['memory']['planned_mib']:.1f} MiB planned" if "memory" in summary else ""
+        planned = ""
+        if "budgets" in summary and summary["timing"]["clock"] == "simulated" and summary["budgets"]["memory"]["peak"]:
+            planned = f"; the budget judged the planned peak, {summary['budgets']['memory']['peak']:.1f} MiB"
         figure = f"{summary['peak_memory_mib']:.1f} MiB"
-        found.append(Card("Peak memory, measured", figure, f"where the flight loop ran{planned}"))
+        found.append(Card("Peak memory, measured", figure, f"where the loop ran{planned}"))
     return found
 
 

@@ -6,6 +6,7 @@ const incidentKinds = everyIncident.map(number => (incidents.confirmed[number] ?
 const incidentName = number => (incidents.standing[number] ? "standing source" : kindName(incidentKinds[number]));
 const alertsOf = number => everyAlert.filter(index => alerts.incident[index] === number);
 const atLeast = (index, value) => (value !== null && marked(index, "saturated") ? "≥\u00a0" : "") + figure(value);
+const explained = index => alerts.marks[index].map(mark => `${mark}: ${data.meanings[mark]}`);
 const FILTERS = {
   all: () => true,
   fire: index => alerts.class[index] === "fire",
@@ -18,10 +19,10 @@ const FILTERS = {
 };
 
 /** Returns a row's cells: its name in the colour of its kind, its figures, and a line of small print. */
-function rowCells(name, kind, figures, small) {
+function rowCells(name, kind, figures, small, title = "") {
   const cells = [name, ...figures].map(text => element("span", text, { role: "gridcell" }));
   cells[0].style.color = COLOURS[kind];
-  return [...cells, element("small", small.filter(Boolean).join(" · "), { role: "gridcell" })];
+  return [...cells, element("small", small.filter(Boolean).join(" · "), { role: "gridcell", title })];
 }
 
 function thumbnail(index) {
@@ -76,6 +77,7 @@ const alertTable = new Table(byId("scroller"), {
         duration(alerts.latency_s[index]),
       ],
       [position(alerts.latitude[index], alerts.longitude[index]), alerts.marks[index].join(", "), alerts.pass[index] && "another pass"],
+      explained(index).join("\n"),
     ),
   ],
   choose: index => {
@@ -105,7 +107,7 @@ function chooseAlert(index) {
       data.passes.length > 1 && `in ${data.passes[alerts.pass[index]]}${alerts.pass[index] ? ", which is not on this map" : ""}`,
     ],
     delays.filter(([name]) => alerts[name][index] !== null).map(([name, words]) => `${duration(alerts[name][index])} ${words}`),
-    alerts.marks[index].map(mark => `${mark}: ${data.meanings[mark]}`),
+    explained(index),
     [`incident ${incidents.id[state.incident]}`],
   ]);
 }

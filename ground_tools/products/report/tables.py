@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import json
 import math
 import zlib
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from flightsw.protocol.packets import PassFlag
@@ -25,6 +23,8 @@ _IN_PACKETS = {
     "spool": ("packets dropped", None, "packets_dropped"),
     "backend": ("calls failed", None, None),
 }
+_UNSET = ("the profile's", "profile")
+_NONE = "\N{EN DASH}"
 _PACED = ("line_rate", "alert_latency")
 _TIMED = (*_PACED, "inference_latency", "processing_window", "watchdog")
 
@@ -63,13 +63,17 @@ def budget_rows(decoded: DecodedPass, summary: dict[str, Any] | None) -> list[Bu
         rows.append(
             BudgetRow(
                 ", ".join(filter(None, [name.replace("_", " "), budget["unit"]])),
-                "–" if budget["peak"] is None else f"{budget['peak']:,.5g}{basis}",  # noqa: RUF001
-                "–" if budget["allowed"] is None else f"{budget['allowed']:,g}",  # noqa: RUF001
-                f"{at_least}{overruns:,}" if overruns else "0" if verdict == "held" else "–",  # noqa: RUF001
+                _NONE if budget["peak"] is None else _figure(budget["peak"]) + basis,
+                _NONE if budget["allowed"] is None else _figure(budget["allowed"]),
+                f"{at_least}{overruns:,}" if overruns else "0" if verdict == "held" else _NONE,
                 verdict,
             )
         )
     return rows
+
+
+def _figure(value: float) -> str:
+    return f"{value:,.0f}" if value >= 1000 else f"{value:.4g}" if value >= 1 else f"{value:.2g}"
 
 
 def _budgets_in_packets(decoded: DecodedPass) -> dict[str, dict[str, Any]]:
@@ -100,21 +104,38 @@ def gate_rows(tally: dict[str, int]) -> list[tuple[str, int | None, int, float]]
     return [(*row, min(math.log1p(row[2]) / math.log1p(rows[0][2] or 1), 1)) for row in rows]
 
 
-def setting_rows(decoded: DecodedPass) -> list[tuple[str, str]]:
-    """Returns each setting's name and value. One within a group is named `group.name`."""
+def setting_rows(decoded: DecodedPass) -> list[tuple[str, str, str]]:
+    """Returns each setting's name, its last value and its origin. One that changed in flight gives its first too."""
+    if not decoded.settings_history:
+        return []
+    first, last = (_flattened(decoded.settings_history[end]) for end in (0, -1))
+    return [
+        (
+            name,
+            value if first.get(name) == (value, origin) else f"{value} (at first {first.get(name, _UNSET)[0]})",
+            origin,
+        )
+        for name, (value, origin) in last.items()
+    ]
 
-    def rows(name: str, value: Any) -> Iterator[tuple[str, str]]:
-        inner = {f"{name}.{key}": each for key, each in value.items()} if isinstance(value, dict) else {name: value}
-        return ((key, each if isinstance(each, str) else json.dumps(each)) for key, each in inner.items())
 
-    return [row for name, value in (decoded.settings or {}).items() for row in rows(name, value)]
+def _flattened(settings: dict[str, Any]) -> dict[str, tuple[str, str]]:
+    """Returns the value and the origin of each setting, by name."""
+    thresholds, rows = settings.get("thresholds"), {}
+    others = {name.replace("_", " "): entry for name, entry in settings.items() if name != "thresholds"}
+    for name, entry in (others | (thresholds if isinstance(thresholds, dict) else {})).items():
+        if isinstance(entry, dict):
+            value = f"{entry['rows']} rows" if "rows" in entry else entry.get("value")
+            rows[name] = str(value), str(entry.get("origin", ""))
+        else:
+            rows[name] = " ".join(map(str, entry)) if isinstance(entry, list) else str(entry), ""
+    return rows
 
 
 def event_rows(decoded: DecodedPass) -> list[dict[str, Any]]:
     """Returns the first events, each with its time into the pass, and with the name of any threshold that it set."""
-    names = [part for name, _ in setting_rows(decoded) for part in (name, name.partition(".")[2]) if part]
-    by_id = {zlib.crc32(name.encode(errors="replace")): name for name in names}
+    names = {zlib.crc32(name.encode(errors="replace")): name for name, _, _ in setting_rows(decoded) if name}
     return [
-        event | {"at": event["generated_s"] - decoded.start_s, "parameter": by_id.get(event["parameter_id"])}
+        event | {"at": event["generated_s"] - decoded.start_s, "parameter": names.get(event["parameter_id"])}
         for event in decoded.events[:MAX_EVENTS]
     ]

@@ -81,7 +81,7 @@ def test_a_name_stays_text_everywhere(antimeridian):
     folder, _ = antimeridian
     first = next(csv.DictReader((folder / "alerts.csv").open(encoding="utf-8")))
     assert first["pass"] == "'" + NAME
-    assert (first["acq_date"], first["acq_time"], first["frp"], first["scan"]) == ("2020-09-13", "1226", "", "0.03")
+    assert (first["acq_date"], first["acq_time"], first["frp"]) == ("2020-09-13", "1226", "")
     assert features(folder)[0]["properties"]["pass"] == NAME
     assert "<img" not in (folder / "report.html").read_text()
 

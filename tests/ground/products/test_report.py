@@ -106,7 +106,7 @@ def test_the_report_tells_what_degraded_and_needs_no_network(tmp_path, tmp_path_
         "<td>hot</td>",
     ):
         assert expected in page
-    assert not re.search(r"""https?://|(src|href)=["'](?!data:)""", page)
+    assert not re.search(r"""https?://|(src|href)=["'](?!data:|#)""", page)
 
 
 @pytest.mark.slow

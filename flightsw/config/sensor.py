@@ -28,8 +28,8 @@ class Sensor:
     self_calibrate: Tuple[str, ...] = ()  # destriped and scaled from each block's own statistics
     block_lines: int = 16
     #: Self-calibration leaves alone, as fire, a column or line this many deviations above its neighbours, and sets
-    #: aside a large area far above that. With None, whatever holds through a block is taken for a stripe or for ground.
-    fire_deviations: Optional[float] = added(None)
+    #: aside a large area far above that.
+    fire_deviations: float = added(5.0)
     pixel_size_m: Optional[float] = added(None)
     swath_km: Optional[float] = added(None)
     ground_speed_m_s: float = added(ORBITAL_GROUND_SPEED_M_S)
@@ -43,7 +43,7 @@ class Sensor:
         for role in self.roles + self.fold_bands + self.self_calibrate:
             if role not in UNITS:
                 raise unknown("band role", role, UNITS)
-        require(self.fire_deviations is None or 1 <= self.fire_deviations <= 1000, "fire_deviations must be 1 to 1000")
+        require(1 <= self.fire_deviations <= 1000, "fire_deviations must be 1 to 1000")
         self._check_geometry()
         self._check_radiometry()
 

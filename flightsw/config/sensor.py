@@ -34,8 +34,8 @@ class Sensor:
     swath_km: Optional[float] = added(None)
     ground_speed_m_s: float = added(ORBITAL_GROUND_SPEED_M_S)
     bit_depth: Optional[int] = added(None)
-    noise: Optional[Dict[str, float]] = added(None)  # noqa: RUF009
-    saturation: Optional[Dict[str, float]] = added(None)  # noqa: RUF009
+    noise: Optional[Dict[str, float]] = added(None)
+    saturation: Optional[Dict[str, float]] = added(None)
 
     def __post_init__(self) -> None:
         require(self.required_bands, "required_bands must name a band")

@@ -42,7 +42,7 @@ def main(args: argparse.Namespace) -> int:
     found = contacts.find_contacts(
         satellite, contacts.read_stations(args.stations, args.min_elevation), start, args.hours
     )
-    write_text(args.out, contacts.contact_table(found), contacts.contact_table([]), "a table from this command")
+    write_text(args.out, contacts.contact_table(found), ",".join(contacts.COLUMNS), "a table from this command")
     if args.out:
         print(f"{args.out}: {len(found):,} contacts")
     return 0

@@ -8,7 +8,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from skyfield.api import EarthSatellite, wgs84
@@ -17,7 +17,6 @@ from flightsw.base.csv_table import read_table
 from flightsw.base.errors import require
 from flightsw.config.contacts import MAX_CONTACTS
 from ground_tools.orbits.elements import MAX_ELEMENT_AGE_DAYS, TIMESCALE, check_age
-from ground_tools.orbits.elements import read_satellite as read_satellite
 from ground_tools.spreadsheet import spreadsheet_text
 
 DEFAULT_MIN_ELEVATION_DEG = 5.0
@@ -37,6 +36,14 @@ _STATION_COLUMNS = {
         "elevation_mask",
         "elevation_mask_deg",
     ),
+    "rate_bps": (),
+}
+_STATION_LIMITS = {
+    "latitude": (-90, 90),
+    "longitude": (-180, 360),
+    "altitude_m": (-500, 9000),
+    "min_elevation_deg": (-5, 90),
+    "rate_bps": (1, 4e9),
 }
 
 
@@ -46,6 +53,7 @@ class Station(NamedTuple):
     longitude: float
     altitude_m: float = 0.0
     min_elevation_deg: float = DEFAULT_MIN_ELEVATION_DEG
+    rate_bps: float | None = None
 
 
 class Contact(NamedTuple):
@@ -53,26 +61,27 @@ class Contact(NamedTuple):
     end: datetime
     station: str
     max_elevation_deg: float
+    rate_bps: float | None = None  # the station's own
 
 
 def read_stations(path: Path, min_elevation_deg: float = DEFAULT_MIN_ELEVATION_DEG) -> list[Station]:
     """Returns the stations that a file lists. `min_elevation_deg` serves the stations that have none of their own."""
     require(-5 <= min_elevation_deg < 90, "--min-elevation must be -5 to 90 degrees")
-    stations: list[Station] = []
-    for row in read_table(path, _STATION_COLUMNS, ("latitude", "longitude")):
-        position = (
-            row.number("latitude", -90, 90),
-            row.number("longitude", -180, 360),
-            row.number("altitude_m", -500, 9000, 0),
-        )
-        name = (
-            "".join(filter(str.isprintable, " ".join(row.cells.get("name", "").split())))
-            or f"station {len(stations) + 1}"
-        )
-        stations.append(Station(name, *position, row.number("min_elevation_deg", -5, 90, min_elevation_deg)))
-        require(len(stations) <= MAX_STATIONS, f"{path} is over the limit of {MAX_STATIONS} stations")
-    require(stations, f"{path} lists no station")
-    return list(dict.fromkeys(stations))
+    stations = [Station(**{"min_elevation_deg": min_elevation_deg, **row}) for row in station_rows(path)]
+    require(len(stations) <= MAX_STATIONS, f"{path} is over the limit of {MAX_STATIONS} stations")
+    return stations
+
+
+def station_rows(path: Path) -> list[dict[str, Any]]:
+    """Returns the fields of a Station that each row of a table gives. A row that is repeated counts once."""
+    rows: dict[tuple, dict[str, Any]] = {}
+    for number, row in enumerate(read_table(path, _STATION_COLUMNS, ("latitude", "longitude")), 1):
+        name = "".join(filter(str.isprintable, " ".join(row.cells.get("name", "").split())))
+        stated = [key for key in _STATION_LIMITS if row.cells.get(key) or key in ("latitude", "longitude")]
+        fields = {"name": name or f"station {number}"} | {key: row.number(key, *_STATION_LIMITS[key]) for key in stated}
+        rows[tuple(fields.items())] = fields
+    require(rows, f"{path} lists no station")
+    return list(rows.values())
 
 
 def find_contacts(
@@ -89,7 +98,8 @@ def find_contacts(
     check_age(satellite, start.timestamp(), end.timestamp())
     ends = satellite.at(TIMESCALE.from_datetimes([start, end]))
     require(np.isfinite(ends.xyz.km).all(), "by these elements the spacecraft has decayed within the interval")
-    contacts = sorted(contact for station in stations for contact in _passes_over(satellite, station, start, end))
+    found = (contact for station in stations for contact in _passes_over(satellite, station, start, end))
+    contacts = sorted(found, key=lambda contact: (contact.start, contact.end, contact.station))
     require(len(contacts) <= MAX_CONTACTS, f"that is over the limit of {MAX_CONTACTS:,} contacts; use fewer --hours")
     return contacts
 
@@ -114,15 +124,17 @@ def _passes_over(satellite: EarthSatellite, station: Station, start: datetime, e
         elevations = (satellite - site).at(scale.from_datetimes(moments)).altaz()[0].degrees
         rise, fall = (rise + timedelta(microseconds=999_999)).replace(microsecond=0), fall.replace(microsecond=0)
         if elevations[0] >= station.min_elevation_deg and rise < fall:
-            yield Contact(rise, fall, station.name, round(float(elevations.max()), 1))
+            yield Contact(rise, fall, station.name, round(float(elevations.max()), 1), station.rate_bps)
 
 
 def contact_table(contacts: Sequence[Contact]) -> str:
-    """Returns the CSV that `--contacts` reads."""
+    """Returns the CSV that `--contacts` reads. It has a column of rates only if some station has its own."""
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(COLUMNS)
-    for start, end, station, elevation in contacts:
+    rated = any(contact.rate_bps for contact in contacts)
+    writer.writerow([*COLUMNS, *["rate_bps"] * rated])
+    for start, end, station, elevation, rate_bps in contacts:
         times = (f"{time:%Y-%m-%dT%H:%M:%SZ}" for time in (start, end))
-        writer.writerow([*times, spreadsheet_text(station), round((end - start).total_seconds()), elevation])
+        row = [*times, spreadsheet_text(station), round((end - start).total_seconds()), elevation]
+        writer.writerow([*row, *[round(rate_bps) if rate_bps else ""] * rated])
     return text.getvalue()

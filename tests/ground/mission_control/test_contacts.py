@@ -9,7 +9,8 @@ from flightsw.base.errors import InputError
 from flightsw.config.contacts import read_contacts
 from flightsw.config.hot_spots import read_hot_spots
 from ground_tools.cli.main import main
-from ground_tools.mission_control.contacts import Station, find_contacts, read_satellite, read_stations
+from ground_tools.mission_control.contacts import Station, find_contacts, read_stations
+from ground_tools.orbits.elements import read_satellite
 
 #: An invented sun-synchronous orbit, with its epoch at noon on 13 September 2020.
 LINES = [

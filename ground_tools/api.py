@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from ground_tools.decode import Alert, DecodedPass, read_downlink
     from ground_tools.evaluate.api import evaluate
     from ground_tools.evaluate.results import Results
+    from ground_tools.incidents import Incident, incidents
     from ground_tools.ingest import IngestOptions, ingest
     from ground_tools.mission_control.contacts import contact_table, find_contacts, read_stations
     from ground_tools.mission_control.udp import send_downlink
@@ -22,9 +23,9 @@ if TYPE_CHECKING:
     from ground_tools.train.api import export, train
 
 __all__ = [
-    "Alert", "BudgetError", "DecodedPass", "Explanation", "IngestOptions", "InputError", "Results", "RunOptions",
-    "contact_table", "decode", "evaluate", "explain", "export", "find_contacts", "ingest", "read_downlink",
-    "read_satellite", "read_stations", "replay", "run", "send_downlink", "simulate", "train", "xtce",
+    "Alert", "BudgetError", "DecodedPass", "Explanation", "Incident", "IngestOptions", "InputError", "Results",
+    "RunOptions", "contact_table", "decode", "evaluate", "explain", "export", "find_contacts", "incidents", "ingest",
+    "read_downlink", "read_satellite", "read_stations", "replay", "run", "send_downlink", "simulate", "train", "xtce",
 ]  # fmt: skip
 
 _HOMES = {
@@ -32,6 +33,7 @@ _HOMES = {
     "ground_tools.decode": ("Alert", "DecodedPass", "read_downlink"),
     "ground_tools.evaluate.api": ("evaluate",),
     "ground_tools.evaluate.results": ("Results",),
+    "ground_tools.incidents": ("Incident", "incidents"),
     "ground_tools.ingest": ("IngestOptions", "ingest"),
     "ground_tools.mission_control.contacts": ("contact_table", "find_contacts", "read_stations"),
     "ground_tools.mission_control.udp": ("send_downlink",),

@@ -125,6 +125,7 @@ class Packetiser:
         pieces["unit_delay_ms"] = np.clip((self._telemetry.time_us - times_us) // 1000, 0, 0xFFFF_FFFF)
         standing = self.hot_spots.near(pieces["latitude"], pieces["longitude"], self._header.pixel_size_m or 0)
         pieces["flags"][standing] |= np.uint8(AlertFlag.STANDING_SOURCE)
+        pieces["flags"] |= np.uint8(AlertFlag.SIMULATED * self._header.simulated)
         marked, likely, counts = pieces["flags"] & _MARKS != 0, pieces["tier"] == Tier.LIKELY, pieces["count"]
         kinds = ((packets.FIRE, likely & ~marked), (packets.POSSIBLE_FIRE, ~likely & ~marked))
         for kind, chosen in (*kinds, (packets.MARKED_FIRE, marked)):

@@ -128,6 +128,7 @@ class AlertFlag(enum.IntFlag):
     FOLDED = 4
     GLINT = 8
     STANDING_SOURCE = 16
+    SIMULATED = 32  # so that it is never taken for a real fire, even if its pass's description is lost
 
 
 class PassFlag(enum.IntFlag):

@@ -15,6 +15,7 @@ COMMANDS = {
     "ingest": "turn a product or a recording into a pass",
     "decode": "turn a downlink into alerts, a map and a report",
     "explain": "show why a pixel was or was not detected",
+    "incidents": "join the alerts of many passes into incidents",
     "simulate": "write a simulated pass with its truth",
     "qualify": "qualify a unit's latency and memory",
     "compare": "compare two qualifications, or two runs alert by alert",

@@ -36,9 +36,11 @@ def add_input_options(parser: argparse.ArgumentParser) -> None:
     parser._negative_number_matcher = re.compile(r"-(,|\.?\d)")
     group = parser.add_argument_group("what the input does not say")
     group.add_argument("--bands", metavar="A,B,C", help="the role of each band of a GeoTIFF; - skips one")
-    group.add_argument("--sun-elevation", type=float, metavar="DEG", help="for Landsat counts with no MTL")
+    group.add_argument("--sun-elevation", type=float, metavar="DEG", help="for Landsat counts with no MTL, or at night")
     group.add_argument("--scale", type=float, help="reflectance = SCALE * stored + OFFSET, such as 0.0001")
-    group.add_argument("--offset", type=float, default=0.0, help="see --scale (default: 0)")
+    group.add_argument("--offset", type=float, help="see --scale; -0.1 if 1000 was added, as in Sentinel-2 since 2022")
+    group.add_argument("--reader", metavar="NAME", help="read the input with this satpy reader, such as ahi_hsd")
+    group.add_argument("--unchecked", action="store_true", help="take a scene whose scale or band order looks wrong")
 
 
 def input_options(args: argparse.Namespace) -> IngestOptions:
@@ -46,7 +48,9 @@ def input_options(args: argparse.Namespace) -> IngestOptions:
     from ground_tools.ingest import IngestOptions
 
     bands = tuple(name.strip().lower() for name in args.bands.split(",")) if args.bands else ()
-    return IngestOptions(bands, args.sun_elevation, args.scale, args.offset)
+    return IngestOptions(
+        bands, args.sun_elevation, args.scale, args.offset, reader=args.reader, unchecked=args.unchecked
+    )
 
 
 def main(args: argparse.Namespace) -> int:

@@ -21,8 +21,10 @@ from ground_tools.progress import track
 ARCHIVE_NAME = re.compile(r"(?P<stem>.+?)\.(tar|tar\.gz|tgz|zip)$", re.IGNORECASE)
 MAX_UNPACKED_BYTES = 16 << 30
 MAX_MEMBERS = 10_000
-#: Landsat's unused bands and its quality and angle images, and SLSTR's reflective grids: most of the bytes.
-_UNUSED = re.compile(r"L.*_(B[189]|B11|BQA|QA_\w+|ST_(?!B10)\w+|[SV][AZ]A)\.TIF|\w+_[abc][no]\.nc|\..*|", re.IGNORECASE)
+#: Landsat's unused bands and most of its quality and angle images, and SLSTR's reflective grids: most of the bytes.
+_UNUSED = re.compile(
+    r"L.*_(B[189]|B11|BQA|QA_(?!RADSAT)\w+|ST_(?!B10)\w+|[SV][AZ]A)\.TIF|\w+_[abc][no]\.nc|\..*|", re.IGNORECASE
+)
 _CHUNK_BYTES = 1 << 20
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -13,12 +13,10 @@ from flightsw.bands import (
     FILL,
     KELVIN,
     MAX_COUNT,
-    OPTICAL_ROLES,
     RADIANCE,
     REFLECTANCE,
     UNCALIBRATED,
     Band,
-    planck_radiance,
 )
 from flightsw.base.errors import require
 from ground_tools.ingest.product import Layer, block_lines, line_ranges
@@ -28,9 +26,8 @@ from ground_tools.science.scene import STANDARD_BANDS
 PLAUSIBLE = {REFLECTANCE: (-0.05, 2.5), KELVIN: (140.0, 1300.0), RADIANCE: (-5.0, 320.0)}
 #: A Landsat count of 0 converts to -0.1 / sin(sun) at Level 1 and to -0.2 at Level 2. No reading is as low.
 CONVERTED_FILL_REFLECTANCE = -0.0999
-#: Brighter than this in NIR, a pixel is not water, so an exact 0 in SWIR is a fold that was clipped to zero.
-LAND_NIR_REFLECTANCE = 0.05
 _SAMPLES, _SAMPLE_LINES = 6, 16
+_SAMPLED_WHOLE_PIXELS = 1 << 19
 
 
 @dataclass(frozen=True)
@@ -65,16 +62,21 @@ class Image:
         return list(line_ranges(self.shape[0], block_lines(32 * self.shape[1])))
 
     @cached_property
+    def sample_lines(self) -> np.ndarray:
+        """Returns the stored numbers of a few bands of lines, or of the whole of a small image."""
+        lines, width = self.shape
+        if lines * width <= _SAMPLED_WHOLE_PIXELS or lines <= _SAMPLES * _SAMPLE_LINES:
+            return self.stored(slice(0, lines))
+        starts = [lines * (2 * index + 1) // (2 * _SAMPLES) for index in range(_SAMPLES)]
+        return np.concatenate([self.stored(slice(start, min(start + _SAMPLE_LINES, lines))) for start in starts])
+
+    @cached_property
     def sample(self) -> np.ndarray:
-        """Returns the stored readings other than 0 along a few lines, or from every block if those lines hold none."""
-        lines = self.shape[0]
-        starts = sorted({lines * (2 * index + 1) // (2 * _SAMPLES) for index in range(_SAMPLES)})
-        for ranges in ([slice(start, min(start + _SAMPLE_LINES, lines)) for start in starts], self.ranges()):
-            pieces = (self.stored(rows) for rows in ranges)
-            sample = np.concatenate([piece[np.abs(piece) > 0][: 1 << 16] for piece in pieces])
-            if sample.size:
-                break
-        return sample
+        """Returns the stored readings other than 0 in `sample_lines`, or from every block if those lines hold none."""
+        sample = self.sample_lines[np.abs(self.sample_lines) > 0]
+        if sample.size:
+            return sample
+        return np.concatenate([piece[np.abs(piece) > 0][: 1 << 16] for piece in map(self.stored, self.ranges())])
 
     @property
     def holds_counts(self) -> bool:
@@ -98,21 +100,6 @@ def counts_layer(image: Image, band: Band) -> Layer:
     return Layer(band, counts)
 
 
-def physical_layers(images: Mapping[str, Image], advice: str, night: bool = False) -> list[Layer]:
-    """Returns layers for images that hold reflectance, kelvin or radiance once their scale and offset are applied."""
-    layers = []
-    for role, image in images.items():
-        band = STANDARD_BANDS[role]
-        check_plausible(image, band, image.sample * image.scale + image.offset, advice)
-        if image.dtype == np.uint16 and band.unit != RADIANCE:
-            layers.append(counts_layer(image, dataclasses.replace(band, scale=image.scale, offset=image.offset)))
-        elif role in OPTICAL_ROLES and not night:
-            layers.append(_reflectance_layer(band, images))
-        else:
-            layers.append(values_layer(band, image.values))
-    return layers
-
-
 def clipping_band(role: str, clips_at: float | None, wavelength_um: float | None = None) -> Band:
     """Returns the standard band of a role, for a sensor that saturates at the physical value `clips_at`."""
     band = STANDARD_BANDS[role]
@@ -129,31 +116,13 @@ def values_layer(band: Band, values: Callable[[slice], np.ndarray]) -> Layer:
 
 
 def check_plausible(image: Image, band: Band, sample: np.ndarray, advice: str) -> None:
-    if band.unit == REFLECTANCE:
-        sample = sample[~np.isin(image.sample, (-9999, -999))]
+    sample = sample[~np.isin(image.sample, (-9999, -999))]
     if sample.size:
         median, (low, high) = float(np.median(sample)), PLAUSIBLE[band.unit]
         unit = "kelvin" if band.unit == KELVIN else band.unit
         only_fill = band.unit == REFLECTANCE and -0.6 < median <= CONVERTED_FILL_REFLECTANCE and image.dtype.kind == "f"
         message = f"{image.name} cannot be {band.role} in {unit}: its median reads {median:.4g}.\n{advice}"
         require(only_fill or low <= median <= high, message)
-
-
-def _reflectance_layer(band: Band, images: Mapping[str, Image]) -> Layer:
-    """Gives count 0 back to the fill and the folds that a conversion to reflectance has turned into numbers."""
-
-    def counts(rows: slice) -> np.ndarray:
-        values = images[band.role].values(rows)
-        values[values <= CONVERTED_FILL_REFLECTANCE] = np.nan
-        zero = values == 0
-        if zero.any() and "nir" in images and "green" in images:
-            nir = images["nir"].values(rows)
-            blank = (nir == 0) & (images["green"].values(rows) == 0)
-            folded = band.role in ("swir1", "swir2") and nir > LAND_NIR_REFLECTANCE
-            values[zero & (blank | folded)] = np.nan
-        return band.counts(values)
-
-    return Layer(band, counts)
 
 
 def mwir_layer(
@@ -197,22 +166,3 @@ def _spread(sample: np.ndarray, low: float, high: float) -> tuple[float, float]:
         if high - low > step * MAX_COUNT:
             low = max(low, floor - step * MAX_COUNT / 8)
     return float(step), float(low - step)
-
-
-def hot_band_layer(
-    role: str, temperatures_k: Callable[[slice], np.ndarray], wavelength_um: float, clips_at_k: float
-) -> Layer:
-    """Returns a `t4` or `mwir` layer from brightness temperature.
-
-    `mwir` is radiance, with the sensor's whole range spread over the 16 bits.
-    """
-    if role == "t4":
-        return values_layer(clipping_band(role, clips_at_k, wavelength_um), temperatures_k)
-    scale = float(planck_radiance(clips_at_k, wavelength_um)) / (MAX_COUNT - 1)
-    band = Band("mwir", scale, -scale, RADIANCE, wavelength_um=wavelength_um)
-
-    def radiance(rows: slice) -> np.ndarray:
-        kelvin = temperatures_k(rows)
-        return planck_radiance(np.where(kelvin > 0, kelvin, np.nan), wavelength_um)
-
-    return values_layer(band, radiance)

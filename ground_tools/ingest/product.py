@@ -18,7 +18,7 @@ from flightsw.bands import OPTICAL_ROLES, UNITS, Band
 from flightsw.base.errors import InputError, require, unknown
 from flightsw.config.profile import Profile
 from flightsw.geolocation import TiePoints
-from flightsw.passfile import PassHeader
+from flightsw.passfile import NIGHT_SUN_ELEVATION_DEG, PassHeader
 
 SKIP = "-"
 BLOCK_LINES = 512  # a whole number of any usual GeoTIFF tile or NetCDF chunk
@@ -33,9 +33,11 @@ class IngestOptions:
     bands: tuple[str, ...] = ()  # the role of each band of a GeoTIFF; "-" skips one
     sun_elevation_deg: float | None = None  # for Landsat counts with no MTL
     scale: float | None = None  # reflectance = scale * stored + offset, for a GeoTIFF with no such tags
-    offset: float = 0.0
+    offset: float | None = None  # None asks for it where the numbers may hold one
     roles: tuple[str, ...] = ()  # those that the chosen profile needs; they decide what a product gives
     optional_roles: tuple[str, ...] = ()
+    reader: str | None = None  # the name of a satpy reader, for files that are not recognised
+    unchecked: bool = False  # take a scene even though its scale or order of bands looks wrong
 
     def __post_init__(self) -> None:
         named = [role for role in self.bands if role != SKIP]
@@ -46,8 +48,11 @@ class IngestOptions:
         require(named or not self.bands, "--bands skips every band")
         require(abs(self.sun_elevation_deg or 0) <= 90, "--sun-elevation must be within 90 degrees of zero")
         require(self.scale is None or 0 < self.scale < math.inf, "--scale must be a positive number")
-        require(math.isfinite(self.offset), "--offset must be a number")
-        require(self.scale is not None or not self.offset, "--offset needs --scale")
+        require(math.isfinite(self.offset or 0), "--offset must be a number")
+
+    @property
+    def night(self) -> bool:
+        return self.sun_elevation_deg is not None and self.sun_elevation_deg < NIGHT_SUN_ELEVATION_DEG
 
     @property
     def wanted(self) -> tuple[str, ...]:

@@ -13,11 +13,13 @@ from rasterio.io import DatasetReader
 from flightsw.bands import RADIANCE, UNCALIBRATED, UNITS
 from flightsw.base.errors import require
 from ground_tools.ingest.encoding import Image, mwir_layer
+from ground_tools.ingest.nodata import without_undeclared_nodata
 from ground_tools.ingest.product import SKIP, Found, IngestOptions, Layer, Product, layered_product, single_file
 from ground_tools.ingest.rasters import band_image, is_tiff, open_raster, place_raster
 from ground_tools.ingest.readers.landsat.reader import unlabelled_layers
 from ground_tools.ingest.readers.pass_file import is_pass
 from ground_tools.ingest.readers.viirs import find_viirs
+from ground_tools.ingest.thermal import Channel, channel_layer
 
 MWIR_WAVELENGTH_UM = 3.8  # of a calibrated band that does not state its own
 
@@ -39,20 +41,25 @@ def claim_geotiff(path: Path, files: Sequence[Path]) -> Found | None:
 
 
 def geotiff_with_named_bands(path: Path, options: IngestOptions) -> Found | None:
-    """Returns a TIFF whose bands the user has named, unless it is a VIIRS band that was named `mwir`."""
-    named = is_tiff(path) and options.bands and not (options.bands == ("mwir",) and find_viirs([path]))
+    """Returns a TIFF whose bands the user has named, unless it is a VIIRS band that was named `mwir` or `t4`."""
+    named = is_tiff(path) and options.bands and not (options.bands in (("mwir",), ("t4",)) and find_viirs([path]))
     return single_file(path, open_geotiff) if named else None
 
 
 def open_geotiff(path: Path, options: IngestOptions, stack: contextlib.ExitStack) -> Product:
     dataset = open_raster(path, stack)
     indexes = _band_indexes(dataset, path, options)
-    images = {role: band_image(dataset, index) for role, index in indexes.items()}
-    layers = [_mwir(dataset, indexes["mwir"], images.pop("mwir"))] if "mwir" in images else []
+    images = without_undeclared_nodata({role: band_image(dataset, index) for role, index in indexes.items()})
+    layers, notes = [], []
+    if mwir := images.pop("mwir", None):
+        layers.append(_mwir(dataset, indexes["mwir"], mwir))
+        notes += _kelvin_notes(mwir)
     layers += unlabelled_layers(images, path.stem, options)
+    if "t4" in images and not mwir and ("mwir" in options.wanted or "t11" not in images):
+        layers = [_as_mwir(layer) if layer.band.role == "t4" else layer for layer in layers]
     placed = place_raster(dataset)
     facts = {"sun_elevation_deg": options.sun_elevation_deg, **placed.facts}
-    return layered_product(path.stem, dataset.shape, layers, placed.ties, notes=placed.notes, **facts)
+    return layered_product(path.stem, dataset.shape, layers, placed.ties, notes=(*notes, *placed.notes), **facts)
 
 
 def _band_indexes(dataset: DatasetReader, path: Path, options: IngestOptions) -> dict[str, int]:
@@ -63,7 +70,27 @@ def _band_indexes(dataset: DatasetReader, path: Path, options: IngestOptions) ->
     require(len(roles) in (count, dataset.count), f"--bands names {len(roles)} bands, but {path} has {dataset.count}")
     named = [role for role in roles if role != SKIP]
     require(len(set(named)) == len(named), f"{path} describes two bands alike; choose with --bands")
-    return {role: index for index, role in enumerate(roles, 1) if role != SKIP}
+    indexes = {role: index for index, role in enumerate(roles, 1) if role != SKIP}
+    if "mwir" in indexes and "t4" not in indexes and _unit(dataset, indexes["mwir"]) in ("k", "kelvin"):
+        indexes["t4"] = indexes.pop("mwir")
+    return indexes
+
+
+def _unit(dataset: DatasetReader, index: int) -> str:
+    return (dataset.units[index - 1] or dataset.tags(index).get("units", "")).strip().lower()
+
+
+def _as_mwir(t4: Layer) -> Layer:
+    """Returns a band in kelvin as the radiance that the one-band profiles read."""
+    clips_at_k = float(t4.band.values(np.array(t4.band.saturation)))
+    return channel_layer("mwir", Channel(lambda rows: t4.band.values(t4.counts(rows)), MWIR_WAVELENGTH_UM, clips_at_k))
+
+
+def _kelvin_notes(image: Image) -> list[str]:
+    values = image.sample * image.scale + image.offset
+    if not (values % 1).any() or not 200 < np.median(values) < 330:
+        return []
+    return [f"{image.name} may be in kelvin; if so, name it t4 in --bands to get temperatures and power"]
 
 
 def _mwir(dataset: DatasetReader, index: int, image: Image) -> Layer:

@@ -10,10 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from flightsw.bands import brightness_temperature_k
 from flightsw.base.errors import InputError, require
-from ground_tools.ingest.encoding import clipping_band, hot_band_layer, values_layer
+from ground_tools.ingest.encoding import clipping_band, values_layer
 from ground_tools.ingest.product import Found, IngestOptions, Layer, Product, layered_product, posix_time_s
+from ground_tools.ingest.readers.master_channels import KNOWN_SWIR_CEILING, MasterChannel, best_at_4_um, stored_ceiling
+from ground_tools.ingest.thermal import Channel, channel_layer
 from ground_tools.ingest.ties import (
     Angles,
     Placement,
@@ -25,10 +26,12 @@ from ground_tools.ingest.ties import (
 )
 
 INSTRUMENT = "MASTER"
-CHANNELS = {"t4": 30, "t11": 47, "swir": 20}  # from 0: 3.90, 11.33 and 2.16 um
+#: Counted from 0, so one less than NASA's numbers: 3.90 um and the two at 4.06 um; 11.33 um; 2.16 um.
+T4_CHANNELS, T11_CHANNEL, SWIR_CHANNEL = (30, 31, 25), 47, 20
+ROLES = ("t4", "t11", "swir")
 CHANNEL_COUNT = 50
 FILL_VALUE = -999
-MWIR_RANGE_K = 640.0  # of `mwir` radiance, where the file's type sets no lower limit
+_CALIBRATION = ("EffectiveCentralWavelength_IR_bands", "TemperatureCorrectionIntercept", "TemperatureCorrectionSlope")
 ANGLES = {
     "sun_zenith": "SolarZenithAngle",
     "sun_azimuth": "SolarAzimuthAngle",
@@ -85,7 +88,7 @@ class _HdfFile:
 
     def constant(self, name: str, channel: int) -> float:
         values = self.read(name).ravel()
-        require(len(values) == CHANNEL_COUNT and np.isfinite(values[channel]), f"{self.path} has no valid {name}")
+        require(len(values) == CHANNEL_COUNT, f"{self.path} has no valid {name}")
         return float(values[channel])
 
 
@@ -97,8 +100,8 @@ def _open(path: Path, options: IngestOptions, stack: contextlib.ExitStack) -> Pr
         require(laid_out, f"{path}: CalibratedData must have 50 channels, each with a scale_factor")
         dtype = data[0:1, 0:1, 0:1].dtype
     top = np.inf if dtype.kind == "f" else np.iinfo(dtype).max
-    roles = [role for role in options.wanted if role in (*CHANNELS, "mwir")] or list(CHANNELS)
-    layers = [_layer(file, role, scales, top) for role in roles]
+    roles = [role for role in options.wanted if role in (*ROLES, "mwir")] or ROLES
+    layers = _layers(file, roles, scales, top)
     times_s = _line_times_s(file, shape[0])
     placed = _place(file, (shape[0], shape[2]), None if times_s is None else sun_at(times_s.mean()))
     facts = dict(placed.facts)
@@ -119,27 +122,36 @@ def _open(path: Path, options: IngestOptions, stack: contextlib.ExitStack) -> Pr
     )
 
 
-def _layer(file: _HdfFile, role: str, scales: np.ndarray, top: float) -> Layer:
-    channel = CHANNELS.get(role, CHANNELS["t4"])
-    scale = float(scales[channel])
-    require(scale > 0, f"{file.path}: the scale_factor of channel {channel} is {scale}")
+def _layers(file: _HdfFile, roles: Sequence[str], scales: np.ndarray, top: float) -> list[Layer]:
+    def channel(index: int, *calibration: float) -> MasterChannel:
+        def stored(rows: slice) -> np.ndarray:
+            return file.read("CalibratedData", (rows, slice(index, index + 1), slice(None)))[:, 0]
 
-    def radiance(rows: slice) -> np.ndarray:
-        return scale * file.read("CalibratedData", (rows, slice(channel, channel + 1), slice(None)))[:, 0]
+        return MasterChannel(stored, file.shapes["CalibratedData"][0], float(scales[index]), top, *calibration)
 
-    if role == "swir":
-        return values_layer(clipping_band(role, scale * top), radiance)
-    names = ("EffectiveCentralWavelength_IR_bands", "TemperatureCorrectionIntercept", "TemperatureCorrectionSlope")
-    wavelength_um, intercept_k, slope = (file.constant(name, channel) for name in names)
-    require(3 < wavelength_um < 14 and slope > 0, f"{file.path}: channel {channel} has no thermal calibration")
+    def thermal(indexes: Sequence[int], shortest_um: float, longest_um: float) -> list[MasterChannel]:
+        channels = [channel(index, *(file.constant(name, index) for name in _CALIBRATION)) for index in indexes]
+        usable = [
+            each
+            for each in channels
+            if shortest_um < each.wavelength_um < longest_um and each.slope > 0 < each.scale and each.intercept_k < 100
+        ]
+        require(usable, f"{file.path}: channel {indexes[0] + 1} has no thermal calibration")
+        return usable
 
-    def kelvin(radiance: np.ndarray | float) -> np.ndarray:
-        return (brightness_temperature_k(np.maximum(radiance, scale / 2), wavelength_um) - intercept_k) / slope
-
-    clips_at_k = float(kelvin(min(scale * top, 1e6)))
-    if role == "mwir":
-        return hot_band_layer(role, lambda rows: kelvin(radiance(rows)), wavelength_um, min(clips_at_k, MWIR_RANGE_K))
-    return values_layer(clipping_band(role, clips_at_k, round(wavelength_um, 4)), lambda rows: kelvin(radiance(rows)))
+    t4 = best_at_4_um(thermal(T4_CHANNELS, 3, 4.2))
+    layers = [channel_layer(role, t4) for role in ("mwir", "t4") if role in roles]
+    if "t11" in roles:
+        (t11,) = thermal([T11_CHANNEL], 8, 14)
+        clips_at_k = float(t11.kelvin(stored_ceiling(t11, t4)))
+        kelvin = Channel(lambda rows: t11.kelvin(t11.stored(rows)), round(t11.wavelength_um, 4), clips_at_k)
+        layers.append(channel_layer("t11", kelvin))
+    if "swir" in roles:
+        swir = channel(SWIR_CHANNEL)
+        require(swir.scale > 0, f"{file.path}: the scale_factor of channel {SWIR_CHANNEL + 1} is {swir.scale}")
+        band = clipping_band("swir", swir.scale * stored_ceiling(swir, t4, KNOWN_SWIR_CEILING))
+        layers.append(values_layer(band, lambda rows: swir.scale * swir.stored(rows)))
+    return layers
 
 
 def _place(file: _HdfFile, shape: tuple[int, int], sun: Angles | None) -> Placement:

@@ -11,10 +11,13 @@ from pathlib import Path
 
 import numpy as np
 
-from flightsw.bands import brightness_temperature_k
+from flightsw.bands import KELVIN, RADIANCE, brightness_temperature_k
 from flightsw.base.errors import require
 from ground_tools.ingest.encoding import Image
 from ground_tools.ingest.folds import I4_WAVELENGTH_UM, I5_SATURATION_K, I5_WAVELENGTH_UM, unfolded_i4
+from ground_tools.ingest.nodata import without_undeclared_nodata
+from ground_tools.ingest.physical import is_picture, possible_values
+from ground_tools.ingest.plausibility import check_thermal_order
 from ground_tools.ingest.product import Found, IngestOptions, Product, layered_product
 from ground_tools.ingest.rasters import band_image, check_same_grid, open_raster, place_raster
 from ground_tools.ingest.thermal import Channel, thermal_layers
@@ -40,7 +43,11 @@ def _open(paths: Mapping[str, Path], options: IngestOptions, stack: contextlib.E
     require("4" in paths, f"{paths.get('5')} is VIIRS I5; the required band I4 is missing")
     datasets = {band: open_raster(paths[band], stack) for band in sorted(paths)}
     check_same_grid(list(datasets.values()))
-    kelvin = {band: _kelvin(band, band_image(dataset)) for band, dataset in datasets.items()}
+    images = without_undeclared_nodata({band: band_image(dataset) for band, dataset in datasets.items()})
+    kelvin = {band: _kelvin(band, image) for band, image in images.items()}
+    if "5" in kelvin and not options.unchecked:
+        blocks = ((kelvin["4"](rows), kelvin["5"](rows)) for rows in images["4"].ranges())
+        check_thermal_order(paths["4"].name, blocks, folds=True)
     i4 = unfolded_i4(kelvin["4"], kelvin.get("5"), datasets["4"].height)
     i5 = Channel(kelvin["5"], I5_WAVELENGTH_UM, I5_SATURATION_K) if "5" in kelvin else None
     start_s = _start_time_s(paths["4"], datasets["4"].tags())
@@ -64,11 +71,10 @@ def _kelvin(band: str, image: Image) -> Callable[[slice], np.ndarray]:
     sample = image.sample * image.scale + image.offset
     if not sample.size:
         return image.values
-    picture = not image.scaled and sample.max() <= 255 and (sample % 1 == 0).all() and np.ptp(sample) > 0
-    require(not picture, f"{image.name} is an 8-bit picture of VIIRS I{band}, not a measurement.\n{_ADVICE}")
+    require(not is_picture(image), f"{image.name} is an 8-bit picture of VIIRS I{band}, not a measurement.\n{_ADVICE}")
     median, wavelength_um = float(np.median(sample)), _WAVELENGTHS_UM[band]
     if _MEDIAN_K[0] <= median <= _MEDIAN_K[1]:
-        return image.values
+        return functools.partial(possible_values, KELVIN, image)
     cause = f"{image.name} is VIIRS I{band} in neither kelvin nor W/m2/sr/um"
     plausible = _MEDIAN_K[0] <= brightness_temperature_k(median, wavelength_um) <= _MEDIAN_K[1]
     require(plausible, f"{cause}: its median reads {median:.4g}.\n{_ADVICE}")
@@ -76,7 +82,7 @@ def _kelvin(band: str, image: Image) -> Callable[[slice], np.ndarray]:
     require(not stretched, f"{cause}: it seems to be in Celsius, or stretched from 0 to 1.\n{_ADVICE}")
 
     def kelvin(rows: slice) -> np.ndarray:
-        radiance = image.values(rows)
+        radiance = possible_values(RADIANCE, image, rows)
         return brightness_temperature_k(np.where(radiance > 0, radiance, np.nan), wavelength_um)
 
     return kelvin

@@ -17,6 +17,7 @@ BAND_NAME = re.compile(
 )
 #: The start of a product or scene identifier: sensor, mission, then level, path, row and date.
 IDENTIFIER = re.compile(r"L(?P<sensor>[COTEM])0?(?P<mission>\d)(?:_L[12]\w\w_\d{6}_\d{8}|\d{13})", re.IGNORECASE)
+_SATURATION_NAME = re.compile(r"(?P<before>.*?)QA_RADSAT(?P<after>.*)\.tiff?", re.IGNORECASE)
 _SEPARATORS = "-_ ."
 _MTL_FORMS = ("txt", "xml", "json")
 
@@ -29,6 +30,7 @@ class LandsatFiles:
     bands: dict[str, Path]  # by band number, as text: Sentinel-2 has an 8a
     kind: str = ""
     mtl: Path | None = None
+    saturation: Path | None = None  # QA_RADSAT
 
     @property
     def by_role(self) -> dict[str, Path]:
@@ -36,7 +38,11 @@ class LandsatFiles:
 
     @property
     def files(self) -> list[Path]:
-        return ([self.mtl] if self.mtl else []) + list(self.bands.values())
+        return (
+            ([self.mtl] if self.mtl else [])
+            + list(self.bands.values())
+            + ([self.saturation] if self.saturation else [])
+        )
 
 
 def group_products(files: Sequence[Path]) -> list[LandsatFiles]:
@@ -59,11 +65,15 @@ def group_products(files: Sequence[Path]) -> list[LandsatFiles]:
     chosen = {key: max(sorted(kinds.items()), key=lambda item: _optical(item[1])) for key, kinds in groups.items()}
     if any(_optical(bands) > 1 for _, bands in chosen.values()):  # a stray copy of one band is not a product
         chosen = {key: item for key, item in chosen.items() if len(item[1]) > 1}
+    flagged = [(match, path) for path in files if (match := _SATURATION_NAME.fullmatch(path.name))]
+    flags = {(match["before"].strip(_SEPARATORS), match["after"]): path for match, path in flagged}
     products = []
     for (before, after), (kind, bands) in chosen.items():
         mtl = mtls.get(before) or _only_match(before + after, mtls, alone=len(chosen) == 1)
         if mtl or len(bands) > 1 or IDENTIFIER.match(before):
-            products.append(LandsatFiles((before + after).strip(_SEPARATORS), bands, kind, mtl))
+            products.append(
+                LandsatFiles((before + after).strip(_SEPARATORS), bands, kind, mtl, flags.get((before, after)))
+            )
     taken = {product.mtl for product in products}
     return products + [LandsatFiles(stem, {}, mtl=path) for stem, path in mtls.items() if path not in taken]
 

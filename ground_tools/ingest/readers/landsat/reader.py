@@ -5,19 +5,23 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
-from flightsw.bands import Band
+from flightsw.bands import FILL, OPTICAL_ROLES, Band
 from flightsw.base.errors import InputError, require
 from flightsw.passfile import NIGHT_SUN_ELEVATION_DEG
-from ground_tools.ingest.encoding import Image, check_plausible, counts_layer, physical_layers
+from ground_tools.ingest.encoding import Image, check_plausible, counts_layer
+from ground_tools.ingest.nodata import without_undeclared_nodata
+from ground_tools.ingest.physical import SCALE_ADVICE, physical_layers, sample_pixels
+from ground_tools.ingest.plausibility import check_band_order
 from ground_tools.ingest.product import IngestOptions, Layer, Product, layered_product, missing_roles
 from ground_tools.ingest.rasters import band_image, check_same_grid, georeferenced, open_raster, place_raster
 from ground_tools.ingest.readers.landsat.files import IDENTIFIER, ROLES, LandsatFiles
 from ground_tools.ingest.readers.landsat.mtl import Mtl
+from ground_tools.ingest.thermal import remembering
 from ground_tools.ingest.ties import place_grid, sun_at
 
 LINE_PERIOD_S = 4.24e-3  # of a 30 m line
@@ -31,7 +35,7 @@ LEVEL_1_THERMAL = {
 }
 LEVEL_2_THERMAL = Band("tir", 0.00341802, 149.0)
 ESPA_SCALES = {"tir": 0.1}  # and 1e-4 for reflectance
-SCALE_ADVICE = "For scaled reflectance give --scale (0.0001 for reflectance x 10000) and any --offset."
+_HIDDEN_BY_TERRAIN = 1 << 11  # in QA_RADSAT, whose bit N - 1 says that band N is saturated
 _NOT_COUNTS_ADVICE = f"That is as Landsat counts, which they seem not to be. {SCALE_ADVICE}"
 
 
@@ -44,7 +48,7 @@ def open_landsat(files: LandsatFiles, options: IngestOptions, stack: contextlib.
     datasets = {role: open_raster(path, stack) for role, path in files.by_role.items()}
     check_same_grid(list(datasets.values()))
     first = next(iter(datasets.values()))
-    images = {role: band_image(dataset) for role, dataset in datasets.items()}
+    images = without_undeclared_nodata({role: band_image(dataset) for role, dataset in datasets.items()})
 
     sun_deg = mtl.number("SUN_ELEVATION") if mtl else options.sun_elevation_deg
     require(abs(sun_deg or 0) <= 90, f"{name}: SUN_ELEVATION must be within 90 degrees of zero")
@@ -55,6 +59,10 @@ def open_landsat(files: LandsatFiles, options: IngestOptions, stack: contextlib.
         layers = _calibrated_layers(images, mtl, sun_deg, options)
     else:
         layers = unlabelled_layers(images, name, dataclasses.replace(options, sun_elevation_deg=sun_deg), files.kind)
+    if files.saturation:
+        check_same_grid([first, flags := open_raster(files.saturation, stack)])
+        read_flags = remembering(band_image(flags).read)
+        layers = [_with_saturation(layer, read_flags) for layer in layers]
 
     centre_s = mtl.centre_time_s if mtl else None
     angles = None if centre_s is None else sun_at(centre_s)
@@ -81,12 +89,13 @@ def unlabelled_layers(images: Mapping[str, Image], name: str, options: IngestOpt
     """Returns layers for bands that no MTL describes: physical values, scaled values, or Landsat counts."""
     identifier, sun_deg = IDENTIFIER.match(name), options.sun_elevation_deg
     level_2 = kind == "l2" or (not kind and "_L2S" in name.upper())
-    physical, layers = {}, []
+    physical, counted, layers = {}, {}, []
     for role, image in images.items():
-        if options.scale is not None and role in NUMBERS and role != "tir":
-            physical[role] = dataclasses.replace(image, scale=options.scale, offset=options.offset)
+        if role in OPTICAL_ROLES and options.scale is not None:
+            physical[role] = dataclasses.replace(image, scale=options.scale, offset=options.offset or 0.0)
         elif image.scaled or role not in NUMBERS or not image.holds_counts or _whole_kelvin(role, image):
-            physical[role] = image
+            shifted = role in OPTICAL_ROLES and options.offset
+            physical[role] = dataclasses.replace(image, offset=options.offset or 0.0) if shifted else image
         elif kind == "espa":
             physical[role] = dataclasses.replace(image, scale=ESPA_SCALES.get(role, 1e-4))
         else:
@@ -95,13 +104,31 @@ def unlabelled_layers(images: Mapping[str, Image], name: str, options: IngestOpt
             require(level_2 or sun_deg is not None, f"{cause}.\n{hint} {SCALE_ADVICE}")
             band = _nominal_band(role, level_2, sun_deg, identifier["mission"] if identifier else "8")
             check_plausible(image, band, band.values(image.sample), _NOT_COUNTS_ADVICE)
+            require(not options.offset, "--offset needs --scale, unless the input holds reflectance or is Sentinel-2")
             layers.append(counts_layer(image, band))
-    advice = f"Check the order of the bands; temperatures are in kelvin. {SCALE_ADVICE}"
-    return layers + physical_layers(physical, advice, night=_night(sun_deg))
+            if role in OPTICAL_ROLES:
+                counted[role] = dataclasses.replace(image, scale=band.scale, offset=band.offset)
+    if counted and not (options.unchecked or options.night or kind):
+        check_band_order(name, sample_pixels(counted))
+    return layers + physical_layers(physical, name, options)
+
+
+def _with_saturation(layer: Layer, read_flags: Callable[[slice], np.ndarray]) -> Layer:
+    """Applies QA_RADSAT: a saturated detector can read anything, and ground behind a ridge was not seen at all."""
+    bit = 1 << (NUMBERS[layer.band.role] - 1) if layer.band.role in OPTICAL_ROLES else 0
+
+    def counts(rows: slice) -> np.ndarray:
+        counts, flags = layer.counts(rows), np.ma.filled(read_flags(rows), 0).astype(np.uint16, copy=False)
+        if flags.any():
+            counts = np.where(flags & bit, np.uint16(layer.band.saturation), counts)
+            counts[flags & _HIDDEN_BY_TERRAIN > 0] = FILL
+        return counts
+
+    return Layer(layer.band, counts)
 
 
 def _whole_kelvin(role: str, image: Image) -> bool:
-    return role == "tir" and bool(image.sample.size) and image.sample.max() < 1300
+    return role == "tir" and bool(image.sample.size) and np.median(image.sample) < 1300
 
 
 def _night(sun_deg: float | None) -> bool:

@@ -90,6 +90,11 @@ class Band:
         return np.where(np.isnan(values), FILL, counts).astype(np.uint16)
 
 
+def planck_constants(wavelength_um: float) -> tuple[float, float]:
+    """Returns a band's `k1` and `k2`, for radiance in W/m2/sr/um at one wavelength."""
+    return _PLANCK_C1 / wavelength_um**5, _PLANCK_C2 / wavelength_um
+
+
 def planck_radiance(temperature_k: np.ndarray | float, wavelength_um: float) -> np.ndarray:
     """Black-body spectral radiance in W/m2/sr/um."""
     exponent = np.minimum(_PLANCK_C2 / (wavelength_um * np.asarray(temperature_k, np.float64)), 700)

@@ -6,6 +6,7 @@ import contextlib
 import dataclasses
 import math
 from pathlib import Path
+from typing import Any, Protocol, runtime_checkable
 
 from flightsw.base.errors import require
 from flightsw.base.files import replacing
@@ -14,12 +15,14 @@ from ground_tools.ingest.discovery import find_below, find_in, find_one, subfold
 from ground_tools.ingest.product import IngestOptions, Product, block_lines, missing_roles
 from ground_tools.ingest.readers.master import INSTRUMENT, is_line
 from ground_tools.ingest.readers.pass_file import is_pass
+from ground_tools.ingest.readers.via_satpy.files import open_scene
 from ground_tools.progress import track
 from ground_tools.science.scene import Scene
 
 __all__ = [
     "IngestOptions",
     "Product",
+    "Source",
     "find_products",
     "ingest",
     "is_pass",
@@ -30,20 +33,36 @@ __all__ = [
 ]
 
 
-def open_product(path: Path | str, options: IngestOptions | None = None) -> Product:
+@runtime_checkable
+class SatpyScene(Protocol):
+    """A `satpy.Scene`, known by its methods, since satpy is optional."""
+
+    def available_dataset_ids(self) -> Any: ...
+
+
+Source = Path | str | SatpyScene
+
+
+def open_product(path: Source, options: IngestOptions | None = None) -> Product:
     """Reads the header and the tie points; the counts stream from `Product.blocks`. Close the result."""
-    path, options = Path(path), options or IngestOptions()
+    options = options or IngestOptions()
     with contextlib.ExitStack() as stack:
-        product = find_one(path, options).open(options, stack)
+        if isinstance(path, SatpyScene):
+            product = open_scene(path, options)
+            path = product.header.name
+        else:
+            product = find_one(Path(path), options).open(options, stack)
         found = product.header.roles
-        missing = missing_roles(found, options) if options.roles or not is_pass(path) else []
+        missing = missing_roles(found, options) if options.roles or not is_pass(Path(path)) else []
         needs = "the profile needs" if options.roles else "is required"
         require(not missing, f"{path} is missing {', '.join(missing)}, which {needs}; it has {', '.join(found)}")
         return dataclasses.replace(product, resources=stack.pop_all())
 
 
-def split_products(path: Path | str) -> list[Path]:
+def split_products(path: Source) -> list[Any]:
     """Returns the lines of a MASTER flight, as HDF4 files or as passes, in order. Any other input is one product."""
+    if isinstance(path, SatpyScene):
+        return [path]
     path = Path(path)
     lines = [found.files[0] for found in find_below(path)] if path.is_dir() else []
     return lines if lines and all(map(_is_flight_line, lines)) else [path]
@@ -61,20 +80,24 @@ def find_products(path: Path | str) -> list[Path]:
     path = Path(path)
     if not path.is_dir():
         return [path]
-    own = [found.files[0] for rank in find_in(path) for found in rank]
-    return own + [product for inner in subfolders(path) for product in find_products(inner)]
+    own = [found for rank in find_in(path) for found in rank]
+    taken = {
+        folder for found in own for file in (*found.files, *found.companions) for folder in file.absolute().parents
+    }
+    others = [inner for inner in subfolders(path) if inner.absolute() not in taken]
+    return [found.files[0] for found in own] + [product for inner in others for product in find_products(inner)]
 
 
-def ingest(path: Path | str, out: Path | str, options: IngestOptions | None = None) -> Path:
+def ingest(path: Source, out: Path | str, options: IngestOptions | None = None) -> Path:
     """Writes the pass `out`, whole or not at all. It replaces an earlier pass, but no other file."""
-    check_destination(Path(path), Path(out))
+    check_destination(None if isinstance(path, SatpyScene) else Path(path), Path(out))
     with open_product(path, options) as product:
         return write_pass(product, Path(out))
 
 
-def check_destination(path: Path, out: Path) -> None:
+def check_destination(path: Path | None, out: Path) -> None:
     if out.exists():
-        require(not (path.exists() and out.samefile(path)), f"{out} is the input; choose another --out")
+        require(not (path and path.exists() and out.samefile(path)), f"{out} is the input; choose another --out")
         replaceable = out.is_file() and (is_pass(out) or not out.stat().st_size)
         require(replaceable, f"{out} exists and is not a pass; choose another --out")
 
@@ -91,7 +114,7 @@ def write_pass(product: Product, out: Path) -> Path:
     return out
 
 
-def load_scene(path: Path | str, options: IngestOptions | None = None) -> Scene:
+def load_scene(path: Source, options: IngestOptions | None = None) -> Scene:
     """Returns the whole input in memory, in physical values. Folded pixels are NaN, like fill."""
     with open_product(path, options) as product:
         return Scene.from_counts(product.header, product.read_counts(), product.ties)

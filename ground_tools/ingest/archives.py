@@ -21,10 +21,19 @@ from ground_tools.progress import track
 ARCHIVE_NAME = re.compile(r"(?P<stem>.+?)\.(tar|tar\.gz|tgz|zip)$", re.IGNORECASE)
 MAX_UNPACKED_BYTES = 16 << 30
 MAX_MEMBERS = 10_000
-#: Landsat's unused bands and most of its quality and angle images, and SLSTR's reflective grids: most of the bytes.
+#: The paths of what is never read, which is most of the bytes.
 _UNUSED = re.compile(
-    r"L.*_(B[189]|B11|BQA|QA_(?!RADSAT)\w+|ST_(?!B10)\w+|[SV][AZ]A)\.TIF|\w+_[abc][no]\.nc|\..*|", re.IGNORECASE
+    r"""(.*/)?(
+        L[^/]*_(B[189]|B11|BQA|QA_(?!RADSAT)\w+|ST_(?!B10)\w+|[SV][AZ]A)\.TIF  # Landsat's other bands and images
+        | \w+_[abc][no]\.nc  # SLSTR's reflective grids
+        | ([^/]*_)?(B0[15679]|B10|AOT|WVP|SCL|TCI|PVI)(_\d+m)?\.jp2  # Sentinel-2's other bands
+        | (QI_DATA|AUX_DATA|DATASTRIP|HTML|rep_info)/.*  # and its reports, whose names repeat
+        | \.[^/]* |
+    )""",
+    re.IGNORECASE | re.VERBOSE,
 )
+#: Some archives tell Sentinel-2's resolutions apart by folder alone.
+_BY_RESOLUTION = re.compile(r"R(\d0m)/(B\w\w)\.jp2$")
 _CHUNK_BYTES = 1 << 20
 
 
@@ -59,8 +68,9 @@ def unpack(archive: Path, folder: Path) -> None:
             total_bytes += size
             within = total_bytes <= MAX_UNPACKED_BYTES and count < MAX_MEMBERS
             require(within, f"{archive} is over the limit of 16 GiB or {MAX_MEMBERS:,} files")
-            name = PurePosixPath(name).name
-            if content and not _UNUSED.fullmatch(name):
+            used = not _UNUSED.fullmatch(name)
+            name = PurePosixPath(_BY_RESOLUTION.sub(r"\2_\1.jp2", name)).name
+            if content and used and name:
                 require(not (folder / name).exists(), f"{archive} holds two files named {name}; unpack it and name one")
                 if offset is not None and size and name.lower().endswith((".tif", ".tiff")):
                     (folder / name).symlink_to(archive.absolute())

@@ -24,10 +24,15 @@ from ground_tools.ingest.readers.landsat.finder import claim_landsat, find_lands
 from ground_tools.ingest.readers.master import find_master
 from ground_tools.ingest.readers.pass_file import find_passes
 from ground_tools.ingest.readers.recording import find_recordings, named_sidecar
+from ground_tools.ingest.readers.sentinel2.files import files_below
+from ground_tools.ingest.readers.sentinel2.reader import claim_sentinel2, find_sentinel2
 from ground_tools.ingest.readers.slstr import find_slstr
+from ground_tools.ingest.readers.unsupported import describe_unsupported
+from ground_tools.ingest.readers.via_satpy.files import find_granules, with_named_reader
 from ground_tools.ingest.readers.viirs import find_viirs
 
-KNOWN_INPUTS = "a pass, a GeoTIFF, a YAML sidecar, or a Landsat, GOES ABI L1b, SLSTR, VIIRS or MASTER product"
+KNOWN_INPUTS = "a pass, a GeoTIFF, a sidecar, or the bands of Landsat, Sentinel-2, GOES, SLSTR, VIIRS, MODIS or MASTER"
+_OTHER_PRODUCTS = "For another product that satpy reads, give --reader NAME."
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,6 +45,8 @@ class Reader:
     alone: Callable[[Path, IngestOptions], Found | None] | None = None
     #: Returns the product of a named file, given the files of its folder. By default, `find` decides.
     claim: Callable[[Path, Sequence[Path]], Found | None] | None = None
+    #: Returns the files in a folder's subfolders that `find` should see too.
+    below: Callable[[Path], list[Path]] = lambda folder: []
 
     def product_of(self, path: Path, files: Sequence[Path]) -> Found | None:
         if self.claim:
@@ -57,7 +64,9 @@ READERS = (
     Reader(find_slstr),
     Reader(find_goes),
     Reader(find_viirs),
+    Reader(find_granules),
     Reader(find_master),
+    Reader(find_sentinel2, claim=claim_sentinel2, below=files_below),
     Reader(find_landsat, claim=claim_landsat),
     Reader(_find_archives, alone=lambda path, _: next(iter(_find_archives([path])), None)),
     Reader(find_geotiffs, alone=geotiff_with_named_bands, claim=claim_geotiff),
@@ -67,11 +76,15 @@ READERS = (
 
 def find_one(path: Path, options: IngestOptions) -> Found:
     require(path.exists(), f"{path} does not exist")
-    if not path.is_dir():
-        require(path.is_file(), f"{path} is not a regular file")
+    require(path.is_dir() or path.is_file(), f"{path} is not a regular file")
+    if options.reader and not ARCHIVE_NAME.fullmatch(path.name):
+        return with_named_reader(path, options.reader)
+    if path.is_file():
         return _from_file(path, options)
     found = find_below(path)
-    require(found, f"{path} holds no product; give {KNOWN_INPUTS}")
+    if not found:
+        unsupported = describe_unsupported([path, *_entries(path)])
+        raise InputError(unsupported or f"{path} holds no product; give {KNOWN_INPUTS}.\n{_OTHER_PRODUCTS}")
     names = ", ".join(str(item.files[0].relative_to(path)) for item in found[:3]) + ", ..." * (len(found) > 3)
     require(len(found) == 1, f"{path} holds {len(found)} products; name one of them:\n{names}")
     return found[0]
@@ -87,7 +100,7 @@ def find_in(folder: Path) -> tuple[list[Found], list[Found]]:
     files = _files(folder)
     found: list[Found] = []
     for reader in READERS:
-        found += reader.find(files)
+        found += reader.find([*files, *reader.below(folder)])
         taken = {path for item in found for path in (*item.files, *item.companions)}
         files = [path for path in files if path not in taken]
     ranks = [[item for item in found if item.rank == rank] for rank in Rank]
@@ -117,14 +130,19 @@ def _from_file(path: Path, options: IngestOptions) -> Found:
     for reader in READERS:
         if found := reader.product_of(path, files):
             return found
+    if unsupported := describe_unsupported([path]):
+        raise InputError(unsupported)
     if path.suffix == ".nc":
         with contextlib.ExitStack() as stack:
             open_netcdf(path, stack)  # a damaged file gets its own message
-    hint = "; describe a recording in a sidecar" if path.suffix.lower() in (".npy", ".raw", ".bin", ".dat") else ""
-    raise InputError(f"{path} is not {KNOWN_INPUTS}{hint}")
+    recording = path.suffix.lower() in (".npy", ".raw", ".bin", ".dat")
+    hint = "For your own recording, describe it in a sidecar." if recording else _OTHER_PRODUCTS
+    raise InputError(f"{path} is not supported; give {KNOWN_INPUTS}.\n{hint}")
 
 
 def _open_archive(path: Path, options: IngestOptions, stack: contextlib.ExitStack) -> Product:
+    if unsupported := describe_unsupported([path]):
+        raise InputError(unsupported)
     name = ARCHIVE_NAME.sub(r"\g<stem>", path.name).lstrip(".") or "archive"
     folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="flightsw-"))) / name
     folder.mkdir()

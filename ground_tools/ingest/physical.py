@@ -24,6 +24,11 @@ SCALE_ADVICE = "For scaled reflectance give --scale (0.0001 for reflectance x 10
 
 def physical_layers(images: Mapping[str, Image], name: str, options: IngestOptions) -> list[Layer]:
     """Returns layers for images that hold physical values once their scale and offset are applied."""
+    check_images(images, name, options)
+    return [physical_layer(role, images, options.night) for role in images]
+
+
+def check_images(images: Mapping[str, Image], name: str, options: IngestOptions) -> None:
     for role, image in images.items():
         advice = f"Check the order of the bands; temperatures are in kelvin. {SCALE_ADVICE}"
         check_plausible(image, STANDARD_BANDS[role], image.sample * image.scale + image.offset, advice)
@@ -32,7 +37,6 @@ def physical_layers(images: Mapping[str, Image], name: str, options: IngestOptio
             require(not is_picture(image), f"{cause}.\nExport it as floats with no enhancement.")
     if not options.unchecked:
         _check_together(images, name, options)
-    return [_layer(role, images, options.night) for role in images]
 
 
 def is_picture(image: Image) -> bool:
@@ -46,7 +50,9 @@ def is_picture(image: Image) -> bool:
 def _check_together(images: Mapping[str, Image], name: str, options: IngestOptions) -> None:
     optical = {role: image for role, image in images.items() if role in OPTICAL_ROLES}
     if optical and not options.night:
-        check_reflectance(name, sample_pixels(optical), scale=options.scale, offset=options.offset)
+        tagged = next(iter(optical.values())).offset or None
+        offset = tagged if options.offset is None else options.offset
+        check_reflectance(name, sample_pixels(optical), scale=options.scale, offset=offset)
     if "t4" in images and "t11" in images:
         t4, t11 = images["t4"], images["t11"]
         blocks = ((possible_values(KELVIN, t4, rows), possible_values(KELVIN, t11, rows)) for rows in t4.ranges())
@@ -74,7 +80,8 @@ def possible_values(unit: str, image: Image, rows: slice) -> np.ndarray:
     return values
 
 
-def _layer(role: str, images: Mapping[str, Image], night: bool) -> Layer:
+def physical_layer(role: str, images: Mapping[str, Image], night: bool = False) -> Layer:
+    """Returns the layer of one of a scene's images, unchecked."""
     band, image = STANDARD_BANDS[role], images[role]
     possible = MAX_COUNT * image.scale + image.offset <= _IMPOSSIBLE[band.unit]
     if image.dtype == np.uint16 and band.unit != RADIANCE and possible:

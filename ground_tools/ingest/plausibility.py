@@ -28,7 +28,7 @@ def _refuse_if(condition: object, cause: str, cure: str) -> None:
 
 
 def check_reflectance(name: str, pixels: Pixels, *, scale: float | None, offset: float | None) -> None:
-    """Checks daytime reflectance. `scale` and `offset` are those that were chosen for it, or None for the file's own."""
+    """Checks daytime reflectance. `scale` and `offset` are those chosen for it, or None for the file's own."""
     if len(pixels) < 3 or min(map(len, pixels.values())) < _MIN_PIXELS:
         return
     _check_brightness(name, pixels, scale)
@@ -71,7 +71,7 @@ def offset_taken_twice(pixels: Pixels) -> bool:
 def _check_negatives(name: str, pixels: Pixels, offset: float | None) -> None:
     shares = negative_shares(pixels)
     _refuse_if(
-        offset_taken_twice(pixels) if offset == SENTINEL_2_OFFSET else shares[1] > 0.25,
+        offset_taken_twice(pixels) if np.isclose(offset or 0, SENTINEL_2_OFFSET) else shares[1] > 0.25,
         f"{name} has negative reflectance in {shares[0]:.0%} of a band, so its offset was probably taken off twice",
         "Give --offset 0." if offset else "Give --offset 0.1 to put Sentinel-2's back.",
     )
@@ -123,12 +123,11 @@ def check_thermal_order(name: str, blocks: Iterable[tuple[np.ndarray, np.ndarray
     few kelvin, and the hottest fires in a sensor that `folds`.
     """
     pixels = warm = 0
-    ahead = np.zeros(
-        (2, 3), int
-    )  # of t4 and of t11: pixels in which it leads by far, on warm ground, and as a hot spot
+    # For t4 and then t11, the pixels in which it leads by far, on warm ground, and as a hot spot.
+    ahead = np.zeros((2, 3), int)
     for t4, t11 in blocks:
-        pixels += np.count_nonzero(np.isfinite(t4 - t11))
-        warm += np.count_nonzero(np.minimum(t4, t11) > 285)
+        pixels += int(np.isfinite(t4 - t11).sum())
+        warm += int((np.minimum(t4, t11) > 285).sum())
         for counts, (first, second) in zip(ahead, ((t4, t11), (t11, t4)), strict=True):
             lead = first - second
             tests = lead > 10, (lead > 4.5) & (second > 285), (lead > 15) & (first > 310) & (second > 250)

@@ -17,7 +17,7 @@ import numpy as np
 from flightsw.bands import OPTICAL_ROLES, UNITS, Band
 from flightsw.base.errors import InputError, require, unknown
 from flightsw.config.profile import Profile
-from flightsw.geolocation import TiePoints
+from flightsw.geolocation import Geolocation
 from flightsw.passfile import NIGHT_SUN_ELEVATION_DEG, PassHeader
 
 SKIP = "-"
@@ -80,7 +80,7 @@ class Product:
     """An open input. Close it, or use it in a `with` statement."""
 
     header: PassHeader
-    ties: TiePoints | None
+    ties: Geolocation | None
     blocks: Callable[[], Iterator[Block]]
     notes: tuple[str, ...] = ()  # what the user should know about how it was read
     resources: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
@@ -139,7 +139,7 @@ def layered_product(
     name: str,
     shape: Sequence[int],
     layers: Sequence[Layer],
-    ties: TiePoints | None,
+    ties: Geolocation | None,
     *,
     times_s: np.ndarray | None = None,
     notes: Sequence[str] = (),

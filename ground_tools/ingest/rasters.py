@@ -1,10 +1,10 @@
-"""Opens TIFF files through GDAL: their bands as images, and their place on the Earth."""
+"""Opens TIFF and JPEG 2000 files through GDAL: their bands as images, and their place on the Earth."""
 
 from __future__ import annotations
 
 import contextlib
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -25,10 +25,15 @@ from ground_tools.ingest.ties import Angles, Placement, place_grid, place_swath
 TIFF_SUFFIXES = (".tif", ".tiff")
 _CACHE_BYTES = 16 << 20  # GDAL's default is 5% of the machine's memory
 _MAX_CACHE_BYTES = 512 << 20
+_THREADED_BYTES = 4 << 20  # a smaller file gains nothing from threads, which print their warnings
 
 
 def is_tiff(path: Path) -> bool:
     return path.suffix.lower() in TIFF_SUFFIXES
+
+
+def is_jpeg_2000(path: Path) -> bool:
+    return path.suffix.lower() == ".jp2"
 
 
 @contextlib.contextmanager
@@ -38,12 +43,18 @@ def _reading(path: Path) -> Iterator[None]:
             yield
     except RasterioError as error:
         cause = " ".join(str(error.__cause__ or error).split())
-        raise InputError(f"{path} is truncated, corrupt or not a TIFF: {cause}") from None
+        raise InputError(
+            f"{path} is truncated, corrupt or not {'JPEG 2000' if is_jpeg_2000(path) else 'a TIFF'}: {cause}"
+        ) from None
 
 
 def open_raster(path: Path, resources: contextlib.ExitStack) -> DatasetReader:
     with _reading(path):
-        dataset = rasterio.open(gdal_path(path), driver="GTiff", num_threads="ALL_CPUS")
+        if is_jpeg_2000(path):
+            dataset = rasterio.open(gdal_path(path), driver="JP2OpenJPEG")
+        else:
+            threads = "ALL_CPUS" if path.stat().st_size > _THREADED_BYTES else "1"
+            dataset = rasterio.open(gdal_path(path), driver="GTiff", num_threads=threads)
     resources.callback(dataset.close)
     fits = dataset.width <= MAX_WIDTH and dataset.height <= MAX_LINES
     require(fits, f"{path} is over the limit of {MAX_WIDTH:,} columns and {MAX_LINES:,} lines")
@@ -60,6 +71,10 @@ def band_image(dataset: DatasetReader, index: int = 1) -> Image:
     if dataset.interleaving == Interleaving.pixel:  # the bands share their blocks, which should be decoded only once
         cache_bytes += 2 * BLOCK_LINES * dataset.width * dataset.count * dtype.itemsize
 
+    tile_lines = dataset.block_shapes[index - 1][0]
+    if is_jpeg_2000(path):  # its tiles are decoded side by side only if they all fit in the cache
+        cache_bytes += 2 * (2 * BLOCK_LINES + tile_lines) * dataset.width * dtype.itemsize
+
     def read(rows: slice) -> np.ndarray:
         window = ((rows.start, rows.stop), (0, dataset.width))
         with _reading(path), rasterio.Env(GDAL_CACHEMAX=min(cache_bytes, _MAX_CACHE_BYTES)):
@@ -69,7 +84,31 @@ def band_image(dataset: DatasetReader, index: int = 1) -> Image:
     name = path.name if dataset.count == 1 else f"band {index} of {path.name}"
     scale, offset = dataset.scales[index - 1], dataset.offsets[index - 1]
     require(scale > 0, f"{name} has a scale tag of {scale}, which is not positive")
-    return Image(name, dataset.shape, dtype, read, scale, offset, nodata)
+    whole_tiles = _by_whole_tiles(read, tile_lines, dataset.height) if is_jpeg_2000(path) else read
+    return Image(name, dataset.shape, dtype, whole_tiles, scale, offset, nodata)
+
+
+def _by_whole_tiles(read: Callable[[slice], np.ndarray], tile_lines: int, lines: int) -> Callable[[slice], np.ndarray]:
+    """Returns `read`, made to keep the rows of tiles that it last needed, so that reading on decodes none twice."""
+    step = tile_lines * max(BLOCK_LINES // tile_lines, 1)
+    held: dict[int, np.ndarray] = {}
+
+    def read_rows(rows: slice) -> np.ndarray:
+        starts = range(rows.start - rows.start % step, rows.stop, step)
+        for start in set(held) - set(starts):
+            del held[start]
+        for start in starts:
+            if start not in held:
+                held[start] = np.ma.filled(read(slice(start, min(start + step, lines))), 0)
+        return np.concatenate([held[start][max(rows.start - start, 0) : rows.stop - start] for start in starts])
+
+    return read_rows
+
+
+def read_reduced(dataset: DatasetReader, shape: tuple[int, int]) -> np.ndarray:
+    """Returns the first band at a smaller size, from the file's own reduced copies if it has them."""
+    with _reading(Path(dataset.name)), rasterio.Env(GDAL_CACHEMAX=4 * _CACHE_BYTES):
+        return dataset.read(1, out_shape=shape)
 
 
 def georeferenced(dataset: DatasetReader) -> bool:

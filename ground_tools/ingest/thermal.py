@@ -31,7 +31,7 @@ def thermal_roles(options: IngestOptions, available: Collection[str]) -> list[st
     """
     if wanted := [role for role in available if role in options.wanted]:
         return wanted
-    return list(available) if "t11" in available else ["mwir"]
+    return list(available) if "t11" in available else ["mwir", "t4"]
 
 
 def thermal_layers(options: IngestOptions, at_4_um: Channel, at_11_um: Channel | None) -> list[Layer]:

@@ -12,7 +12,7 @@ import numpy as np
 import pyproj
 
 from flightsw.geolocation import ANGLE_PLANES, EARTH_RADIUS_M, POSITION_PLANES, UNKNOWN, TiePoints, unit_vectors
-from ground_tools.ingest.angles import sun_angles_deg
+from ground_tools.ingest.angles import geostationary_view_deg, sun_angles_deg
 
 #: From arrays of lines and columns, which may lie a little outside the image, to latitude and longitude in degrees.
 Locator = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
@@ -96,6 +96,16 @@ def sun_at(start_time_s: float, line_period_s: float = 0.0) -> Angles:
     def angles(lines: np.ndarray, _: np.ndarray, latitude: np.ndarray, longitude: np.ndarray) -> dict[str, np.ndarray]:
         zenith, azimuth = sun_angles_deg(start_time_s + lines * line_period_s, latitude, longitude)
         return {"sun_zenith": zenith, "sun_azimuth": azimuth}
+
+    return angles
+
+
+def seen_from_geostationary(longitude_deg: float, height_m: float, sun: Angles) -> Angles:
+    """Returns the sun's angles together with the view's, for a satellite that stands over the equator."""
+
+    def angles(lines: np.ndarray, columns: np.ndarray, *position: np.ndarray) -> dict[str, np.ndarray]:
+        zenith, azimuth = geostationary_view_deg(longitude_deg, height_m, *position)
+        return {**sun(lines, columns, *position), "view_zenith": zenith, "view_azimuth": azimuth}
 
     return angles
 

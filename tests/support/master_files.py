@@ -22,14 +22,34 @@ def track(shape, latitude=36.4, longitude=-112.1, pixel_m=10.0, heading_deg=0.0)
     return latitude + north * degrees, longitude + east * degrees / np.cos(np.radians(latitude))
 
 
-def write_master_line(folder, t4, t11, swir, *, line=1, position=None, night=False, start_hours=19.5, dtype="int16"):
-    """From kelvin, kelvin and W/m2/sr/um, NaN at fill. `position` is (latitude, longitude) arrays. Returns the path."""
+def write_master_line(
+    folder,
+    t4,
+    t11,
+    swir,
+    *,
+    line=1,
+    position=None,
+    night=False,
+    start_hours=19.5,
+    dtype="int16",
+    scales=None,
+    tops=None,
+):
+    """From kelvin, kelvin and W/m2/sr/um, NaN at fill. `position` is (latitude, longitude) arrays. Returns the path.
+
+    `scales` changes those of some channels, or adds channels at 4.06 um. `tops` are radiances at which channels clip.
+    """
+    scales = SCALES | (scales or {})
+    wavelengths_um = {channel: 4.06 for channel in scales if channel != SWIR} | WAVELENGTHS_UM
     shape = np.shape(t4)
     data = np.zeros((shape[0], 50, shape[1]), dtype)
-    for channel, values in ((T4, t4), (T11, t11), (SWIR, swir)):
-        if channel in WAVELENGTHS_UM:
-            values = planck_radiance(values * SLOPES[channel] + INTERCEPTS_K[channel], WAVELENGTHS_UM[channel])
-        stored = np.asarray(values, float) / SCALES[channel]
+    for channel, scale in scales.items():
+        values = {T11: t11, SWIR: swir}.get(channel, t4)
+        if channel in wavelengths_um:
+            kelvin = values * SLOPES.get(channel, 1) + INTERCEPTS_K.get(channel, 0)
+            values = planck_radiance(kelvin, wavelengths_um[channel])
+        stored = np.minimum(np.asarray(values, float), (tops or {}).get(channel, np.inf)) / scale
         if data.dtype.kind == "i":
             stored = np.minimum(np.rint(stored), np.iinfo(dtype).max)
         data[:, channel] = np.nan_to_num(stored, nan=-999)
@@ -41,7 +61,7 @@ def write_master_line(folder, t4, t11, swir, *, line=1, position=None, night=Fal
 
     datasets = {
         "CalibratedData": data,
-        "EffectiveCentralWavelength_IR_bands": channels(WAVELENGTHS_UM, -99),
+        "EffectiveCentralWavelength_IR_bands": channels(wavelengths_um, -99),
         "TemperatureCorrectionIntercept": channels(INTERCEPTS_K, 0),
         "TemperatureCorrectionSlope": channels(SLOPES, 1),
         "PixelLatitude": np.nan_to_num(latitude, nan=-999).astype(np.float32),
@@ -62,7 +82,7 @@ def write_master_line(folder, t4, t11, swir, *, line=1, position=None, night=Fal
         dataset = file.create(name, TYPES[values.dtype.name], values.shape)
         dataset[:] = values
         if name == "CalibratedData":
-            dataset.attr("scale_factor").set(SDC.FLOAT32, channels(SCALES, 0.1).tolist())
+            dataset.attr("scale_factor").set(SDC.FLOAT32, channels(scales, 0.1).tolist())
         dataset.endaccess()
     file.end()
     return path

@@ -56,7 +56,7 @@ def open_geotiff(path: Path, options: IngestOptions, stack: contextlib.ExitStack
         notes += _kelvin_notes(mwir)
     layers += unlabelled_layers(images, path.stem, options)
     if "t4" in images and not mwir and ("mwir" in options.wanted or "t11" not in images):
-        layers = [_as_mwir(layer) if layer.band.role == "t4" else layer for layer in layers]
+        layers += [_as_mwir(layer) for layer in layers if layer.band.role == "t4"]
     placed = place_raster(dataset)
     facts = {"sun_elevation_deg": options.sun_elevation_deg, **placed.facts}
     return layered_product(path.stem, dataset.shape, layers, placed.ties, notes=(*notes, *placed.notes), **facts)
@@ -83,7 +83,10 @@ def _unit(dataset: DatasetReader, index: int) -> str:
 def _as_mwir(t4: Layer) -> Layer:
     """Returns a band in kelvin as the radiance that the one-band profiles read."""
     clips_at_k = float(t4.band.values(np.array(t4.band.saturation)))
-    return channel_layer("mwir", Channel(lambda rows: t4.band.values(t4.counts(rows)), MWIR_WAVELENGTH_UM, clips_at_k))
+    return channel_layer(
+        "mwir",
+        Channel(lambda rows: t4.band.values(t4.counts(rows)), t4.band.wavelength_um or MWIR_WAVELENGTH_UM, clips_at_k),
+    )
 
 
 def _kelvin_notes(image: Image) -> list[str]:

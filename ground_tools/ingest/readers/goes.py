@@ -13,12 +13,11 @@ import numpy as np
 
 from flightsw.bands import FILL, RADIANCE, Band
 from flightsw.base.errors import InputError, require
-from ground_tools.ingest.angles import geostationary_view_deg
 from ground_tools.ingest.encoding import clipping_band, values_layer
 from ground_tools.ingest.netcdf import open_netcdf, read_values, reading
 from ground_tools.ingest.product import Found, IngestOptions, Layer, Product, layered_product, posix_time_s
 from ground_tools.ingest.thermal import thermal_roles
-from ground_tools.ingest.ties import Angles, Placement, place_grid, sun_at, sun_elevation_deg
+from ground_tools.ingest.ties import Angles, Placement, place_grid, seen_from_geostationary, sun_at, sun_elevation_deg
 
 CHANNELS = {"mwir": 7, "t4": 7, "t11": 14, "swir": 6}
 _NAME = re.compile(r".*ABI-L1b-Rad(?P<sector>\w+)-M\dC(?P<channel>\d\d)_(?P<scan>G\d\d_s\d{13}).*\.nc4?")
@@ -118,9 +117,5 @@ def _place(file: Any, sun: Angles) -> Placement:
     crs = f"+proj=geos +h={height_m} +lon_0={longitude} +sweep=x +ellps=GRS80 +units=m"
     x, y = (height_m * read_values(file[axis]) for axis in "xy")
     dx, dy = ((axis[-1] - axis[0]) / (len(axis) - 1) for axis in (x, y))
-
-    def angles(lines: np.ndarray, columns: np.ndarray, *position: np.ndarray) -> dict[str, np.ndarray]:
-        zenith, azimuth = geostationary_view_deg(longitude, height_m, *position)
-        return {**sun(lines, columns, *position), "view_zenith": zenith, "view_azimuth": azimuth}
-
+    angles = seen_from_geostationary(longitude, height_m, sun)
     return place_grid((len(y), len(x)), crs, (dx, 0, x[0] - dx / 2, 0, dy, y[0] - dy / 2), angles)

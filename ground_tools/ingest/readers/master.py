@@ -14,6 +14,8 @@ from flightsw.base.errors import InputError, require
 from ground_tools.ingest.encoding import clipping_band, values_layer
 from ground_tools.ingest.product import Found, IngestOptions, Layer, Product, layered_product, posix_time_s
 from ground_tools.ingest.readers.master_channels import KNOWN_SWIR_CEILING, MasterChannel, best_at_4_um, stored_ceiling
+from ground_tools.ingest.readers.unsupported import describe_unsupported
+from ground_tools.ingest.readers.via_satpy.files import find_granules
 from ground_tools.ingest.thermal import Channel, channel_layer
 from ground_tools.ingest.ties import (
     Angles,
@@ -45,7 +47,7 @@ def find_master(files: Sequence[Path]) -> list[Found]:
 
 
 def is_line(path: Path) -> bool:
-    return path.suffix.lower() == ".hdf"
+    return path.suffix.lower() == ".hdf" and not (find_granules([path]) or describe_unsupported([path]))
 
 
 class _HdfFile:

@@ -1,4 +1,4 @@
-"""Sentinel-3 SLSTR Level 1, nadir view: the fire channel F1 as `mwir`, or F1 and S8 as `t4` and `t11`."""
+"""Sentinel-3 SLSTR Level 1, nadir view: the fire channel F1 as `mwir` and `t4`, and S8 as `t11`."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ import numpy as np
 from flightsw.base.errors import require
 from ground_tools.ingest.netcdf import open_netcdf, read_values, reading
 from ground_tools.ingest.product import Found, IngestOptions, Product, layered_product, posix_time_s
+from ground_tools.ingest.readers.slstr_orphans import merge_orphans
 from ground_tools.ingest.thermal import Channel, thermal_layers
 from ground_tools.ingest.ties import (
     Placement,
@@ -24,8 +25,8 @@ from ground_tools.ingest.ties import (
     sun_elevation_deg,
 )
 
-F1_WAVELENGTH_UM = 3.74
-F1_SATURATION_K = 500.0
+F1_WAVELENGTH_UM, S8_WAVELENGTH_UM = 3.74, 10.85
+F1_SATURATION_K, S8_SATURATION_K = 500.0, 350.0
 TIE_COLUMNS = 16
 _F1_NAMES = ("F1_BT_fn", "F1_BT_in")  # before 2020 F1 shared the thermal grid
 _MEMBER = re.compile(r"\w+_[abcfit][nox]\.nc|viscal\.nc|xfdumanifest\.xml")
@@ -45,38 +46,44 @@ def _open(folder: Path, options: IngestOptions, stack: contextlib.ExitStack) -> 
     path = folder / f"{name}.nc"
     file = open_netcdf(path, stack)
     with reading(path):
-        f1, flags = file[name], file.variables.get(name.replace("BT", "exception"))
+        f1 = file[name]
         require(f1.ndim == 2 and min(f1.shape) >= 2, f"{path} holds no image")
         start_s = posix_time_s(file.start_time, f"{path}: start_time")
         period_s = (posix_time_s(file.stop_time, f"{path}: stop_time") - start_s) / (f1.shape[0] - 1)
         product_name, track_column = str(file.product_name), int(file.track_offset)
-
-    def temperatures_k(rows: slice) -> np.ndarray:
-        kelvin = read_values(f1, rows)
-        if flags is not None:
-            kelvin[np.nan_to_num(read_values(flags, rows)).astype(int) & _SATURATED > 0] = F1_SATURATION_K
-        return kelvin
-
+        f1_k = _temperatures_k(file, name, F1_SATURATION_K)
+        notes, orphans = [], name.replace("BT", "BT_orphan")
+        if orphans in file.variables and file[orphans].ndim == 2 and len(file[orphans]) == len(f1_k):
+            lost = merge_orphans(f1_k, _temperatures_k(file, orphans, F1_SATURATION_K), folder, name[-2:])
+            notes += [f"{lost} hot orphan pixels are left out; cartesian_{name[-2:]}.nc would place them"] * bool(lost)
     s8 = None
     if (s8_path := folder / "S8_BT_in.nc").exists():
         with reading(s8_path):
-            variable = open_netcdf(s8_path, stack)["S8_BT_in"]
-        require(variable.shape == f1.shape, f"{s8_path} and {path.name} differ in size")
-        s8 = Channel(functools.partial(read_values, variable), 10.85)
-    layers = thermal_layers(options, Channel(temperatures_k, F1_WAVELENGTH_UM, F1_SATURATION_K), s8)
+            s8_k = _temperatures_k(open_netcdf(s8_path, stack), "S8_BT_in", S8_SATURATION_K)
+        require(s8_k.shape == f1.shape, f"{s8_path} and {path.name} differ in size")
+        s8 = Channel(s8_k.__getitem__, S8_WAVELENGTH_UM, S8_SATURATION_K)
+    layers = thermal_layers(options, Channel(f1_k.__getitem__, F1_WAVELENGTH_UM, F1_SATURATION_K), s8)
     placed = _place(folder, f1.shape, track_column, sun_at(start_s, period_s))
     return layered_product(
         product_name.removesuffix(".SEN3"),
         f1.shape,
         layers,
         placed.ties,
-        notes=placed.notes,
+        notes=(*notes, *placed.notes),
         start_time_s=start_s,
         line_period_s=period_s,
         sun_elevation_deg=sun_elevation_deg(placed.ties),
         labels={"satellite": f"Sentinel-{product_name[1:3]}", "instrument": "SLSTR"},
         **placed.facts,
     )
+
+
+def _temperatures_k(file: Any, name: str, saturation_k: float) -> np.ndarray:
+    """Returns a variable's brightness temperatures, at the ceiling wherever they are flagged as saturated."""
+    kelvin, flags = read_values(file[name]), file.variables.get(name.replace("BT", "exception"))
+    if flags is not None and flags.shape == kelvin.shape:
+        kelvin[np.nan_to_num(read_values(flags)).astype(int) & _SATURATED > 0] = saturation_k
+    return kelvin
 
 
 def _place(folder: Path, shape: tuple[int, ...], track_column: int, angles: Any) -> Placement:

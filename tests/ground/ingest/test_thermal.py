@@ -106,7 +106,8 @@ def test_goes_bands_follow_the_folder_unless_a_profile_decides(data):
 
 def test_goes_ties_are_good_to_a_quarter_pixel_short_of_the_limb(data):
     product, counts = read(data / "mwir/goes16-conus-night")
-    assert product.header.roles == ("mwir",) and product.header.night and np.count_nonzero(counts == 0) == 47_162
+    assert product.header.roles == ("mwir", "t4") and product.header.night
+    assert np.count_nonzero(counts[0] == 0) == 47_162
     assert sum(plane.nbytes for plane in product.ties.planes.values()) <= MAX_TIE_BYTES
     lines, columns = np.random.default_rng(0).integers(0, (1500, 2500), (50_000, 2)).T
     latitude, longitude = product.ties.locate(lines, columns)

@@ -11,7 +11,7 @@ from ground_tools.ingest.readers.landsat.mtl import MTL_NAME
 
 ROLES = {2: "blue", 3: "green", 4: "red", 5: "nir", 6: "swir1", 7: "swir2", 10: "tir"}
 BAND_NAME = re.compile(
-    r"(?P<before>.*?)(?<![a-z])(?P<kind>(?:sr|st|toa|bt)_)?(?P<word>band|b)[-_ ]?(?P<number>\d\d?a?)"
+    r"(?P<before>.*?)(?<![a-z])(?P<kind>(?:sr|st|toa|bt)_)?(?P<word>band|b)[-_ ]?(?P<number>\d\d?)"
     r"(?P<after>(?:[^a-z0-9].*)?)\.tiff?",
     re.IGNORECASE,
 )
@@ -27,7 +27,7 @@ class LandsatFiles:
     """`kind` is "" for plain names, "l2" for Collection 2's SR_B2, and "espa" for the older sr_band2 and toa_band2."""
 
     stem: str
-    bands: dict[str, Path]  # by band number, as text: Sentinel-2 has an 8a
+    bands: dict[str, Path]  # by band number, as text
     kind: str = ""
     mtl: Path | None = None
     saturation: Path | None = None  # QA_RADSAT

@@ -94,7 +94,7 @@ def unlabelled_layers(images: Mapping[str, Image], name: str, options: IngestOpt
         if role in OPTICAL_ROLES and options.scale is not None:
             physical[role] = dataclasses.replace(image, scale=options.scale, offset=options.offset or 0.0)
         elif image.scaled or role not in NUMBERS or not image.holds_counts or _whole_kelvin(role, image):
-            shifted = role in OPTICAL_ROLES and options.offset
+            shifted = role in OPTICAL_ROLES and options.offset is not None
             physical[role] = dataclasses.replace(image, offset=options.offset or 0.0) if shifted else image
         elif kind == "espa":
             physical[role] = dataclasses.replace(image, scale=ESPA_SCALES.get(role, 1e-4))
@@ -195,9 +195,6 @@ def _check_sensor(files: LandsatFiles, mtl: Mtl | None, name: str) -> None:
     elif identifier := IDENTIFIER.match(files.stem):
         mission = identifier["mission"]
         require(mission in "89", f"{name} is from another sensor, on Landsat {mission}; {only}")
-    sentinel = "8a" in files.bands or "12" in files.bands
-    advice = "stack them in one GeoTIFF and give --bands, or write a sidecar"
-    require(not sentinel, f"{name} has bands numbered like Sentinel-2's, another sensor; {advice}")
 
 
 def _check_bands(files: LandsatFiles, name: str, options: IngestOptions) -> None:

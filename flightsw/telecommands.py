@@ -17,10 +17,18 @@ from flightsw.protocol import ccsds
 from flightsw.protocol.reports import Failure, RefusalError
 
 #: Service and subtype.
-PING, SET_PARAMETER = (17, 1), (20, 3)
-START, ABORT, LOAD_CONTACTS, LOAD_HOT_SPOTS = ((132, subtype) for subtype in (1, 2, 3, 4))
-#: The key of each table in its command, and the layout of a row.
-TABLES = {LOAD_CONTACTS: ("contacts", struct.Struct(">2d")), LOAD_HOT_SPOTS: ("hot_spots", struct.Struct(">3d"))}
+PING, SET_PARAMETER, CFDP = (17, 1), (20, 3), (133, 1)
+START, ABORT, LOAD_CONTACTS, LOAD_HOT_SPOTS, LOAD_RATED_CONTACTS = ((132, subtype) for subtype in range(1, 6))
+KEEP_PARAMETER, KEEP_CONTACTS, KEEP_HOT_SPOTS = ((132, subtype) for subtype in range(6, 9))
+GET, RESET, ACTIVATE, ROLLBACK = ((132, subtype) for subtype in range(9, 13))
+#: These outlast the pass, and the unit's restarts.
+KEPT = (KEEP_PARAMETER, KEEP_CONTACTS, KEEP_HOT_SPOTS)
+#: The key of each table in its command, and the layout of a row. A rate of 0 is the profile's.
+TABLES = {
+    LOAD_CONTACTS: ("contacts", struct.Struct(">2d")),
+    **dict.fromkeys((LOAD_RATED_CONTACTS, KEEP_CONTACTS), ("contacts", struct.Struct(">3d"))),
+    **dict.fromkeys((LOAD_HOT_SPOTS, KEEP_HOT_SPOTS), ("hot_spots", struct.Struct(">3d"))),
+}
 MAX_CONTACTS, MAX_HOT_SPOTS = 10_000, 20_000
 RUN_PATTERN = "[0-9a-f]{16}"
 
@@ -30,6 +38,9 @@ _PUS_C, _ACKNOWLEDGE_ACCEPTANCE_AND_COMPLETION = 0x20, 0x09
 _PARAMETER = struct.Struct(">HId")  # how many, which is 1; its number; its value
 _PART = struct.Struct(">HH")  # first row, rows in the whole table
 _PART_ROWS = 2048
+_PDU_LENGTH = struct.Struct(">H")
+#: A telecommand that carries a PDU is this much longer than the PDU.
+PDU_OVERHEAD_BYTES = _HEADER.size + _PDU_LENGTH.size + 2
 
 
 @dataclass(frozen=True)
@@ -117,6 +128,7 @@ class Start:
     threads: Optional[int] = None
     faults: Tuple[str, ...] = ()
     checksums: Optional[Tuple[int, int]] = None  # of the bench's file, so that the trace plays back against it
+    as_activated: bool = False  # the hashes may be the unit's original ones, and it flies whatever is in force
 
     def __post_init__(self) -> None:
         require(re.fullmatch(RUN_PATTERN, self.run), "run must be 16 hexadecimal digits")
@@ -134,7 +146,8 @@ class TablePart(NamedTuple):
     rows: list[tuple[float, ...]]
 
 
-Arguments = Union[Start, SetParameter, TablePart, None]
+#: Text is a name, and bytes are a PDU.
+Arguments = Union[Start, SetParameter, TablePart, str, bytes, None]
 
 
 class Telecommand(NamedTuple):
@@ -160,12 +173,16 @@ def encode_telecommand(command: Telecommand, sequence: int) -> bytes:
         body = _PARAMETER.pack(1, *arguments)
     elif isinstance(arguments, TablePart):
         body = _PART.pack(*arguments[:2]) + b"".join(TABLES[command.kind][1].pack(*row) for row in arguments.rows)
+    elif isinstance(arguments, str):
+        body = arguments.encode(errors="replace") + b"\0"
+    elif isinstance(arguments, bytes):
+        body = _PDU_LENGTH.pack(len(arguments)) + arguments
     require(len(body) <= 65_000, "the telecommand is over the limit of 65,000 bytes")
     header = _HEADER.pack(
         _TELECOMMAND_WITH_SECONDARY_HEADER | command.apid,
         _UNSEGMENTED | sequence % ccsds.SEQUENCE_MODULUS,
         _HEADER.size + len(body) + 1 - ccsds.PRIMARY_BYTES,
-        _PUS_C | _ACKNOWLEDGE_ACCEPTANCE_AND_COMPLETION,
+        _PUS_C | (0 if command.kind == CFDP else _ACKNOWLEDGE_ACCEPTANCE_AND_COMPLETION),
         *command.kind,
         0,
     )
@@ -184,12 +201,17 @@ def parse_telecommand(data: bytes) -> Telecommand:
 
 def _arguments(kind: tuple[int, int], body: bytes) -> Arguments:
     malformed = f"telecommand {kind} has malformed arguments"
-    if kind in (PING, ABORT):
+    if kind in (PING, ABORT, ROLLBACK):
         require(not body, malformed)
         return None
     if kind == START:
-        return build(Start, parse_json(body, "start"), "start")
-    if kind == SET_PARAMETER:
+        return build(Start, parse_json(body.rstrip(b"\0"), "start"), "start")
+    if kind in (GET, RESET, ACTIVATE):
+        return body.rstrip(b"\0").decode(errors="replace")
+    if kind == CFDP:
+        require(body[: _PDU_LENGTH.size] == _PDU_LENGTH.pack(max(len(body) - _PDU_LENGTH.size, 0)), malformed)
+        return body[_PDU_LENGTH.size :]
+    if kind in (SET_PARAMETER, KEEP_PARAMETER):
         require(len(body) == _PARAMETER.size and body.startswith(b"\0\1"), malformed)
         return SetParameter(*_PARAMETER.unpack(body)[1:])
     if kind not in TABLES:

@@ -20,20 +20,20 @@ def replacing(path: Path) -> Iterator[Path]:
     try:
         yield partial
         partial.replace(path)
+    except OSError as error:
+        if error.strerror and not error.filename:  # a failed write does not name its file
+            error.filename = str(path)
+        raise
     finally:
         partial.unlink(missing_ok=True)
 
 
 def write_durably(path: Path, data: bytes) -> None:
     """Replaces the file, and waits until its content is on the disk."""
-    try:
-        with replacing(path) as partial, partial.open("wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-    except OSError as error:
-        error.filename = error.filename or str(path)  # a failed write does not name its file
-        raise
+    with replacing(path) as partial, partial.open("wb") as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
 
 
 def sync_folders(*folders: Path) -> None:

@@ -18,7 +18,7 @@ from flightsw.bench.link import TICK_S, Channel, LinkError, parse_address, read_
 from flightsw.bench.outbox import Outbox
 from flightsw.bench.session import Session
 from flightsw.bench.unit import Unit
-from flightsw.config.payload import Payload
+from flightsw.config.profile import Profile
 
 MAX_CONNECTIONS = 8
 #: On stopping, a connected bench has this long to fetch the last run.
@@ -26,7 +26,7 @@ LINGER_S = 3.0
 
 
 def serve(
-    payload: Payload,
+    profile: Profile,
     address: str,
     key_file: Path | None,
     state_dir: Path | None,
@@ -37,13 +37,13 @@ def serve(
     """Returns after SIGTERM or SIGINT. `announce` is given HOST:PORT once the unit is listening."""
     require(0.1 <= timeout_s <= 3600, "--timeout-s must be 0.1 to 3600")
     require(
-        runtimes.installed(payload.backend), f"the {payload.backend} runtime is not installed; see `flightsw check`"
+        runtimes.installed(profile.backend), f"the {profile.backend} runtime is not installed; see `flightsw check`"
     )
     with _listen(address, key_file is not None) as listener:
         key = read_key(key_file)
         host, port = listener.getsockname()[:2]
         folder = state_dir or _default_state_dir(port)
-        unit = Unit(payload, threads, Outbox(folder))
+        unit = Unit(profile, threads, Outbox(folder))
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: unit.stop())
         connections = _Connections(listener, unit, key, timeout_s)

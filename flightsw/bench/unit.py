@@ -29,11 +29,18 @@ from flightsw.bench.sources import Feed, LoopedPass, receive_held
 from flightsw.bench.systemd import Watchdog
 from flightsw.config.options import RunOptions
 from flightsw.config.payload import Payload
+from flightsw.config.profile import Profile
 from flightsw.environment.faults import Faults
 from flightsw.executive.startup import run_pass
 from flightsw.passfile import PassReader
-from flightsw.protocol.reports import Failure, refuse_unless
+from flightsw.protocol.reports import Failure, RefusalError, refuse_unless
 from flightsw.telecommands import Command, Opening, Start
+from flightsw.uplink.activation import Activation
+from flightsw.uplink.examination import examine
+from flightsw.uplink.receiver import Receiver
+from flightsw.uplink.settings import Settings
+from flightsw.uplink.staging import Staging
+from flightsw.uplink.store import Store
 
 #: The loop reports progress once a block, and the service's watchdog allows 30 s.
 MAX_BLOCK_S = 20.0
@@ -44,6 +51,7 @@ class PassRequest:
     start: Start
     payload: Payload
     options: RunOptions
+    opening: Opening
     feed: Feed | None
     abort: threading.Event = field(default_factory=threading.Event)
     done: threading.Event = field(default_factory=threading.Event)
@@ -52,32 +60,45 @@ class PassRequest:
 class Unit:
     """`fly_until_stopped` runs on the main thread. The link's threads call the rest."""
 
-    def __init__(self, payload: Payload, threads: int | None, outbox: Outbox) -> None:
-        self.payload, self.outbox = payload, outbox
+    def __init__(self, profile: Profile, threads: int | None, outbox: Outbox) -> None:
+        self.outbox, self.store = outbox, Store(outbox.folder)
+        self.staging = Staging(outbox.folder / "staging")
+        self.receiver, self.settings = Receiver(self.staging), Settings(self.store)
+        self.activation = Activation(profile, self.store, self.staging)
         self.request: PassRequest | None = None
         self.stopping = False
-        self._threads, self._digest = threads, shared_digest(payload)
-        self._watchdog, self._board = Watchdog(), probe(payload.profile.board.name)
+        self._threads, self._watchdog = threads, Watchdog()
         self._requests: queue.SimpleQueue[PassRequest] = queue.SimpleQueue()
-        self._pending: dict[tuple[type, str], Command] = {}  # a later command replaces an earlier one of its kind
         self._held: BinaryIO | None = None
         self._held_mib = 0.0
-        self._lock, self._busy = threading.Lock(), threading.Lock()  # busy flying, or taking a pass to hold
+        self._busy = threading.Lock()  # flying, or taking a pass to hold
+
+    @property
+    def payload(self) -> Payload:
+        """What the next pass will fly."""
+        return self.activation.payload
 
     def status(self) -> dict[str, Any]:
-        profile, request = self.payload.profile, self.request
+        self.activation.follow_install()
+        payload, selection, request = self.payload, self.activation.selection, self.request
+        profile, board = payload.profile, probe(payload.profile.board.name)
+        model = {"name": payload.bundle.manifest.name, "sha256": payload.bundle.digest}
         return {
-            "profile": {"name": profile.name, "sha256": self.payload.profile_digest},
-            "model": {"name": self.payload.bundle.manifest.name, "sha256": self.payload.bundle.digest},
-            "backend": self.payload.backend,
+            "profile": {"name": profile.name, "sha256": payload.profile_digest},
+            "model": {**model, "origin": selection.origin, "proven": selection.proven},
+            "notice": self.store.kept.notice or None,
+            "backend": payload.backend,
             "versions": {"flightsw": __version__, "python": sys.version.split()[0], "numpy": np.__version__},
-            "board": dataclasses.asdict(self._board.identity()),
-            "problems": [dataclasses.asdict(problem) for problem in self._board.problems()],
+            "board": dataclasses.asdict(board.identity()),
+            "problems": [dataclasses.asdict(problem) for problem in board.problems()],
             "memory_mib": memory.memory_mib()[0],
             "held_mib": self._held_mib,
             "flying": request and request.start.run,
             "runs": self.outbox.runs(),
+            "staged": [path.name for path in self.staging.files()],
+            "uploading": self.receiver.progress(),
             "command_apid": profile.link.apids["link"],
+            "max_packet_bytes": profile.link.max_packet_bytes,
         }
 
     def hold(self, channel: Channel) -> None:
@@ -94,29 +115,22 @@ class Unit:
 
     def admit(self, start: Start, channel: Channel) -> PassRequest:
         """Reserves the unit for a pass, which `launch` must follow."""
-        hashes = {
-            "model": (start.model_sha256, self.payload.bundle.digest, self.payload.bundle.manifest.name),
-            "profile": (start.profile_sha256, self._digest, self.payload.profile.name),
-        }
-        for what, (theirs, ours, name) in hashes.items():
-            refuse_unless(
-                theirs == ours,
-                Failure.MISMATCH,
-                f"the {what} hashes differ: the bench has {theirs[:12]}, the unit {ours[:12]} ({name}). "
-                "Give both the same --profile, --backend and --set",
-            )
         Faults(start.faults)
         options = RunOptions(threads=start.threads or self._threads, clock="real", faults=start.faults)
-        request = PassRequest(
-            start, on_bench(self.payload, start.line_rate_hz), options, None if start.held else Feed(channel)
-        )
+        self.activation.follow_install()
         self._claim()
         try:
+            payload = self.activation.begin_pass()
+            _check_hashes(start, payload, self.activation.original)
+            paced = on_bench(payload, start.line_rate_hz)
             refuse_unless(self._held or not start.held, Failure.WRONG_STATE, "the unit holds no pass")
             self.outbox.create(start.run)
         except BaseException:
+            self.activation.end_pass(None, networks_ran=False)
             self._busy.release()
             raise
+        feed = None if start.held else Feed(channel)
+        request = PassRequest(start, paced, options, self.settings.begin_pass(payload), feed)
         if request.feed:
             channel.on_wait = lambda: self._await_feed(request)
         self.request = request
@@ -124,11 +138,6 @@ class Unit:
 
     def launch(self, request: PassRequest) -> None:
         self._requests.put(request)
-
-    def order(self, command: Command) -> None:
-        """The pass in flight takes it at its next step; if there is none, the next pass takes it before its first."""
-        with self._lock:
-            self._pending[type(command), getattr(command, "threshold", "")] = command
 
     def abort(self) -> bool:
         request = self.request
@@ -156,11 +165,18 @@ class Unit:
 
     def _complete(self, request: PassRequest) -> None:
         outcome: dict[str, Any] = {"error": None, "held_mib": 0.0 if request.feed else self._held_mib}
+        failure, networks_ran = None, False
         try:
-            self._fly(request)
+            summary = self._fly(request)
+            networks_ran = bool(summary["timing"]["calls"])
+            if {"backend", "watchdog"} & set(summary["budgets_broken"]):
+                failure = "its first pass failed in its backend"
         except (InputError, BackendError, BudgetError, OSError, MemoryError) as error:
             status = EXIT_BUDGET if isinstance(error, (BudgetError, MemoryError)) else EXIT_BAD_INPUT
             outcome.update(error=str(error) or "out of memory", exit_status=status)
+            failure = self._model_failure(request, error)
+        self.settings.end_pass()
+        outcome["notice"] = self.activation.end_pass(failure, networks_ran) or None
         outcome["feed_failure"] = request.feed and request.feed.failure
         _start_afresh()
         self.outbox.seal(request.start.run, outcome)
@@ -168,7 +184,19 @@ class Unit:
         self._busy.release()
         request.done.set()
 
-    def _fly(self, request: PassRequest) -> None:
+    def _model_failure(self, request: PassRequest, error: Exception) -> str | None:
+        """Tells whether it was an unproven model, and not the pass, that kept a flight from starting."""
+        if isinstance(error, BackendError):
+            return f"its first pass failed in its backend: {error}"
+        flown = self.activation.in_flight
+        try:
+            if flown and not flown.proven:
+                examine(request.payload.profile, lambda _: self._watchdog.feed())
+        except RefusalError as refusal:
+            return f"it no longer passes its checks: {refusal}"
+        return None
+
+    def _fly(self, request: PassRequest) -> dict[str, Any]:
         feed, start = request.feed, request.start
         if feed:
             reader = PassReader(io.BufferedReader(feed, 1), "the feed")  # reading ahead would hide a step's waiting
@@ -185,22 +213,37 @@ class Unit:
         if feed:
             feed.expect_strips(block_s, min(period_s * reader.header.strip_lines, 3600))
         folder, starved = self.outbox.path(start.run), feed.starved if feed else bool
-        opening = Opening(profile_sha256=self.payload.profile_digest)
         commands = functools.partial(self._each_step, request)
-        run_pass(reader, request.payload, folder, request.options, commands, starved, request.abort, opening)
+        return run_pass(
+            reader, request.payload, folder, request.options, commands, starved, request.abort, request.opening
+        )
 
     def _each_step(self, request: PassRequest) -> list[Command]:
         self._watchdog.feed()
         if self.stopping or (request.feed and request.feed.failure):
             request.abort.set()
-        with self._lock:
-            commands, self._pending = list(self._pending.values()), {}
-        return commands
+        return self.settings.take()
 
     def _await_feed(self, request: PassRequest) -> None:
         self._watchdog.feed()
         if request.feed and (request.abort.is_set() or self.stopping):
             request.feed.shorten_timeout()
+
+
+def _check_hashes(start: Start, payload: Payload, original: Payload) -> None:
+    """Refuses a bench that expects another model or profile than the unit's."""
+    accepted = [payload, original] if start.as_activated else [payload]
+    hashes = {
+        "model": (start.model_sha256, [each.bundle.digest for each in accepted], payload.bundle.manifest.name),
+        "profile": (start.profile_sha256, [shared_digest(each) for each in accepted], payload.profile.name),
+    }
+    for what, (theirs, ours, name) in hashes.items():
+        refuse_unless(
+            theirs in ours,
+            Failure.MISMATCH,
+            f"the {what} hashes differ: the bench has {theirs[:12]}, the unit {ours[0][:12]} ({name}). "
+            "Give both the same --profile, --backend and --set",
+        )
 
 
 def _start_afresh() -> None:

@@ -25,18 +25,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--threads", metavar="N", type=int, help="the most inference workers")
     add("--listen", metavar="HOST:PORT", default=DEFAULT_ADDRESS, help="default: %(default)s")
     add("--key-file", metavar="FILE", type=Path, help="shared with the bench (default: ~/.config/flightsw/key)")
-    add("--state-dir", metavar="DIR", type=Path, help="where runs wait (default: ~/.local/state/flightsw/unit-PORT)")
+    add(
+        "--state-dir",
+        metavar="DIR",
+        type=Path,
+        help="for runs and uploads (default: ~/.local/state/flightsw/unit-PORT)",
+    )
     add("--timeout-s", metavar="N", type=float, default=20.0, help="drop a peer that stalls this long (default: 20)")
 
 
 def main(args: argparse.Namespace) -> int:
     from flightsw.bench.server import serve
     from flightsw.config.loading import DEFAULT_PROFILE, load_profile
-    from flightsw.config.payload import Payload
 
     threads = RunOptions(threads=args.threads).threads
-    payload = Payload.load(load_profile(args.profile or DEFAULT_PROFILE, args.sets, args.backend), simulated=False)
-    serve(payload, args.listen, args.key_file, args.state_dir, threads, args.timeout_s, _announce)
+    profile = load_profile(args.profile or DEFAULT_PROFILE, args.sets, args.backend)
+    serve(profile, args.listen, args.key_file, args.state_dir, threads, args.timeout_s, _announce)
     return 0
 
 

@@ -6,6 +6,7 @@ import os
 import time
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Sequence
 
 from flightsw.base.errors import InputError
 from flightsw.base.schema import hashed_form
@@ -13,7 +14,7 @@ from flightsw.config.options import RunOptions
 from flightsw.config.payload import Payload, digest
 from flightsw.downlink.radio import FOREVER_US
 from flightsw.environment.faults import Faults
-from flightsw.geolocation import TiePoints
+from flightsw.geolocation import Geolocation
 from flightsw.passfile import PassHeader, PassReader
 from flightsw.telecommands import Opening
 
@@ -25,7 +26,7 @@ RESUMABLE_SINCE = "0.1.0"
 class RunContext:
     payload: Payload
     header: PassHeader
-    ties: TiePoints | None
+    ties: Geolocation | None
     faults: Faults
     clock: str  # simulated, real or trace
     trace: Path | None
@@ -42,7 +43,8 @@ class RunContext:
         """Checks that the payload can fly the pass with those options. A bench unit gives an `opening`."""
         header, faults = reader.header, Faults(options.faults)
         payload.roles(header)
-        _check_contacts(payload, header, options)
+        if payload.contacts is not None:
+            check_contacts(payload.contacts, header, may_wait=bool(options.spool) or options.until_s is not None)
         faults.check_model(payload)
         clock = "trace" if options.trace and options.clock != "real" else options.clock
         until_us = FOREVER_US if options.until_s is None else round(options.until_s * 1e6)
@@ -73,14 +75,12 @@ class RunContext:
         return self.clock != "simulated"
 
 
-def _check_contacts(payload: Payload, header: PassHeader, options: RunOptions) -> None:
+def check_contacts(contacts: Sequence[Sequence[float]], header: PassHeader, may_wait: bool) -> None:
     """Refuses a table under which nothing could come down, unless the packets are meant to wait."""
-    if payload.contacts is None:
-        return
     start_s = header.start_time_s
     if start_s is None:
         raise InputError("the pass has no start time, so a contact table cannot be placed against it")
-    if not (options.spool or options.until_s is not None or any(row[1] > start_s for row in payload.contacts)):
+    if not (may_wait or any(row[1] > start_s for row in contacts)):
         when = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(start_s))
         raise InputError(
             f"the contact table ends before the pass starts, at {when}, so no alert could come down. "

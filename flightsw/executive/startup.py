@@ -179,7 +179,7 @@ def _opening_state(context: RunContext) -> RunState:
 
 def _plan(reader: PassReader, payload: Payload, threads: int) -> Plan:
     header = reader.header
-    tie_bytes = sum(plane.nbytes for plane in reader.ties.planes.values()) if reader.ties else 0
+    tie_bytes = reader.ties.nbytes if reader.ties else 0
     return plan_memory(
         payload, header.width, len(payload.roles(header)), threads, header.strip_lines * header.line_bytes, tie_bytes
     )

@@ -26,6 +26,16 @@ class Failure(enum.IntEnum):
     CHECK_FAILED = 13  # a model or a profile would not fly
 
 
+class Origin(enum.IntEnum):
+    """Where a setting's value, or the model in force, comes from."""
+
+    PROFILE = 0
+    KEPT = 1
+    COMMAND = 2  # for the pass in flight, or else the next one
+    ACTIVATED = 3
+    INSTALLED = 4
+
+
 class RefusalError(InputError):
     """A telecommand was refused, for the reason in its message."""
 
@@ -45,6 +55,15 @@ _FAILURE = (_REQUEST_ID, Field("failure_code", "u2", names=Failure), *IDENTITY, 
 _REASON = (Field("byte", "u1", about="of the reason, in UTF-8"),)
 ACCEPTED = Kind("accepted", 1, 1, Priority.LINK, "A telecommand is intact and well formed.", _REQUEST)
 REJECTED = Kind("rejected", 1, 2, Priority.LINK, "A telecommand is damaged or unknown.", _FAILURE, _REASON)
+PROGRESS = Kind(
+    "progress",
+    1,
+    5,
+    Priority.LINK,
+    "A step of an activation. One with no text only shows that it goes on.",
+    (_REQUEST_ID, Field("step", "u2"), *IDENTITY, COUNT),
+    (Field("byte", "u1", about="of what was done, in UTF-8"),),
+)
 COMPLETED = Kind("completed", 1, 7, Priority.LINK, "A telecommand was carried out.", _REQUEST)
 FAILED = Kind("failed", 1, 8, Priority.LINK, "A telecommand was not carried out.", _FAILURE, _REASON)
 ALIVE = Kind("alive", 17, 2, Priority.LINK, "The answer to a ping.", IDENTITY)
@@ -57,5 +76,25 @@ PARAMETERS = Kind(
     (*IDENTITY, COUNT),
     (Field("parameter_id", "u4", about="the CRC-32 of the threshold's name"), Field("value", "f8")),
 )
+SETTING = Kind(
+    "setting",
+    132,
+    129,
+    Priority.LINK,
+    "One setting, in answer to `get`.",
+    (
+        *IDENTITY,
+        Field("origin", "u1", names=Origin),
+        Field("value", "f8", about="a table's is its number of rows; NaN if it has none, as are those below"),
+        Field("low", "f8", about="of its range"),
+        Field("high", "f8"),
+        Field("profile_value", "f8"),
+        COUNT,
+    ),
+    (Field("byte", "u1", about="of its name in UTF-8; the model and the profile go on to = and their own name"),),
+)
+CFDP = Kind(
+    "cfdp", 133, 2, Priority.LINK, "A PDU from the receiver of an upload.", (*IDENTITY, COUNT), (Field("byte", "u1"),)
+)
 #: Answers to telecommands. They return on the bench link at once, with pass number 0, and are never in a downlink.
-REPORTS = (ACCEPTED, REJECTED, COMPLETED, FAILED, ALIVE, PARAMETERS)
+REPORTS = (ACCEPTED, REJECTED, PROGRESS, COMPLETED, FAILED, ALIVE, PARAMETERS, SETTING, CFDP)

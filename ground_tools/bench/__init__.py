@@ -2,6 +2,7 @@
 
 from ground_tools.bench.client import Client
 from ground_tools.bench.local import local_unit
+from ground_tools.bench.remote import RemoteUnit, Setting
 from ground_tools.bench.session import fly_on_unit
 
-__all__ = ["Client", "fly_on_unit", "local_unit"]
+__all__ = ["Client", "RemoteUnit", "Setting", "fly_on_unit", "local_unit"]

@@ -8,7 +8,7 @@ import socket
 import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
@@ -25,9 +25,43 @@ from flightsw.telecommands import Arguments, SetParameter, Telecommand
 
 CONNECT_TIMEOUT_S = 10.0
 REPLY_TIMEOUT_S = 60.0
-#: A fetch whose link has dropped keeps trying for this long.
+#: A fetch or an upload whose link has dropped keeps trying for this long.
 RECONNECT_S = 10.0
+_RETRY_S = 0.2
 _REPORTS = {(kind.service, kind.subtype): kind for kind in reports.REPORTS}
+
+
+class Report(NamedTuple):
+    kind: packets.Kind
+    fields: np.void
+    items: bytes
+    packet: bytes
+
+    @property
+    def text(self) -> str:
+        """Its items, made safe to show on a terminal."""
+        return "".join(each if each.isprintable() else "?" for each in self.items.decode(errors="replace"))
+
+
+def read_reports(data: bytes) -> list[Report]:
+    found, offset = [], 0
+    while packet := ccsds.decode(data, offset):
+        kind, end = _REPORTS[packet.service, packet.subtype], offset + ccsds.OVERHEAD_BYTES + len(packet.body)
+        fields = np.frombuffer(packet.body, kind.dtype, 1)[0]
+        found.append(Report(kind, fields, packet.body[kind.dtype.itemsize :], data[offset:end]))
+        offset = end
+    return found
+
+
+def refusal(code: Failure, reason: str) -> RefusalError:
+    return RefusalError(code, f"{reason} (failure code {code:d}, {code.name.lower()})")
+
+
+def _accepted(answers: list[Report]) -> list[Report]:
+    for answer in answers:
+        if answer.kind in (reports.REJECTED, reports.FAILED):
+            raise refusal(Failure(answer.fields["failure_code"]), f"the unit refused: {answer.text}")
+    return answers
 
 
 class Client:
@@ -65,23 +99,56 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def command(self, kind: tuple[int, int], arguments: Arguments = None) -> list[packets.Kind]:
-        """Sends a telecommand, and returns the reports that acknowledge it."""
-        command = Telecommand(self.greeting["command_apid"], kind, arguments)
-        self.channel.send(Frame.TELECOMMAND, telecommands.encode_telecommand(command, self.channel.sent))
-        data, offset, answers = self.expect(Frame.REPORTS)[1], 0, []
-        while packet := ccsds.decode(data, offset):
-            offset += ccsds.OVERHEAD_BYTES + len(packet.body)
-            answers.append(report := _REPORTS[packet.service, packet.subtype])
-            if report in (reports.REJECTED, reports.FAILED):
-                code = Failure(np.frombuffer(packet.body, report.dtype, 1)["failure_code"][0])
-                reason = packet.body[report.dtype.itemsize :].decode(errors="replace")
-                raise RefusalError(code, f"the unit refused: {reason} (failure code {code:d}, {code.name.lower()})")
-        require(reports.COMPLETED in answers, "the unit did not acknowledge the telecommand")
-        return answers
+    def reconnect(self, advice: str) -> None:
+        """After the link has dropped. If the unit does not come back, the error ends with `advice`."""
+        deadline = time.monotonic() + RECONNECT_S
+        while True:
+            self.close()
+            time.sleep(_RETRY_S)
+            try:
+                self._connect()
+                return
+            except LinkError as error:
+                if time.monotonic() > deadline:
+                    raise LinkError(f"{error}. {advice}") from None
 
-    def set_threshold(self, name: str, value: float) -> list[packets.Kind]:
-        return self.command(telecommands.SET_PARAMETER, SetParameter(telecommands.parameter_id(name), value))
+    def command(self, kind: tuple[int, int], arguments: Arguments = None) -> list[packets.Kind]:
+        """Sends a telecommand, and returns the kinds of report that acknowledge it."""
+        return [report.kind for report in self.ask(kind, arguments)]
+
+    def ask(
+        self, kind: tuple[int, int], arguments: Arguments = None, say: Callable[[str], object] = lambda _: None
+    ) -> list[Report]:
+        """Sends a telecommand, and returns its reports once it is complete. `say` is told of its progress."""
+        self._send(kind, arguments)
+        answers: list[Report] = []
+        while not answers or answers[-1].kind is reports.PROGRESS:
+            answers += _accepted(read_reports(self.expect(Frame.REPORTS)[1]))
+            require(answers, "the unit did not acknowledge the telecommand")
+            if answers[-1].kind is reports.PROGRESS and answers[-1].items:
+                say(answers[-1].text)
+        require(answers[-1].kind is reports.COMPLETED, "the unit did not acknowledge the telecommand")
+        return [answer for answer in answers if answer.kind is not reports.PROGRESS]
+
+    def exchange(self, pdus: Sequence[bytes]) -> list[bytes]:
+        """Sends CFDP PDUs without waiting between them, and returns those that answer them."""
+        for pdu in pdus:
+            self._send(telecommands.CFDP, pdu)
+        answers = read_reports(b"".join(self.expect(Frame.REPORTS)[1] for _ in pdus))
+        return [answer.items for answer in _accepted(answers)]
+
+    def set_threshold(self, name: str, value: float, keep: bool = False) -> list[packets.Kind]:
+        kind = telecommands.KEEP_PARAMETER if keep else telecommands.SET_PARAMETER
+        return self.command(kind, SetParameter(telecommands.parameter_id(name), value))
+
+    def load_contacts(self, rows: Sequence[tuple[float, ...]], keep: bool = False) -> list[packets.Kind]:
+        if not keep and all(len(row) == 2 for row in rows):
+            return self.load_table(telecommands.LOAD_CONTACTS, rows)
+        kind = telecommands.KEEP_CONTACTS if keep else telecommands.LOAD_RATED_CONTACTS
+        return self.load_table(kind, [(*row, 0)[:3] for row in rows])
+
+    def load_hot_spots(self, rows: Sequence[tuple[float, ...]], keep: bool = False) -> list[packets.Kind]:
+        return self.load_table(telecommands.KEEP_HOT_SPOTS if keep else telecommands.LOAD_HOT_SPOTS, rows)
 
     def load_table(self, kind: tuple[int, int], rows: Sequence[tuple[float, ...]]) -> list[packets.Kind]:
         return [self.command(kind, part) for part in telecommands.table_parts(rows)][-1]
@@ -129,34 +196,31 @@ class Client:
     def expect(self, *kinds: Frame) -> tuple[Frame, bytes]:
         kind, payload = self.channel.receive()
         if kind == Frame.REFUSED:
-            raise _refusal(payload)
+            raise InputError(f"the unit refused: {payload.decode(errors='replace')}")
         if kind not in kinds:
             raise LinkError(f"the unit sent a {kind.name} frame out of turn")
         return kind, payload
+
+    def _send(self, kind: tuple[int, int], arguments: Arguments) -> None:
+        command = Telecommand(self.greeting["command_apid"], kind, arguments)
+        self.channel.send(Frame.TELECOMMAND, telecommands.encode_telecommand(command, self.channel.sent))
 
     def _request(self, name: str, **fields: object) -> dict[str, Any]:
         self.channel.send_json(Frame.REQUEST, {"name": name, **fields})
         return parse_json(self.expect(Frame.REPLY)[1], "the unit's reply")
 
     def _fetch(self, run: str, name: str) -> Iterator[bytes]:
-        offset, deadline = 0, None
+        offset = 0
         while True:
             try:
-                if deadline:
-                    self._connect()
                 self.channel.send_json(Frame.REQUEST, {"name": "fetch", "run": run, "file": name, "offset": offset})
                 kind, data = self.expect(Frame.DATA, Frame.END)
-            except LinkError as error:
-                self.close()
-                deadline = deadline or time.monotonic() + RECONNECT_S
-                if time.monotonic() > deadline:
-                    advice = "The unit keeps the run's packets for `flightsw-ground command fetch`"
-                    raise LinkError(f"{error}. {advice}") from None
-                time.sleep(0.2)
+            except LinkError:
+                self.reconnect("The unit keeps the run's packets for `flightsw-ground command fetch`")
                 continue
             if kind == Frame.END:
                 return
-            offset, deadline = offset + len(data), None
+            offset += len(data)
             if data:
                 yield data
 
@@ -166,7 +230,3 @@ def _clear(out: Path) -> None:
     remove_ground_products(out)
     for name in (DOWNLINK, SUMMARY, TRACE, JOURNAL):
         (out / name).unlink(missing_ok=True)
-
-
-def _refusal(reason: bytes) -> InputError:
-    return InputError(f"the unit refused: {reason.decode(errors='replace')}")

@@ -6,7 +6,7 @@ import contextlib
 import json
 import secrets
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -24,6 +24,7 @@ from flightsw.config.hot_spots import read_hot_spots
 from flightsw.config.loading import default_profile, load_profile
 from flightsw.config.options import RunOptions
 from flightsw.config.payload import Payload
+from flightsw.executive.context import check_contacts
 from flightsw.executive.run_folder import DOWNLINK, SUMMARY, held_folder
 from flightsw.passfile import PassReader
 from flightsw.protocol import packets
@@ -34,6 +35,8 @@ from ground_tools.bench.sensor import Sensor
 from ground_tools.decode.framing import find_packets
 
 _ALERTS = {(kind.service, kind.subtype) for kind in packets.FIRES}
+#: A telecommand that goes up before the first line.
+Order = Callable[[Client], object]
 
 
 @dataclass(frozen=True)
@@ -72,12 +75,14 @@ def fly_on_unit(
         )
         payload = Payload.load(profile, simulated=False)
         payload.roles(reader.header)
-        tables: dict[tuple[int, int], Sequence[tuple[float, ...]]] = {}
+        orders: list[Order] = []
         if options.contacts:
-            require(reader.header.start_time_s is not None, "the pass has no start time, so --contacts cannot apply")
-            tables[telecommands.LOAD_CONTACTS] = read_contacts(options.contacts)
+            contacts = read_contacts(options.contacts)
+            check_contacts(contacts, reader.header, may_wait=False)
+            orders.append(lambda client: client.load_contacts(contacts))
         if options.hot_spots:
-            tables[telecommands.LOAD_HOT_SPOTS] = read_hot_spots(options.hot_spots)
+            hot_spots = read_hot_spots(options.hot_spots)
+            orders.append(lambda client: client.load_hot_spots(hot_spots))
         start = new_start(
             payload,
             held=False,
@@ -85,8 +90,9 @@ def fly_on_unit(
             threads=options.threads,
             faults=tuple(options.faults),
             checksums=(reader.header_checksum, reader.content_checksum),
+            as_activated=True,
         )
-        return fly(unit, read_key(key_file), payload, start, reader, Path(out), tables).summary
+        return fly(unit, read_key(key_file), payload, start, reader, Path(out), orders).summary
 
 
 def fly(
@@ -96,7 +102,7 @@ def fly(
     start: Start,
     reader: PassReader,
     out: Path,
-    tables: dict[tuple[int, int], Sequence[tuple[float, ...]]] | None = None,
+    orders: Sequence[Order] = (),
 ) -> BenchResult:
     """Flies one pass on the unit. `reader` is the pass to feed, or the same as the one that the unit holds."""
     period_s = on_bench(payload, start.line_rate_hz).line_period_us(reader.header) / 1e6
@@ -109,8 +115,8 @@ def fly(
         feeder.command(telecommands.START, start)
         sensor = Sensor(feeder, reader, period_s)
         try:
-            for kind, rows in (tables or {}).items():  # the loop cannot take a step before the sensor starts
-                control.load_table(kind, rows)
+            for order in orders:  # the loop cannot take a step before the sensor starts
+                order(control)
             if not start.held:
                 sensor.start()
                 stack.callback(sensor.join)
@@ -126,6 +132,9 @@ def fly(
             if not control.received:
                 raise
             raise cut_short(out, str(error), reader.header, control.greeting) from None
+    notices = [outcome["notice"]] if outcome.get("notice") else []
+    if outcome["error"]:
+        outcome["error"] = ". ".join([outcome["error"], *notices]).rstrip(".")
     if outcome["error"] and control.received:
         raise cut_short(out, outcome["error"], reader.header, control.greeting)
     if outcome["error"]:
@@ -142,7 +151,10 @@ def fly(
         "pixel_to_packet_s": spread(alerts[:, 1]),
         "replay_settings": bench_settings(start.line_rate_hz),
     }
-    summary["notes"] += _notes(summary["bench"], control.greeting["problems"])
+    summary["notes"] += _notes(summary["bench"], control.greeting["problems"]) + notices
+    if summary["model"]["sha256"] != start.model_sha256 or control.greeting["model"].get("origin") == "activated":
+        model, profile = summary["model"]["name"], summary["profile"]["name"]
+        summary["notes"].append(f"The unit flew what was activated on it: model {model}, with profile {profile}.")
     if outcome["feed_failure"] and summary["stopped_by"]:
         summary["exit_status"] = EXIT_BUDGET
     write_durably(out / SUMMARY, json.dumps(summary, indent=2).encode() + b"\n")

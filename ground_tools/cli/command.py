@@ -1,21 +1,29 @@
-"""Sends a telecommand to a bench unit, and prints its acknowledgements.
+"""Operates a unit: sends a telecommand, and prints the answer.
 
   flightsw-ground command ping --unit 127.0.0.1:7700
   flightsw-ground command status
-  flightsw-ground command set point_rise 0.05            within the threshold's declared range
-  flightsw-ground command contacts contacts.csv
-  flightsw-ground command hot-spots flares.csv
+  flightsw-ground command get [NAME]                     values, ranges and origins; `get model` names the bundle
+  flightsw-ground command set fire_confidence_percent 80 --keep
+  flightsw-ground command contacts contacts.csv [--keep]
+  flightsw-ground command hot-spots flares.csv [--keep]
+  flightsw-ground command reset [NAME]                   back to the profile's
+  flightsw-ground command upload tuned                   a bundle's folder, a profile or a table; it resumes
+  flightsw-ground command activate tuned                 checks it, and flies it from the next pass
+  flightsw-ground command rollback
   flightsw-ground command start scene.pass --lines 8000  the unit holds the pass and loops it
   flightsw-ground command abort
   flightsw-ground command fetch --out runs               every run that no bench has collected
+  flightsw-ground command relay                          carries telecommands from mission control
 
-A change holds to the end of the pass in flight, or else of the next one. A refusal exits with 2 and its reason.
+Without --keep, a change holds to the end of the pass in flight, or else of the next one.
+A refusal exits with 2, and gives its reason and failure code.
 """
 
 from __future__ import annotations
 
 import argparse
 import json
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -24,18 +32,25 @@ from flightsw.cli.serve import DEFAULT_ADDRESS
 
 if TYPE_CHECKING:
     from flightsw.protocol.packets import Kind
-    from ground_tools.bench import Client
+    from ground_tools.bench import Client, Setting
 
 _OPERANDS = {
     "ping": (),
     "status": (),
+    "get": ("[NAME]",),
     "set": ("THRESHOLD", "VALUE"),
     "contacts": ("CSV",),
     "hot-spots": ("CSV",),
+    "reset": ("[NAME]",),
+    "upload": ("PATH",),
+    "activate": ("NAME",),
+    "rollback": (),
     "start": ("PASS",),
     "abort": (),
     "fetch": (),
+    "relay": (),
 }
+_ORIGINS = {"profile": "from the profile", "command": "for one pass"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -44,27 +59,49 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("operands", nargs="*", metavar="OPERAND")
     add("--unit", metavar="HOST:PORT", default=DEFAULT_ADDRESS, help="default: %(default)s")
     add("--key-file", metavar="FILE", type=Path, help="the unit's key (default: ~/.config/flightsw/key)")
+    add("--keep", action="store_true", help="for set, contacts and hot-spots: hold across passes and restarts")
+    add("--json", action="store_true", help="for get: print JSON")
+    add("--loss", metavar="SHARE", type=float, default=0.0, help="for upload: drop this share of packets each way")
     add("--out", metavar="DIR", type=Path, help="for fetch: gets a folder for each run")
     add("--lines", metavar="N", type=int, help="for start: loop the pass to this length")
     add("--line-rate", metavar="HZ", type=float, help="for start (default: the pass's own)")
+    add("--listen", metavar="PORT", type=int, default=10025, help="for relay: TCP, on loopback (default: 10025)")
+    add("--udp", metavar="HOST:PORT", default="10015", help="for relay: where the reports go (default: 10015)")
     add_profile_options(parser)
 
 
 def main(args: argparse.Namespace) -> int:
     from flightsw.base.errors import require
-    from flightsw.bench.link import read_key
-    from ground_tools.bench import Client
+    from ground_tools.bench import RemoteUnit
 
     operands = _OPERANDS[args.action]
-    require(len(args.operands) == len(operands), f"{args.action} takes {' '.join(operands) or 'no operand'}")
+    counted = sum(not operand.startswith("[") for operand in operands) <= len(args.operands) <= len(operands)
+    require(counted, f"{args.action} takes {' '.join(operands) or 'no operand'}")
     require(args.action != "fetch" or args.out, "fetch needs --out DIR")
-    with Client(args.unit, read_key(args.key_file)) as client:
+    require(args.action in ("set", "contacts", "hot-spots") or not args.keep, f"--keep does not go with {args.action}")
+    unit = RemoteUnit(args.unit, args.key_file)
+    if args.action == "relay":
+        from ground_tools.bench.relay import relay
+
+        relay(unit, args.listen, args.udp, lambda line: print(line, flush=True))
+        return 0
+    with unit.connect() as client:
         if args.action == "status":
             print(json.dumps(client.greeting, indent=2))
-        elif args.action == "fetch":
+            return 0
+        if client.greeting["notice"]:
+            print(f"The unit says: {client.greeting['notice']}", file=sys.stderr)
+        if args.action == "fetch":
             _fetch(client, args.out)
+        elif args.action == "get":
+            _get(client, "".join(args.operands), args.json)
+        elif args.action == "upload":
+            _upload(client, Path(args.operands[0]), args.loss)
         else:
             print(", ".join(f"{kind.name} ({kind.service},{kind.subtype})" for kind in _send(client, args)))
+    if args.action in ("activate", "rollback"):
+        status = unit.status()
+        print(f"The next pass flies model {status['model']['name']}, with profile {status['profile']['name']}.")
     return 0
 
 
@@ -76,14 +113,65 @@ def _send(client: Client, args: argparse.Namespace) -> list[Kind]:
 
     match args.action, args.operands:
         case "set", [name, value]:
-            return client.set_threshold(name, build(float, value, "the value"))
+            return client.set_threshold(name, build(float, value, "the value"), args.keep)
         case "contacts", [path]:
-            return client.load_table(telecommands.LOAD_CONTACTS, read_contacts(Path(path)))
+            return client.load_contacts(read_contacts(Path(path)), args.keep)
         case "hot-spots", [path]:
-            return client.load_table(telecommands.LOAD_HOT_SPOTS, read_hot_spots(Path(path)))
+            return client.load_hot_spots(read_hot_spots(Path(path)), args.keep)
+        case "reset", names:
+            return client.command(telecommands.RESET, "".join(names))
+        case "activate", [name]:
+            answers = client.ask(telecommands.ACTIVATE, name.rstrip("/"), lambda line: print(line, flush=True))
+            return [answer.kind for answer in answers]
         case "start", [path]:
             return _start(client, Path(path), args)
-    return client.command(telecommands.PING if args.action == "ping" else telecommands.ABORT)
+    plain = {"ping": telecommands.PING, "abort": telecommands.ABORT, "rollback": telecommands.ROLLBACK}
+    return client.command(plain[args.action])
+
+
+def _get(client: Client, name: str, as_json: bool) -> None:
+    from ground_tools.bench.remote import read_settings
+
+    settings = read_settings(client, name)
+    if as_json:
+        print(json.dumps({name: vars(setting) for name, setting in settings.items()}, indent=2))
+        return
+    rows = [(setting.name, _value(setting), _about(setting)) for setting in settings.values()]
+    widths = [max(len(row[column]) for row in rows) for column in (0, 1)]
+    print("\n".join(f"{name:{widths[0]}}  {value:{widths[1]}}  {about}" for name, value, about in rows))
+
+
+def _value(setting: Setting) -> str:
+    if setting.value is None or isinstance(setting.value, str):
+        return setting.value or "none"
+    return f"{setting.value:,.0f} rows" if setting.profile_value is None else f"{setting.value:.12g}"
+
+
+def _about(setting: Setting) -> str:
+    about = [_ORIGINS.get(setting.origin, setting.origin)]
+    if setting.profile_value is not None:
+        about += [f"the profile has {setting.profile_value:.12g}"] * (setting.origin != "profile")
+        about.append("range {:.12g} to {:.12g}".format(*setting.range) if setting.range else "fixed")
+    return "; ".join(about)
+
+
+def _upload(client: Client, path: Path, loss: float) -> None:
+    import shlex
+
+    from ground_tools.bench.upload import upload
+
+    shown = -1
+
+    def progress(done_bytes: int, total_bytes: int) -> None:
+        """Rewrites one line on a terminal, and elsewhere prints one for every tenth."""
+        nonlocal shown
+        percent, live = 100 * done_bytes // max(total_bytes, 1), sys.stdout.isatty()
+        if percent // (1 if live else 10) > shown:
+            shown, end = percent // (1 if live else 10), "\r" if live and percent < 100 else "\n"
+            print(f"{percent:3}% of {total_bytes:,} bytes", end=end, flush=True)
+
+    name = upload(client, path, loss, progress)
+    print(f"Staged. To put it in force: flightsw-ground command activate {shlex.quote(name)}")
 
 
 def _start(client: Client, path: Path, args: argparse.Namespace) -> list[Kind]:
@@ -100,7 +188,9 @@ def _start(client: Client, path: Path, args: argparse.Namespace) -> list[Kind]:
         checksums = None if args.lines else (reader.header_checksum, reader.content_checksum)
     payload = Payload.load(profile, simulated=False)
     rate_hz = profile.source.line_rate_hz if args.line_rate is None else args.line_rate
-    start = new_start(payload, held=True, lines=args.lines, line_rate_hz=rate_hz, checksums=checksums)
+    start = new_start(
+        payload, held=True, lines=args.lines, line_rate_hz=rate_hz, checksums=checksums, as_activated=True
+    )
     client.hold(path)
     reports = client.command(telecommands.START, start)
     print(f"Started run {start.run}.")

@@ -21,7 +21,7 @@ from ground_tools.decode import decode_passes, read_reception
 from ground_tools.decode.passes import decode_pass
 from ground_tools.ingest import IngestOptions, is_pass, open_product, write_pass
 from ground_tools.products.chart import Chart
-from ground_tools.products.folder import ReportInputs, write_each, write_products
+from ground_tools.products.folder import ReportInputs, write_each, write_folder
 from ground_tools.products.report import PassSurvey
 
 Summary = dict[str, Any]
@@ -134,8 +134,5 @@ class Replayer:
         links, context = write_each(out, others, self.report), None
         if self.report:
             context = ReportInputs(reception, summary, survey().pictures(chart.places), links)
-        write_products(out, chart, [alert for each in (chart, *others) for alert in each.alerts], context)
+        write_folder(out, chart, [chart, *others], context)
         return chart
-
-
-claimed = held_folder

@@ -21,7 +21,7 @@ from ground_tools.science.scene import Scene
 from tests.support.flown import burning_run, detections, features, tiny_bundle
 from tests.support.synthetic import GRASS, landscape, options, write_pass
 
-FILES = {"downlink.bin", "summary.json", *GROUND_PRODUCTS}
+FILES = {"downlink.bin", "summary.json", "incidents.geojson", "incidents.kml", *GROUND_PRODUCTS}
 PATCH = IngestOptions(("-", "blue", "green", "red", "nir", "swir1", "swir2", "-", "tir", "-"), 54)
 pytestmark = pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
 

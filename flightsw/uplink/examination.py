@@ -1,0 +1,90 @@
+"""Proves that a profile and its model can fly here. It is done in a child process, which a bad model may crash."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import os
+import select
+import subprocess
+import sys
+import time
+from pathlib import Path
+from subprocess import DEVNULL, PIPE
+from typing import Callable
+
+from backends import BackendError
+from flightsw.base import signals
+from flightsw.base.errors import BudgetError, InputError
+from flightsw.base.schema import build
+from flightsw.config.payload import Payload
+from flightsw.config.profile import Profile
+from flightsw.protocol.reports import Failure, RefusalError
+
+#: Is given each line of progress, and an empty one for every few seconds of silence.
+Report = Callable[[str], object]
+TIME_LIMIT_S = 3600.0
+_SILENCE_S = 5.0
+_PROGRESS, _VERDICT = b"progress: ", b"verdict: "
+_CHILD = """
+import sys
+sys.path[:] = [{root!r}, *filter(None, sys.path)]
+from flightsw.uplink.examination import main
+main({parent})
+"""
+
+
+def examine(profile: Profile, report: Report) -> None:
+    """Checks hashes, budgets, known answers and the memory plan, and builds any engine. Raises RefusalError if not."""
+    code = _CHILD.format(root=str(Path(__file__).parents[2]), parent=os.getpid())
+    with subprocess.Popen([sys.executable, "-c", code], bufsize=0, stdin=PIPE, stdout=PIPE, stderr=DEVNULL) as child:
+        try:
+            verdict = _follow(child, json.dumps(dataclasses.asdict(profile)).encode(), report)
+        finally:
+            child.kill()
+    if verdict != "":
+        raise RefusalError(Failure.CHECK_FAILED, verdict or "the model crashed its runtime")
+
+
+def _follow(child: subprocess.Popen[bytes], document: bytes, report: Report) -> str | None:
+    """Returns why the child refuses, an empty text if it does not, or None if it ended without saying."""
+    assert child.stdin and child.stdout
+    with os.fdopen(os.dup(child.stdin.fileno()), "wb") as buffered, child.stdin:
+        buffered.write(document)
+    deadline = time.monotonic() + TIME_LIMIT_S
+    while time.monotonic() < deadline:
+        if not select.select([child.stdout], [], [], _SILENCE_S)[0]:
+            report("")
+        elif not (line := child.stdout.readline()):
+            return None
+        elif line.startswith(_VERDICT):
+            return json.loads(line[len(_VERDICT) :])
+        elif line.startswith(_PROGRESS):
+            report(json.loads(line[len(_PROGRESS) :]))
+    return f"the checks took over {TIME_LIMIT_S:.0f} s"
+
+
+def main(parent: int) -> None:
+    from flightsw.maintenance.check import check_unit
+    from flightsw.maintenance.install import prepare
+
+    signals.end_with_parent(parent)
+    os.nice(10)  # a pass may be in flight
+    profile = build(Profile, json.load(sys.stdin), "the profile")
+    try:
+        payload = Payload.load(profile, simulated=False)
+        _say(_PROGRESS, f"{payload.bundle.manifest.name} matches its hashes")
+        prepare(payload.bundle, payload.backend, False, profile.budgets.engine_mib, lambda line: _say(_PROGRESS, line))
+        for finding in check_unit(profile):
+            if finding.subject != "board" and finding.exit_status:
+                raise InputError(finding.text)
+            if finding.subject not in ("board", "model", "timing"):
+                _say(_PROGRESS, f"{finding.subject}: {finding.text}")
+    except (InputError, BackendError, BudgetError, OSError) as error:
+        _say(_VERDICT, str(error).replace(f"{profile.model}{os.sep}", "") or type(error).__name__)
+    else:
+        _say(_VERDICT, "")
+
+
+def _say(kind: bytes, text: str) -> None:
+    os.write(sys.stdout.fileno(), b"\n" + kind + json.dumps(text).encode() + b"\n")

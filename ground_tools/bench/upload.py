@@ -1,0 +1,76 @@
+"""Makes a bundle, a profile or a table into one file, and sends it to a unit's staging folder."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import random
+import tempfile
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import yaml
+
+from flightsw import telecommands
+from flightsw.base.errors import InputError, require
+from flightsw.bench.link import LinkError
+from flightsw.bundle import MANIFEST, Bundle
+from flightsw.config.loading import load_profile
+from flightsw.protocol.reports import Failure, RefusalError
+from flightsw.uplink import archive, staging
+from ground_tools.bench.cfdp_sender import send_file
+from ground_tools.bench.client import Client, refusal
+
+MAX_LOSS = 0.8
+_MAX_PDU_BYTES = 4096
+
+
+def upload(client: Client, path: Path, loss: float, progress: Callable[[int, int], object]) -> str:
+    """Returns the name by which to activate it. `loss` is the share of PDUs to drop each way, as a poor link would."""
+    require(0 <= loss <= MAX_LOSS, f"--loss must be 0 to {MAX_LOSS}")
+    with tempfile.TemporaryDirectory(prefix="flightsw-upload-") as scratch:
+        try:
+            file, name = _as_file(path, Path(scratch))
+            staging.check_name_and_size(name, file.stat().st_size)  # as the unit will, but before the link is spent
+            staging.check_content(file, name)
+        except InputError as error:
+            raise refusal(getattr(error, "code", Failure.CORRUPT), f"not sent: {error}") from None
+        chance = random.Random(0)
+
+        def exchange(pdus: Sequence[bytes]) -> list[bytes]:
+            answers = client.exchange([pdu for pdu in pdus if chance.random() >= loss])
+            return [pdu for pdu in answers if chance.random() >= loss]
+
+        max_pdu_bytes = min(client.greeting["max_packet_bytes"] - telecommands.PDU_OVERHEAD_BYTES, _MAX_PDU_BYTES)
+        while True:
+            try:
+                send_file(file, name, exchange, max_pdu_bytes, progress)
+                return Path(name).stem
+            except LinkError:
+                client.reconnect("The same command will go on from where this one stopped")
+
+
+def _as_file(path: Path, scratch: Path) -> tuple[Path, str]:
+    """Returns the file to send, and its name on the unit."""
+    path = path.parent if path.name == MANIFEST else path
+    if path.is_dir():
+        bundle = Bundle.load(path)
+        size_bytes = sum((path / name).stat().st_size for name in bundle.manifest.sha256)
+        if size_bytes > archive.MAX_UNPACKED_BYTES:
+            raise RefusalError(Failure.TOO_LARGE, f"{path} is over the limit of {archive.MAX_UNPACKED_BYTES >> 20} MiB")
+        archive.pack(bundle, scratch / "bundle.zip")
+        return scratch / "bundle.zip", (path.resolve() if path.name in ("", "..") else path).name + staging.BUNDLE
+    path.stat()
+    if path.suffix.lower() in (".yaml", ".yml"):
+        return _whole_profile(path, scratch / "profile.yaml"), path.stem + staging.PROFILE
+    return path, path.stem + path.suffix.lower()
+
+
+def _whole_profile(path: Path, whole: Path) -> Path:
+    """Writes the profile with all that it extends. It names its model as the unit will know it."""
+    profile = load_profile(path.absolute())
+    if Path(profile.model).is_absolute():
+        profile = dataclasses.replace(profile, model=Bundle.load(profile.bundle_folder()).manifest.name)
+    document = dataclasses.asdict(dataclasses.replace(profile, costs=None))  # costs only serve the simulated clock
+    whole.write_text(yaml.safe_dump(json.loads(json.dumps(document)), sort_keys=False, default_flow_style=None))
+    return whole

@@ -11,8 +11,8 @@ from typing import Any, Protocol, runtime_checkable
 from flightsw.base.errors import require
 from flightsw.base.files import replacing
 from flightsw.passfile import PassReader, PassWriter
-from ground_tools.ingest.discovery import find_below, find_in, find_one, subfolders
-from ground_tools.ingest.product import IngestOptions, Product, block_lines, missing_roles
+from ground_tools.ingest.discovery import find_below, find_in, find_one, subfolders, without_strays
+from ground_tools.ingest.product import Found, IngestOptions, Product, block_lines, missing_roles
 from ground_tools.ingest.readers.master import INSTRUMENT, is_line
 from ground_tools.ingest.readers.pass_file import is_pass
 from ground_tools.ingest.readers.via_satpy.files import open_scene
@@ -80,12 +80,16 @@ def find_products(path: Path | str) -> list[Path]:
     path = Path(path)
     if not path.is_dir():
         return [path]
-    own = [found for rank in find_in(path) for found in rank]
+    return [found.files[0] for found in without_strays(_find_all(path))]
+
+
+def _find_all(folder: Path) -> list[Found]:
+    own = [found for rank in find_in(folder) for found in rank]
     taken = {
         folder for found in own for file in (*found.files, *found.companions) for folder in file.absolute().parents
     }
-    others = [inner for inner in subfolders(path) if inner.absolute() not in taken]
-    return [found.files[0] for found in own] + [product for inner in others for product in find_products(inner)]
+    others = [inner for inner in subfolders(folder) if inner.absolute() not in taken]
+    return own + [product for inner in others for product in _find_all(inner)]
 
 
 def ingest(path: Source, out: Path | str, options: IngestOptions | None = None) -> Path:

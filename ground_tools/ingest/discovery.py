@@ -92,7 +92,13 @@ def find_one(path: Path, options: IngestOptions) -> Found:
 
 def find_below(folder: Path) -> list[Found]:
     """Returns the products in a folder or, if it has none of its own, in the folders inside it."""
-    return find_in(folder)[0] or [item for inner in subfolders(folder) for item in find_below(inner)]
+    return find_in(folder)[0] or without_strays([item for inner in subfolders(folder) for item in find_below(inner)])
+
+
+def without_strays(products: list[Found]) -> list[Found]:
+    """Leaves out metadata that seemed to have no images, but belongs to a product in another folder."""
+    used = {path.absolute() for found in products if found.rank < Rank.INCOMPLETE for path in found.files}
+    return [found for found in products if found.rank < Rank.INCOMPLETE or found.files[0].absolute() not in used]
 
 
 def find_in(folder: Path) -> tuple[list[Found], list[Found]]:

@@ -92,7 +92,7 @@ def _in_mwir(image: Image) -> Finder:
     ground = image.sample[~np.isin(image.sample, (-999, *_NEGATIVE, *_LOW, *_HIGH))]
     if not ground.size:
         return lambda raw, rows: np.isin(raw, (-999, *_NEGATIVE))
-    low, high = np.percentile(ground, (0.1, 99))
+    low, high = np.percentile(ground, (0.1, 90))
     spread, whole = high - low, not (ground % 1).any()
     bordering = _bordering(image)
     anywhere = [number for number in (-999, *_NEGATIVE) if number < low - spread]

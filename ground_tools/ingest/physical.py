@@ -10,7 +10,7 @@ import numpy as np
 from flightsw.bands import KELVIN, MAX_COUNT, OPTICAL_ROLES, RADIANCE, REFLECTANCE, Band
 from flightsw.base.errors import require
 from ground_tools.ingest.encoding import CONVERTED_FILL_REFLECTANCE, Image, check_plausible, counts_layer, values_layer
-from ground_tools.ingest.plausibility import Pixels, check_reflectance, check_thermal_order
+from ground_tools.ingest.plausibility import Pixels, check_negatives, check_reflectance, check_thermal_order
 from ground_tools.ingest.product import IngestOptions, Layer
 from ground_tools.science.scene import STANDARD_BANDS
 
@@ -29,14 +29,25 @@ def physical_layers(images: Mapping[str, Image], name: str, options: IngestOptio
 
 
 def check_images(images: Mapping[str, Image], name: str, options: IngestOptions) -> None:
+    """Refuses images that cannot be in their units, alone or together. The likeliest cause is named first."""
+    optical = {role: image for role, image in images.items() if role in OPTICAL_ROLES}
+    checked = bool(optical) and not (options.unchecked or options.night)
+    pixels = sample_pixels(optical) if checked else {}
+    offset = (
+        next((image.offset or None for image in optical.values()), None) if options.offset is None else options.offset
+    )
+    check_negatives(name, pixels, offset)
     for role, image in images.items():
         advice = f"Check the order of the bands; temperatures are in kelvin. {SCALE_ADVICE}"
         check_plausible(image, STANDARD_BANDS[role], image.sample * image.scale + image.offset, advice)
         if STANDARD_BANDS[role].unit == KELVIN:
             cause = f"{image.name} is an 8-bit picture, not {role} in kelvin"
             require(not is_picture(image), f"{cause}.\nExport it as floats with no enhancement.")
-    if not options.unchecked:
-        _check_together(images, name, options)
+    check_reflectance(name, pixels, scale=options.scale, offset=offset)
+    if "t4" in images and "t11" in images and not options.unchecked:
+        t4, t11 = images["t4"], images["t11"]
+        blocks = ((possible_values(KELVIN, t4, rows), possible_values(KELVIN, t11, rows)) for rows in t4.ranges())
+        check_thermal_order(name, blocks)
 
 
 def is_picture(image: Image) -> bool:
@@ -45,18 +56,6 @@ def is_picture(image: Image) -> bool:
     return (
         not image.scaled and sample.size > 0 and sample.max() <= 255 and np.ptp(sample) > 0 and not (sample % 1).any()
     )
-
-
-def _check_together(images: Mapping[str, Image], name: str, options: IngestOptions) -> None:
-    optical = {role: image for role, image in images.items() if role in OPTICAL_ROLES}
-    if optical and not options.night:
-        tagged = next(iter(optical.values())).offset or None
-        offset = tagged if options.offset is None else options.offset
-        check_reflectance(name, sample_pixels(optical), scale=options.scale, offset=offset)
-    if "t4" in images and "t11" in images:
-        t4, t11 = images["t4"], images["t11"]
-        blocks = ((possible_values(KELVIN, t4, rows), possible_values(KELVIN, t11, rows)) for rows in t4.ranges())
-        check_thermal_order(name, blocks)
 
 
 def sample_pixels(images: Mapping[str, Image]) -> Pixels:

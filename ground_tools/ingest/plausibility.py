@@ -27,12 +27,15 @@ def _refuse_if(condition: object, cause: str, cure: str) -> None:
         raise InputError(f"{cause}.\n{cure} {_AS_IT_IS}")
 
 
+def _enough(pixels: Pixels) -> bool:
+    return len(pixels) >= 3 and min(map(len, pixels.values())) >= _MIN_PIXELS
+
+
 def check_reflectance(name: str, pixels: Pixels, *, scale: float | None, offset: float | None) -> None:
     """Checks daytime reflectance. `scale` and `offset` are those chosen for it, or None for the file's own."""
-    if len(pixels) < 3 or min(map(len, pixels.values())) < _MIN_PIXELS:
+    if not _enough(pixels):
         return
     _check_brightness(name, pixels, scale)
-    _check_negatives(name, pixels, offset)
     if offset is None and may_hold_offset(pixels, counts=scale not in (None, 1)):
         raise InputError(
             f"{name} has almost nothing darker than a reflectance of 0.1, so it may hold an offset.\n"
@@ -65,10 +68,13 @@ def negative_shares(pixels: Pixels) -> list[float]:
 
 def offset_taken_twice(pixels: Pixels) -> bool:
     """Returns whether reflectance from which Sentinel-2's offset has been taken never held it."""
-    return negative_shares(pixels)[0] > 0.03
+    return _enough(pixels) and negative_shares(pixels)[0] > 0.03
 
 
-def _check_negatives(name: str, pixels: Pixels, offset: float | None) -> None:
+def check_negatives(name: str, pixels: Pixels, offset: float | None) -> None:
+    """Checks that daytime reflectance, to which `offset` has been added, is not negative beyond its noise."""
+    if not _enough(pixels):
+        return
     shares = negative_shares(pixels)
     _refuse_if(
         offset_taken_twice(pixels) if np.isclose(offset or 0, SENTINEL_2_OFFSET) else shares[1] > 0.25,
@@ -107,7 +113,7 @@ def check_band_order(name: str, pixels: Pixels) -> None:
         # Only fire, fresh scars, ice and water are brighter at 2.2 um than at 1.6 um.
         nir, swir1, swir2 = pixels["nir"], pixels["swir1"], pixels["swir2"]
         land = (swir1 > 0.03) & (swir2 > 0.08) & (swir2 < 0.65) & (nir < 2.5 * swir2 + 0.1)
-        swapped = _share(swir2 > 1.03 * swir1, land & (nir > 0.15)) > 0.8 or _share(swir2 > 1.35 * swir1, land) > 0.7
+        swapped = _share(swir2 > 1.03 * swir1, land & (nir > 0.15)) > 0.8 or _share(swir2 > 1.25 * swir1, land) > 0.7
         _refuse_if(swapped, f"{name} is brighter in swir2 than in swir1 over land, so they seem swapped", cure)
 
 

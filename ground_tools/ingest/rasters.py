@@ -71,10 +71,6 @@ def band_image(dataset: DatasetReader, index: int = 1) -> Image:
     if dataset.interleaving == Interleaving.pixel:  # the bands share their blocks, which should be decoded only once
         cache_bytes += 2 * BLOCK_LINES * dataset.width * dataset.count * dtype.itemsize
 
-    tile_lines = dataset.block_shapes[index - 1][0]
-    if is_jpeg_2000(path):  # its tiles are decoded side by side only if they all fit in the cache
-        cache_bytes += 2 * (2 * BLOCK_LINES + tile_lines) * dataset.width * dtype.itemsize
-
     def read(rows: slice) -> np.ndarray:
         window = ((rows.start, rows.stop), (0, dataset.width))
         with _reading(path), rasterio.Env(GDAL_CACHEMAX=min(cache_bytes, _MAX_CACHE_BYTES)):
@@ -84,13 +80,25 @@ def band_image(dataset: DatasetReader, index: int = 1) -> Image:
     name = path.name if dataset.count == 1 else f"band {index} of {path.name}"
     scale, offset = dataset.scales[index - 1], dataset.offsets[index - 1]
     require(scale > 0, f"{name} has a scale tag of {scale}, which is not positive")
-    whole_tiles = _by_whole_tiles(read, tile_lines, dataset.height) if is_jpeg_2000(path) else read
-    return Image(name, dataset.shape, dtype, whole_tiles, scale, offset, nodata)
+    return Image(
+        name, dataset.shape, dtype, _by_tiles(dataset, index) if is_jpeg_2000(path) else read, scale, offset, nodata
+    )
 
 
-def _by_whole_tiles(read: Callable[[slice], np.ndarray], tile_lines: int, lines: int) -> Callable[[slice], np.ndarray]:
-    """Returns `read`, made to keep the rows of tiles that it last needed, so that reading on decodes none twice."""
-    step = tile_lines * max(BLOCK_LINES // tile_lines, 1)
+def _by_tiles(dataset: DatasetReader, index: int) -> Callable[[slice], np.ndarray]:
+    """Returns a function that reads lines of JPEG 2000, and keeps their rows of tiles so that none is decoded twice.
+
+    It asks for one tile at a time. Given several, GDAL decodes them in threads whose failures it does not report, and
+    a truncated file reads as zeros.
+    """
+    step, tile_width = dataset.block_shapes[index - 1]
+
+    def row_of_tiles(start: int) -> np.ndarray:
+        rows = (start, min(start + step, dataset.height))
+        spans = ((left, min(left + tile_width, dataset.width)) for left in range(0, dataset.width, tile_width))
+        with _reading(Path(dataset.name)), rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES):
+            return np.hstack([dataset.read(index, window=(rows, columns)) for columns in spans])
+
     held: dict[int, np.ndarray] = {}
 
     def read_rows(rows: slice) -> np.ndarray:
@@ -99,7 +107,7 @@ def _by_whole_tiles(read: Callable[[slice], np.ndarray], tile_lines: int, lines:
             del held[start]
         for start in starts:
             if start not in held:
-                held[start] = np.ma.filled(read(slice(start, min(start + step, lines))), 0)
+                held[start] = row_of_tiles(start)
         return np.concatenate([held[start][max(rows.start - start, 0) : rows.stop - start] for start in starts])
 
     return read_rows
@@ -107,7 +115,7 @@ def _by_whole_tiles(read: Callable[[slice], np.ndarray], tile_lines: int, lines:
 
 def read_reduced(dataset: DatasetReader, shape: tuple[int, int]) -> np.ndarray:
     """Returns the first band at a smaller size, from the file's own reduced copies if it has them."""
-    with _reading(Path(dataset.name)), rasterio.Env(GDAL_CACHEMAX=4 * _CACHE_BYTES):
+    with _reading(Path(dataset.name)), rasterio.Env(GDAL_CACHEMAX=4 * _CACHE_BYTES, GDAL_NUM_THREADS="1"):
         return dataset.read(1, out_shape=shape)
 
 

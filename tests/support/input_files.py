@@ -34,6 +34,14 @@ def write_tiff(path, planes, names=None, scale=None, offset=0.0, mask=None, **se
     return path
 
 
+def landscape(shape=(96, 96), colour=(0.07, 0.08, 0.075, 0.29, 0.22, 0.12), seed=0):
+    """The reflectance of gently varying ground, in the order of OPTICAL."""
+    rng = np.random.default_rng(seed)
+    lines, columns = np.indices(shape)
+    shade = 1 + 0.1 * np.sin(lines / 7 + seed) * np.cos(columns / 11) + rng.normal(0, 0.01, (6, *shape))
+    return (np.reshape(colour, (6, 1, 1)) * shade).astype(np.float32)
+
+
 def landsat_counts():
     counts = np.random.default_rng(0).integers(7000, 15000, (7, *SHAPE), np.uint16)
     counts[6] += 15000

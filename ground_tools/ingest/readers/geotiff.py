@@ -22,6 +22,7 @@ from ground_tools.ingest.readers.viirs import find_viirs
 from ground_tools.ingest.thermal import Channel, channel_layer
 
 MWIR_WAVELENGTH_UM = 3.8  # of a calibrated band that does not state its own
+_KELVIN_RANGE_K = 500.0  # of the radiance that is made from a band in kelvin
 
 
 def described_roles(dataset: DatasetReader) -> tuple[str, ...]:
@@ -82,11 +83,8 @@ def _unit(dataset: DatasetReader, index: int) -> str:
 
 def _as_mwir(t4: Layer) -> Layer:
     """Returns a band in kelvin as the radiance that the one-band profiles read."""
-    clips_at_k = float(t4.band.values(np.array(t4.band.saturation)))
-    return channel_layer(
-        "mwir",
-        Channel(lambda rows: t4.band.values(t4.counts(rows)), t4.band.wavelength_um or MWIR_WAVELENGTH_UM, clips_at_k),
-    )
+    wavelength_um = t4.band.wavelength_um or MWIR_WAVELENGTH_UM
+    return channel_layer("mwir", Channel(lambda rows: t4.band.values(t4.counts(rows)), wavelength_um, _KELVIN_RANGE_K))
 
 
 def _kelvin_notes(image: Image) -> list[str]:

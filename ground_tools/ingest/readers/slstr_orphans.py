@@ -34,7 +34,8 @@ def merge_orphans(kelvin: np.ndarray, orphans_k: np.ndarray, folder: Path, grid:
     lines, at, values = lines[hotter], at[hotter], values[hotter]
     padded = np.pad(kelvin, _REACH, constant_values=np.nan)
     around = np.lib.stride_tricks.sliding_window_view(padded, (2 * _REACH + 1,) * 2)[lines, at]
-    hot = values > np.ma.median(np.ma.masked_invalid(around), (1, 2)).filled(np.inf) + _RISE_K
+    around = np.ma.masked_invalid(around.reshape(len(lines), (2 * _REACH + 1) ** 2))
+    hot = values > np.ma.filled(np.ma.median(around, 1), np.inf) + _RISE_K
     hottest_ground_k = np.nanpercentile(kelvin, 99.9) if np.isfinite(kelvin).any() else np.inf
     np.fmax.at(kelvin, (lines[hot], at[hot]), values[hot])
     return int(np.count_nonzero((columns < 0) & (orphans_k > hottest_ground_k + _RISE_K)))

@@ -36,10 +36,9 @@ def image_on_grid(dataset: DatasetReader, grid: DatasetReader, stack: contextlib
     if aligned and dataset.shape == (factor * grid.height, factor * grid.width):
         return image if factor == 1 else _binned(image, factor)
     require(placed, f"{names} differ in size, and are not georeferenced")
-    nodata = FILL if image.nodata is None else image.nodata
     onto = {"crs": grid.crs, "transform": grid.transform, "width": grid.width, "height": grid.height}
-    warped = stack.enter_context(WarpedVRT(dataset, resampling=Resampling.average, src_nodata=nodata, **onto))
-    return dataclasses.replace(image, shape=grid.shape, read=band_image(warped).read, nodata=nodata)
+    warped = stack.enter_context(WarpedVRT(dataset, resampling=Resampling.average, src_nodata=image.nodata, **onto))
+    return dataclasses.replace(image, shape=grid.shape, read=band_image(warped).read)
 
 
 def preview(dataset: DatasetReader, grid: DatasetReader) -> Image:
@@ -55,8 +54,10 @@ def preview(dataset: DatasetReader, grid: DatasetReader) -> Image:
 
 
 def _with_validity(dataset: DatasetReader) -> Image:
-    """Returns a file's first band. A second is its validity, as Sentinel Hub exports it."""
+    """Returns a file's first band, in which 0 is no data. A second is its validity, as Sentinel Hub exports it."""
     image = band_image(dataset)
+    if image.nodata is None:
+        image = dataclasses.replace(image, nodata=FILL)
     require(dataset.count <= 2, f"{image.name} has {dataset.count} bands, not one; name them with --bands")
     if dataset.count == 1:
         return image
@@ -69,7 +70,7 @@ def _binned(image: Image, factor: int) -> Image:
 
     def read(rows: slice) -> np.ndarray:
         raw = image.read(slice(factor * rows.start, factor * rows.stop))
-        missing = np.ma.getmaskarray(raw) | (np.asarray(raw) == (FILL if image.nodata is None else image.nodata))
+        missing = np.ma.getmaskarray(raw) | (np.asarray(raw) == image.nodata)
         mean = _reduce(np.add, np.asarray(raw, np.float32), factor) / factor**2
         stored = (mean if image.dtype.kind == "f" else np.rint(mean)).astype(image.dtype)
         if image.dtype == np.uint16 and np.max(raw) == MAX_COUNT:

@@ -7,6 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from flightsw.api import BudgetError, InputError, RunOptions, run
+    from flightsw.protocol.reports import Failure, RefusalError
+    from ground_tools.bench.remote import RemoteUnit, Setting
+    from ground_tools.bench.session import fly_on_unit
     from ground_tools.decode import Alert, DecodedPass, read_downlink
     from ground_tools.evaluate.api import evaluate
     from ground_tools.evaluate.results import Results
@@ -23,13 +26,17 @@ if TYPE_CHECKING:
     from ground_tools.train.api import export, train
 
 __all__ = [
-    "Alert", "BudgetError", "DecodedPass", "Explanation", "Incident", "IngestOptions", "InputError", "Results",
-    "RunOptions", "contact_table", "decode", "evaluate", "explain", "export", "find_contacts", "incidents", "ingest",
-    "read_downlink", "read_satellite", "read_stations", "replay", "run", "send_downlink", "simulate", "train", "xtce",
+    "Alert", "BudgetError", "DecodedPass", "Explanation", "Failure", "Incident", "IngestOptions", "InputError",
+    "RefusalError", "RemoteUnit", "Results", "RunOptions", "Setting", "contact_table", "decode", "evaluate", "explain",
+    "export", "find_contacts", "fly_on_unit", "incidents", "ingest", "read_downlink", "read_satellite", "read_stations",
+    "replay", "run", "send_downlink", "simulate", "train", "xtce",
 ]  # fmt: skip
 
 _HOMES = {
     "flightsw.api": ("BudgetError", "InputError", "RunOptions", "run"),
+    "flightsw.protocol.reports": ("Failure", "RefusalError"),
+    "ground_tools.bench.remote": ("RemoteUnit", "Setting"),
+    "ground_tools.bench.session": ("fly_on_unit",),
     "ground_tools.decode": ("Alert", "DecodedPass", "read_downlink"),
     "ground_tools.evaluate.api": ("evaluate",),
     "ground_tools.evaluate.results": ("Results",),

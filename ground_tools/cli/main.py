@@ -27,6 +27,7 @@ COMMANDS = {
     "export": "turn a trained detector into a checked bundle",
     "import-model": "turn your own ONNX or TFLite file into a checked bundle",
     "send": "send a stored downlink over UDP",
+    "bridge": "serve UDP packets over loopback TCP, for Yamcs",
     "xtce": "write the XTCE description of the packets",
 }
 

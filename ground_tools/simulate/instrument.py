@@ -5,9 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import constants
 
-from flightsw.bands import OPTICAL_ROLES, RADIANCE, UNITS, Band, brightness_temperature_k, planck_radiance
+from flightsw.bands import OPTICAL_ROLES, RADIANCE, UNITS, Band, brightness_temperature_k, planck_constants, planck_radiance
 from flightsw.config.sensor import THERMAL_ROLES, Sensor
 from ground_tools.science.scene import STANDARD_BANDS
 from ground_tools.simulate.optical import physics
@@ -87,10 +86,5 @@ def _quantised(role: str, noise: float, ceiling: float, top: int) -> Band:
         return replace(band, unit=RADIANCE)
     if role not in THERMAL_ROLES:
         return band
-    k1, k2 = _planck_constants(WAVELENGTH_UM[role])
+    k1, k2 = planck_constants(WAVELENGTH_UM[role])
     return replace(band, k1=k1, k2=k2)
-
-
-def _planck_constants(wavelength_um: float) -> tuple[float, float]:
-    h, c, k = constants.h, constants.c, constants.k
-    return 2e24 * h * c**2 / wavelength_um**5, 1e6 * h * c / k / wavelength_um

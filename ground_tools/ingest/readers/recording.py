@@ -17,6 +17,7 @@ from flightsw.base.errors import InputError, require
 from flightsw.base.schema import MAX_DOCUMENT_BYTES
 from flightsw.geolocation import Geolocation
 from ground_tools.ingest.encoding import Image, check_plausible, clipping_band, counts_layer, mwir_layer, values_layer
+from ground_tools.ingest.nodata import without_undeclared_nodata
 from ground_tools.ingest.product import Found, IngestOptions, Layer, Product, layered_product, posix_time_s, single_file
 from ground_tools.ingest.rasters import band_image, check_same_grid, is_tiff, open_raster, place_raster
 from ground_tools.ingest.readers.sidecar import Layout, RecordedBand, Sidecar, Ties
@@ -111,7 +112,7 @@ def _product(sidecar: Sidecar, path: Path, stack: contextlib.ExitStack) -> Produ
     return layered_product(
         sidecar.name or path.stem,
         shape,
-        [_layer(band, image) for band, image in images.items()],
+        _layers(images),
         ties,
         times_s=times_s,
         notes=notes,
@@ -158,12 +159,22 @@ def _array_images(path: Path, layout: Layout, listed: int) -> list[Image]:
     return [Image(path.name, tuple(shape), dtype, functools.partial(read, index)) for index in range(count)]
 
 
-def _layer(recorded: RecordedBand, source: Image) -> Layer:
-    band = recorded.band
-    if source.scaled and (band.scale, band.offset) == (1, 0):
-        band = dataclasses.replace(band, scale=source.scale, offset=source.offset)
+def _layers(sources: dict[RecordedBand, Image]) -> list[Layer]:
+    require(len({band.role for band in sources}) == len(sources), "bands names a role twice")
+    images = {band.role: _as_stated(band, source) for band, source in sources.items()}
+    images |= without_undeclared_nodata({band.role: images[band.role] for band in sources if band.fill is None})
+    return [_layer(band, images[band.role]) for band in sources]
+
+
+def _as_stated(recorded: RecordedBand, source: Image) -> Image:
+    """Returns the image with the sidecar's scale, offset and fill, or the file's own where the sidecar gives none."""
+    scaling = source if (recorded.scale, recorded.offset) == (1, 0) else recorded
     nodata = source.nodata if recorded.fill is None else recorded.fill
-    image = dataclasses.replace(source, scale=band.scale, offset=band.offset, nodata=nodata)
+    return dataclasses.replace(source, scale=scaling.scale, offset=scaling.offset, nodata=nodata)
+
+
+def _layer(recorded: RecordedBand, image: Image) -> Layer:
+    band = dataclasses.replace(recorded.band, scale=image.scale, offset=image.offset)
     clips_at = recorded.saturation
     if clips_at is None and image.dtype.kind != "f":
         clips_at = np.iinfo(image.dtype).max

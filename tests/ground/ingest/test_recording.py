@@ -44,6 +44,15 @@ def test_a_file_per_band_of_any_kind(tmp_path):
     assert np.allclose(scene.values["t11"], COUNTS[1] / 10) and scene.header["crs"] == PLACE["crs"]
 
 
+def test_an_undeclared_border_is_fill(tmp_path):
+    kelvin = COUNTS / 10
+    kelvin[:, :, 0] = -9999
+    np.save(tmp_path / "a.npy", kelvin)
+    bands = [{"role": "t4"}, {"role": "t11"}]
+    _, counts = read(sidecar(tmp_path, file="a.npy", bands=bands, layout={"interleave": "band"}))
+    assert not counts[:, :, 0].any() and counts[:, :, 1:].all()
+
+
 def test_times_ties_and_a_zero_reading_reach_the_pass(tmp_path):
     np.save(tmp_path / "a.npy", COUNTS[0] - COUNTS[0].min())
     keys = {"start_time_utc": "2024-03-20T02:07:00+02:00", "line_times_s": [n * n / 100 for n in range(20)]}

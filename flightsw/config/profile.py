@@ -61,8 +61,7 @@ class Profile:
             require(not cell or block_lines % cell == 0, f"gates.{name}.cell must divide sensor.block_lines")
             require(gate.margin <= block_lines, f"gates.{name}.reach must be at most sensor.block_lines")
             require(not (gate.margin and cell), f"gates.{name} cannot have both cells and contextual tests")
-            alone = name not in ("evidence", "certain", "likely") or not (gate.margin or cell)
-            require(alone, f"gates.{name} must judge each pixel alone")
+            require(not cell or name not in ("evidence", "certain", "likely"), f"gates.{name} cannot have cells")
 
     def threshold_values(self) -> dict[str, float]:
         return {name: threshold.value for name, threshold in self.thresholds.items()}

@@ -23,15 +23,21 @@ usage() {
 # gather FOLDER PYTHON_VERSION...: everything that the installer needs, with a list of its hashes.
 gather() {
   local folder=$1 version pip=("${PYTHON:-python3}" -m pip --quiet)
-  mkdir -p "$folder/deploy" "$scratch/source"
+  mkdir -p "$folder/deploy" "$folder/wheels" "$scratch/source"
   cp -r "$top/deploy/common" "$board_folder" "$folder/deploy"
-  cp -r "$top"/{pyproject.toml,README.md,LICENSE,flightsw,backends,payload_profiles,ground_tools} "$scratch/source"
-  SOURCE_DATE_EPOCH=315532800 "${pip[@]}" wheel --quiet --no-deps --wheel-dir "$folder/wheels" "$scratch/source"
+  tar -C "$top" --exclude __pycache__ --exclude '*.so' -cf - pyproject.toml setup.py README.md LICENSE \
+    flightsw backends payload_profiles ground_tools | tar -C "$scratch/source" -xf -
+  if [[ $compiled_on == unit ]]; then
+    mv "$scratch/source" "$folder"
+  else
+    SOURCE_DATE_EPOCH=315532800 for_cortex_a53 "$scratch" \
+      "${pip[@]}" wheel --quiet --no-deps --wheel-dir "$folder/wheels" "$scratch/source"
+  fi
   for version in "${@:2}"; do
     aarch64_pip "$version" "$glibc_minor" download --no-deps --dest "$folder/wheels" -r "$board_folder/requirements.txt"
   done
   if [[ -f $board_folder/sources.txt ]]; then
     "${pip[@]}" download --no-deps --dest "$folder/wheels" -r "$board_folder/sources.txt"
   fi
-  (cd "$folder" && find deploy wheels -type f -print0 | LC_ALL=C sort -z | xargs -0 sha256sum >SHA256SUMS)
+  (cd "$folder" && find . -type f ! -name SHA256SUMS -printf '%P\0' | LC_ALL=C sort -z | xargs -0 sha256sum >SHA256SUMS)
 }

@@ -1,5 +1,6 @@
 # shellcheck shell=bash
-# Makes an offline bundle, on any Linux machine with pip and a network.
+# Makes an offline bundle, on any Linux machine with pip and a network. The Pi's also needs Python 3.11 or later with
+# its headers, and aarch64-linux-gnu-gcc.
 #
 #   deploy/BOARD/bundle.sh flightsw-BOARD.tar.gz
 #

@@ -5,7 +5,7 @@
 #   sudo deploy/BOARD/install.sh [--profile P] [--listen HOST:PORT]
 #
 #   --profile P         a built-in profile or a YAML file, for the service to fly
-#   --listen HOST:PORT  default: loopback. Any other address makes a shared key, /etc/flightsw/key
+#   --listen HOST:PORT  default: loopback. On any address, the bench needs the shared key, /etc/flightsw/key
 #   --python PATH       default: /usr/bin/python3
 #   --root DIR          a trial: install under DIR, and leave users, system packages and services alone
 
@@ -74,7 +74,7 @@ find_bundle() {
   bundle=$top
   if [[ ! -f $bundle/SHA256SUMS ]]; then
     bundle=$scratch/bundle
-    need_packages python3-venv
+    need_packages python3-venv python3-dev gcc libc6-dev
     "$python" -m venv "$scratch/tools"
     "$scratch/tools/bin/python" -m pip install --quiet "$(grep '^pip==' "$board_folder/requirements.txt")"
     PYTHON=$scratch/tools/bin/python gather "$bundle" "$python_version"
@@ -94,7 +94,14 @@ build_release() {
   [[ ! -f $release/complete ]] || return 0
   rm -rf "$release"
   "$python" -m venv --without-pip "${venv_options[@]}" "$release"
-  offline_pip -r "$board_folder/requirements.txt" "$bundle"/wheels/flightsw-*.whl
+  if [[ $compiled_on == unit ]]; then
+    offline_pip -r "$board_folder/requirements.txt"
+    echo "Compiling flightsw's kernels."
+    cp -r "$bundle/source" "$scratch/build" # pip builds in place, and the bundle must stay as it was
+    offline_pip --no-deps --no-build-isolation "$scratch/build"
+  else
+    offline_pip -r "$board_folder/requirements.txt" "$bundle"/wheels/flightsw-*.whl
+  fi
   after_packages
   # The service cannot write here. Running the checks compiles the libraries' modules that flight uses.
   "$release/bin/python" -m compileall -q "$release"/lib/python*/site-packages/{flightsw,backends,psutil}
@@ -125,22 +132,21 @@ put() {
 }
 
 configure() {
-  local key_option=''
-  if [[ ! $listen =~ ^(127\.[0-9.]+|localhost|\[::1\]):[0-9]+$ ]]; then
-    [[ -s $key ]] || "$python" -c 'import os; print(os.urandom(32).hex())' | put 640 "$key"
-    [[ -n $root ]] || chgrp flightsw "$key"
-    key_option="--key-file $key"
-    echo "The bench needs a copy of the shared key, $key"
+  [[ -s $key ]] || "$python" -c 'import os; print(os.urandom(32).hex())' | put 640 "$key"
+  mkdir -p "$home/models/.engines" # the service builds the engines of a model that is activated by telecommand
+  if [[ -z $root ]]; then
+    chgrp flightsw "$key"
+    chown flightsw "$home/models/.engines"
   fi
-  printf 'FLIGHTSW_PROFILE=%s\nFLIGHTSW_LISTEN=%s\nFLIGHTSW_KEY_OPTION=%s\n' "$profile" "$listen" "$key_option" |
-    put 644 "$settings"
+  echo "The bench needs a copy of the shared key, $key"
+  printf 'FLIGHTSW_PROFILE=%s\nFLIGHTSW_LISTEN=%s\n' "$profile" "$listen" | put 644 "$settings"
   put 755 "$launcher" <<END
 #!/bin/sh
 # $MARK. It shares the service's models.
 umask 022
 FLIGHTSW_MODELS=\${FLIGHTSW_MODELS:-$home/models} exec $home/current/bin/flightsw "\$@"
 END
-  sed "s|@MARK@|$MARK|; s|@ROOT@|$root|; s|@MEMORY_MAX@|$memory_max|" "$top/deploy/common/flightsw.service" |
+  sed "s|@MARK@|$MARK|; s|@ROOT@|$root|g; s|@MEMORY_MAX@|$memory_max|" "$top/deploy/common/flightsw.service" |
     put 644 "$unit"
   if [[ -f $board_folder/udev.rules ]]; then
     put 644 "$root/etc/udev/rules.d/90-flightsw.rules" <"$board_folder/udev.rules"

@@ -35,7 +35,7 @@ class Payload:
     bundle: Bundle
     backend: str  # the profile's, or in simulation its stand-in
     listed_costs: Costs | None  # from the profile's own cost table
-    contacts: list[tuple[float, float]] | None
+    contacts: list[tuple[float, ...]] | None
     hot_spots: HotSpots
 
     @classmethod
@@ -157,7 +157,7 @@ class Payload:
         if header.simulated:
             notes.append("The pass is simulated.")
         if header.night and len(self.labels(header)) < sum(len(head.targets) for head in self.bundle.heads):
-            notes.append("It is night: neither scars nor cloud can be seen, so clear means only that no fire showed.")
+            notes.append("It is night, so scars are not looked for.")
         if sizes and header.pixel_size_m and not sizes[0] <= header.pixel_size_m <= sizes[1]:
             trained = f"{sizes[0]:g} to {sizes[1]:g} m"
             notes.append(

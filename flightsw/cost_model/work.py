@@ -94,7 +94,7 @@ def _gate_work(gates: Sequence[GateSpec], thresholds: Mapping[str, float]) -> Wo
     for gate in gates:
         share = 1 / gate.sample**2
         work["gate"] += 1
-        for number, step in enumerate(gate.steps):
+        for number, step in enumerate(step for step in gate.steps if step.when != "night"):
             for place, text in (pair for clause in step.any for pair in enumerate(clause)):
                 test = parse_test(text, thresholds)
                 leading = place == 0 and (number == 0 or step.action == "admit")

@@ -11,6 +11,7 @@ import pytest
 CHECKOUT = Path(__file__).parents[2]
 
 
+@pytest.mark.slow  # each compiles the kernels
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_replay_works_once_installed(tmp_path, source):
     def call(*arguments):

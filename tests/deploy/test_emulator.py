@@ -21,6 +21,16 @@ def test_counts_repeat_grow_with_the_work_and_cover_other_threads(a53):
     assert triple - double == pytest.approx(double - small, rel=0.01) and double - small > 200_000 * 10
 
 
+def test_a_thread_reads_its_own_count_as_a_clock(a53):
+    code = """import os, threading
+def now(): return int.from_bytes(os.pread(1000, 8, 8 * threading.get_native_id()), "little")
+began = now(); sum(range(100_000)); own = now()
+other = threading.Thread(target=sum, args=[range(1_000_000)]); other.start(); other.join()
+print(own - began, now() - own)"""
+    own, while_another_works = map(int, a53("--count", "-c", code).stdout.split())
+    assert while_another_works < 100_000 * 10 < own
+
+
 def test_the_a53_sends_the_same_downlink_as_this_host(a53, tmp_path):
     scene = demo_scene(seed=1, lines=384, width=512)[0].write_pass(tmp_path / "scene.pass")
     options = RunOptions(threads=2, sets=["budgets.memory_mib=4096", "budgets.watchdog_ms=120000"])  # QEMU's own needs

@@ -14,12 +14,14 @@ import zipfile
 from pathlib import Path
 
 import pytest
+import tomllib
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.tags import compatible_tags, cpython_tags
 from packaging.utils import canonicalize_name, parse_wheel_filename
 
 CHECKOUT = Path(__file__).parents[2]
+ELF_AARCH64 = 183
 slow = pytest.mark.slow
 
 
@@ -48,10 +50,14 @@ def pi(pi_bundle, emulated_python, tmp_path_factory):
 def installable(bundle, python, glibc_minor):
     """The metadata of each file in a bundle that suits that Python on aarch64, by package."""
     version = tuple(map(int, python.split(".")))
-    platforms = ["manylinux2014_aarch64", *(f"manylinux_2_{minor}_aarch64" for minor in range(17, glibc_minor + 1))]
+    platforms = ["linux_aarch64", "manylinux2014_aarch64", *(f"manylinux_2_{minor}_aarch64" for minor in range(17, glibc_minor + 1))]
     abi = "cp" + python.replace(".", "")
     tags = {*cpython_tags(version, [abi], platforms), *compatible_tags(version, abi, platforms)}
     texts = []
+    if (bundle / "source").exists():
+        project = tomllib.loads((bundle / "source/pyproject.toml").read_text())
+        needs = (*project["project"]["dependencies"], *project["build-system"]["requires"])
+        texts.append("".join(["Name: flightsw\n", *(f"Requires-Dist: {need}\n" for need in needs)]).encode())
     for path in (bundle / "wheels").iterdir():
         if path.suffix == ".gz":
             with tarfile.open(path) as archive:
@@ -99,6 +105,15 @@ def test_the_pis_offline_bundle_passes_its_known_answers_under_the_emulator(pi):
 
 
 @slow
+def test_the_pis_wheel_holds_every_kernel_compiled_for_arm_and_nothing_of_this_hosts(pi_bundle):
+    (wheel,) = pi_bundle.glob("wheels/flightsw-*-cp311-abi3-linux_aarch64.whl")
+    with zipfile.ZipFile(wheel) as archive:
+        machines = {name: archive.read(name)[18] for name in archive.namelist() if name.endswith(".so")}
+    kernels = [path.relative_to(CHECKOUT).with_suffix(".abi3.so") for path in CHECKOUT.glob("flightsw/**/*_kernel.py")]
+    assert machines == dict.fromkeys([*map(str, kernels), "flightsw/base/_kernel_support.abi3.so"], ELF_AARCH64)
+
+
+@slow
 def test_systemd_accepts_the_unit(pi):
     done = run("systemd-analyze", "verify", "--recursive-errors=no", pi / "etc/systemd/system/flightsw.service")
     assert (done.returncode, done.stdout + done.stderr) == (0, "")
@@ -113,9 +128,10 @@ def test_installing_again_keeps_what_it_should_and_a_failure_changes_nothing(pi,
         return settings.read_text(), key.read_text(), (pi / "opt/flightsw/current").resolve()
 
     settings, key = pi / "etc/flightsw/settings", pi / "etc/flightsw/key"
-    assert "LISTEN=127.0.0.1:" in settings.read_text() and not key.exists()
+    assert "LISTEN=127.0.0.1:" in settings.read_text() and key.stat().st_mode & 0o777 == 0o640
+    first_key = key.read_text()
     assert again("--listen", "0.0.0.0:7000") == 0  # only written down: nothing is started under --root
-    assert f"--key-file {key}" in settings.read_text() and key.stat().st_mode & 0o777 == 0o640
+    assert "LISTEN=0.0.0.0:7000" in settings.read_text() and key.read_text() == first_key
     before = state()
     assert (again("--profile", "no-such-profile"), state()) == (2, before)
     assert (again(), state()) == (0, before)

@@ -74,7 +74,7 @@ def test_slow_inference_climbs_the_ladder_and_recovers(tmp_path, burning, bundle
     shed = flown.ground == Ground.SHED
     first_shed = [np.argmax((shed & (nominal.ground == ground)).any(1)) for ground in (Ground.SCAR, Ground.FIRE)]
     assert 0 < first_shed[0] < first_shed[1]
-    unconfirmed = [fire for fire in flown.of(packets.FIRE) if fire["flags"] & AlertFlag.UNCONFIRMED]
+    unconfirmed = [fire for fire in flown.of(*packets.FIRES) if fire["flags"] & AlertFlag.UNCONFIRMED]
     assert unconfirmed and flown.alerted[nominal.ground == Ground.FIRE].all()
 
 
@@ -155,7 +155,7 @@ def test_a_hung_backend_is_abandoned_for_gate_only_alerts(tmp_path, burning, bun
     flown = Flown(tmp_path)
     check_broken(flown, nominal, Cause.WATCHDOG, Status.DEGRADED)
     assert len(flown.events(Event.WORKER_ABANDONED)) == 1 and flown.alerted[nominal.ground == Ground.FIRE].all()
-    assert all(fire["flags"] & AlertFlag.UNCONFIRMED for fire in flown.of(packets.FIRE) if fire["top"] > 320)
+    assert {fire["flags"] & AlertFlag.UNCONFIRMED for fire in flown.of(*packets.FIRES) if fire["top"] > 320} == {1}
 
 
 @pytest.mark.parametrize("fault", ["backend-nan", "backend-error"])

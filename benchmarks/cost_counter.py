@@ -1,0 +1,72 @@
+"""Counts instructions for cost_fit.py. It runs under `deploy/emulator/a53 --count`, with each thread's count as its clock.
+
+cost_counter.py JOBS.json      prints one line of JSON for each job
+"""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import json
+import os
+import sys
+import tempfile
+import threading
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from backends.runtimes import RUNTIMES, open_backend
+from flightsw.api import RunOptions, run
+from flightsw.bundle import Bundle
+
+CLOCK_FILE = 1000  # see deploy/emulator/tally.c
+#: Emulated time means nothing, and the emulator's own memory counts as the process's.
+UNBOUNDED = [f"budgets.{name}=1e9" for name in ("memory_mib", "model_mib", "inference_latency_ms", "watchdog_ms")]
+
+
+def instructions() -> int:
+    return int.from_bytes(os.pread(CLOCK_FILE, 8, 8 * threading.get_native_id()), "little")
+
+
+def network(bundle: str, head: int, backend: str) -> int:
+    """Returns the instructions of one full batch, after a first that sets the runtime up."""
+    loaded = Bundle.load(Path(bundle))
+    chosen = loaded.heads[head]
+    path = loaded.folder / loaded.model(chosen, RUNTIMES[backend].model_format).path
+    with contextlib.closing(open_backend(backend, path, chosen.batch)) as model:
+        batch = model.input.quantise(np.ones((chosen.batch, *model.input.shape)))
+        model.run(batch)
+        began = instructions()
+        model.run(batch)
+        return instructions() - began
+
+
+def flight(scene: str, profile: str, sets: list[str], backend: str) -> dict[str, Any]:
+    """Returns the units and instructions of each stage, and each call's instructions in all and in the runtime.
+
+    The real clock gives handing calls to a worker, and taking them back, to no stage. Here they go to the tile loop.
+    """
+    units, spent, calls = collections.Counter(), collections.Counter(), collections.defaultdict(list)
+    with tempfile.TemporaryDirectory() as out:
+        summary = run(Path(scene), Path(out), RunOptions(profile, backend, 1, "real", sets=[*sets, *UNBOUNDED]))
+        for kind, *values in map(json.loads, Path(out, "trace.jsonl").read_text().splitlines()):
+            if kind == "spent":
+                units[values[0]] += values[1]
+                spent[values[0]] += 1000 * values[2]
+            for name, latency_us, work_us, *_ in values if kind == "calls" else ():
+                calls[name].append((1000 * work_us, 1000 * latency_us))
+    spent["tile_loop"] += max(round(1e9 * summary["timing"]["processing_s"]) - sum(spent.values()), 0)
+    return {"units": units, "instructions": spent, "calls": calls, "status": summary["status"]}
+
+
+def main() -> None:
+    time.monotonic_ns = time.perf_counter_ns = instructions
+    for job in json.loads(Path(sys.argv[1]).read_text()):
+        print(json.dumps((flight if "scene" in job else network)(**job)), flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -27,8 +27,9 @@ class SimulatedEnvironment:
     #: A real call may be slow on a busy host without being hung.
     HOST_WATCHDOG_US = 30_000_000
 
-    def __init__(self, inputs: RunInputs, planned_mib: float, workers: int) -> None:
-        self._inputs, self._planned_mib = inputs, planned_mib
+    def __init__(self, inputs: RunInputs, planned_mib: float, workers: int, own_process: bool = True) -> None:
+        """A run that shares its process with other work says so, since the real memory is then not its own."""
+        self._inputs, self._planned_mib, self._own_process = inputs, planned_mib, own_process
         self._costs = inputs.payload.costs
         profile = inputs.payload.profile
         self._spare_cores = 1 if RUNTIMES[profile.backend].on_gpu else min(workers, profile.board.cores - 1)
@@ -70,7 +71,11 @@ class SimulatedEnvironment:
         inputs = self._inputs
         now = peak = self._planned_mib + inputs.faults.leaked_mib(line)
         limit_mib = inputs.payload.profile.budgets.memory_mib
-        if memory.may_have_peaked_over(limit_mib) and (real := memory.memory_mib())[1] > limit_mib:
+        if (
+            self._own_process
+            and memory.may_have_peaked_over(limit_mib)
+            and (real := memory.memory_mib())[1] > limit_mib
+        ):
             now, peak = real
         free = 0 if inputs.faults.disk_full(line) else 1 << 60
         return Reading(self._now_us, now, peak, free, False, inputs.pending_commands(), {})

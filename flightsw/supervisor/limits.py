@@ -52,13 +52,16 @@ class Supervisor:
         """When the sensor has finished the lines before that one."""
         return round(min(line, self._ladder.orders.end_line) * self._period_us) + self._own.slip_us
 
-    def set_window(self, schedule: Schedule) -> None:
-        """Processing must end within its budget, and by the close of the first contact that opens after the pass."""
+    def set_window(self, schedule: Schedule, waited_us: int = 0) -> None:
+        """Processing must end within its budget, and by the close of the first contact that opens after the pass.
+
+        If the pass has waited in storage, the window opens when that wait ends.
+        """
         self.window_us = round(self._profile.budgets.processing_window_s * 1e6)
-        pass_us = round(self._header.lines * self._period_us)
+        pass_us = max(round(self._header.lines * self._period_us), waited_us)
         for start_us, end_us in schedule.ending_after(pass_us):
             if start_us >= pass_us:
-                self.window_us = min(self.window_us, end_us)
+                self.window_us = min(self.window_us, end_us - waited_us)
                 break
 
     def check_backlog(self, now_us: int) -> None:

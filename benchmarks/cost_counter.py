@@ -1,4 +1,4 @@
-"""Counts instructions for cost_fit.py. It runs under `deploy/emulator/a53 --count`, with each thread's count as its clock.
+"""Counts instructions for cost_fit.py. It runs under `deploy/emulator/a53 --count`, with that count as its clock.
 
 cost_counter.py JOBS.json      prints one line of JSON for each job
 """

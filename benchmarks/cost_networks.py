@@ -1,7 +1,4 @@
-"""Networks for fitting the cost model: random ones in each format, and the seven that the DenseMAE paper timed.
-
-Their weights are random, since only their shapes matter. None of the random ones is a shipped model.
-"""
+"""Random networks in each format, to which the cost model is fitted. None of them is a shipped model."""
 
 from __future__ import annotations
 

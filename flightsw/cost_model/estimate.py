@@ -14,7 +14,7 @@ from backends.runtimes import RUNTIMES
 from flightsw.base.schema import load_json
 from flightsw.bundle import Bundle, Head
 from flightsw.cost_model.layers import Layer, UnknownGraph
-from flightsw.cost_model.work import gpu_work, handling_work, processor_work, stage_work
+from flightsw.cost_model.work import NETWORK_WORK, handling_work, stage_work
 from flightsw.costs import Costs
 from flightsw.gate.language import GateSpec
 
@@ -91,9 +91,8 @@ def estimate_costs(bundle: Bundle, workload: Workload, board: str, backend: str)
         layers = head_layers(bundle, head, backend)
         quantised = bool(layers) and layers[-1].quantised
         around_ns = priced(handling_work(head, quantised), prices.handling) * instruction_ns
-        if on_gpu:
-            return around_ns + priced(gpu_work(layers), fit.prices)
-        return around_ns + priced(processor_work(layers), fit.prices) * instruction_ns
+        network = priced(NETWORK_WORK[backend](layers, head.batch), fit.prices)
+        return around_ns + (network if on_gpu else network * instruction_ns)
 
     stages = stage_work(*workload, bundle.heads)
     method = f"Cortex-A53 instructions fitted to an emulator's counts, at {PROCESSORS[board].assumption}"

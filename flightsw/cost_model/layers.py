@@ -23,16 +23,16 @@ class Kind(enum.Enum):
 
 
 class Layer(NamedTuple):
-    """Sizes are for one whole call. The last four fields are for convolutions alone."""
+    """Sizes are for one whole call. The last three fields are for convolutions alone."""
 
     kind: Kind
     quantised: bool
     values_read: int  # of its largest input, weights aside
     values_written: int
+    channels: int  # of its output
     positions: int = 0  # at which the filter is applied
     taps: int = 0
     inputs: int = 0  # the channels that feed each output
-    outputs: int = 0
 
 
 def kinds_by_operator(**operators: str) -> dict[str, Kind]:

@@ -46,7 +46,8 @@ def _layers(graph: Graph, input_shape: tuple[int, ...]) -> list[Layer]:
         read = [tensors[name].size for name in node.inputs if name in varying]
         if read and node.operator != "Shape":  # the rest is worked out once, as the model loads
             varying.update(node.outputs)
-            layer = Layer(_KINDS[node.operator], False, max(read), sum(out.size for out in outputs))
+            written, channels = sum(out.size for out in outputs), (*outputs[0].shape, 1, 1)[1]
+            layer = Layer(_KINDS[node.operator], False, max(read), written, max(channels, 1))
             if layer.kind is Kind.CONVOLUTION:
                 layer = _with_filter(layer, node, tensors[node.inputs[1]].shape, outputs[0].shape)
             elif layer.kind is Kind.INTERPOLATION and node.attributes.get("mode", "nearest") == "nearest":
@@ -58,11 +59,11 @@ def _layers(graph: Graph, input_shape: tuple[int, ...]) -> list[Layer]:
 def _with_filter(layer: Layer, node: Node, weights: tuple[int, ...], output: tuple[int, ...]) -> Layer:
     if node.operator in ("Gemm", "MatMul"):
         feeding = weights[-1] if node.attributes.get("transB") else weights[-2:][0]
-        return layer._replace(positions=layer.values_written // output[-1], taps=1, inputs=feeding, outputs=output[-1])
+        return layer._replace(positions=layer.values_written // output[-1], taps=1, inputs=feeding, channels=output[-1])
     groups, taps, channels = node.attributes.get("group", 1), math.prod(weights[2:]), output[1]
     if node.operator == "ConvTranspose":
         positions, feeding = layer.values_read // weights[0], weights[0] // groups
     else:
         positions, feeding = layer.values_written // channels, weights[1]
     kind = Kind.DEPTHWISE if groups > 1 and feeding == 1 else Kind.CONVOLUTION
-    return layer._replace(kind=kind, positions=positions, taps=taps, inputs=feeding, outputs=channels)
+    return layer._replace(kind=kind, positions=positions, taps=taps, inputs=feeding)

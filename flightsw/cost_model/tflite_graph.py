@@ -93,11 +93,12 @@ def _layers(model: _Table, batch: int) -> list[Layer]:
         read, written = max(map(size, varying.intersection(inputs))), sum(map(size, outputs))
         quantised = tensors[outputs[0]].number(1, "<b") in _QUANTISED_TYPES
         if operator in _KINDS:
-            layers.append(Layer(_KINDS[operator], quantised, read, written))
+            channels = [1, *shapes[outputs[0]]][-1]
+            layers.append(Layer(_KINDS[operator], quantised, read, written, channels))
         else:
             kind, taps, feeding, channels = _filter(operator, [shapes[tensor] for tensor in inputs], shapes[outputs[0]])
             positions = read // feeding if operator == _TRANSPOSE_CONV else written // channels
-            layers.append(Layer(kind, quantised, read, written, positions, taps, feeding, channels))
+            layers.append(Layer(kind, quantised, read, written, channels, positions, taps, feeding))
     return layers
 
 

@@ -1,9 +1,12 @@
-"""Counts the work in a call and in each stage, by the kinds that a board has a price for. All counts are exact
-whole numbers or simple fractions, so every machine gets the same."""
+"""Counts the work in a call and in each stage, by the kinds of work that have a price.
+
+The counts use only exact arithmetic, so every machine gets the same ones.
+"""
 
 from __future__ import annotations
 
 import collections
+import math
 from typing import DefaultDict, Iterable, Mapping, Sequence
 
 from flightsw.bundle import Head
@@ -11,48 +14,79 @@ from flightsw.cost_model.layers import Kind, Layer
 from flightsw.gate.language import GateSpec, parse_test
 
 Work = DefaultDict[str, float]
-#: Processors compute this many output channels at once, so a narrower layer costs as much.
-CPU_LANES = 8
-#: Tensor cores take their input and output channels in eights.
-GPU_LANES = 8
+#: A kernel computes this many channels at once, so a narrower layer costs as much.
+XNNPACK_LANES, DEPTHWISE_LANES, TENSOR_CORE_LANES = {"int8": 16, "float": 8}, 8, 8
+#: A reduction by at least this much is a statistic of a whole plane, as in GroupNorm, and not a pool.
+STATISTIC_RATIO = 64
 
 
 def _padded(count: int, lanes: int) -> int:
     return -(-count // lanes) * lanes
 
 
-def processor_work(layers: Iterable[Layer]) -> Work:
-    """Returns the work of a network on a processor."""
-    work: Work = collections.defaultdict(float)
+def xnnpack_work(layers: Iterable[Layer], batch: int) -> Work:
+    """TFLite's kernels go pixel by pixel, over each pixel's channels."""
+    work: Work = collections.defaultdict(float, call=1)
     for layer in layers:
-        number = "int8" if layer.quantised else "float"
+        number, values = "int8" if layer.quantised else "float", max(layer.values_read, layer.values_written)
+        lanes = _padded(layer.channels, XNNPACK_LANES[number])
         work["operator"] += 1
         if layer.kind is Kind.CONVOLUTION:
-            tap_outputs = layer.positions * layer.taps * _padded(layer.outputs, CPU_LANES)
-            feeding = _padded(layer.inputs, CPU_LANES) if layer.quantised else layer.inputs
-            work[f"{number}_multiply_add"] += tap_outputs * feeding
-            work[f"{number}_filter_tap"] += tap_outputs
-            work[f"{number}_filter_output"] += layer.positions * _padded(layer.outputs, CPU_LANES)
+            work[f"{number}_multiply_add"] += layer.positions * lanes * layer.taps * layer.inputs
+            work[f"{number}_filter_tap"] += layer.positions * lanes * layer.taps
+            work[f"{number}_filter_output"] += layer.positions * lanes
         elif layer.kind is Kind.DEPTHWISE:
-            work[f"{number}_depthwise_multiply_add"] += layer.positions * layer.taps * _padded(layer.outputs, CPU_LANES)
+            work[f"{number}_depthwise_tap"] += layer.positions * layer.taps * _padded(layer.channels, DEPTHWISE_LANES)
+        elif layer.kind in (Kind.REDUCTION, Kind.NORMALISATION, Kind.INTERPOLATION):
+            name = "interpolated" if layer.kind is Kind.INTERPOLATION else "reduced"
+            work[f"{number}_{name}_value"] += values // layer.channels * lanes
         elif layer.kind is Kind.COPY:
-            work["copied_value"] += layer.values_written
+            work["copied_pixel"] += layer.values_written // layer.channels
         elif layer.kind is not Kind.VIEW:
-            work[f"{number}_{layer.kind.name.lower()}_value"] += max(layer.values_read, layer.values_written)
+            work[f"{number}_{layer.kind.name.lower()}_value"] += values
     return work
 
 
-def gpu_work(layers: Iterable[Layer]) -> Work:
-    """Returns the work of a network on a GPU. TensorRT fuses each run of pointwise layers into its neighbour."""
+def onnx_runtime_work(layers: Iterable[Layer], batch: int) -> Work:
+    """ONNX Runtime goes plane by plane. It unrolls a filter's input row by row, and then multiplies matrices."""
+    work: Work = collections.defaultdict(float, call=1)
+    for layer in layers:
+        rows = batch * math.isqrt(layer.positions // batch)
+        work["operator"] += 1
+        if layer.kind is Kind.CONVOLUTION:
+            unrolled = layer.taps * layer.inputs if layer.taps > 1 else 0
+            work["multiply_add"] += layer.positions * layer.channels * layer.taps * layer.inputs
+            work["unrolled_value"] += layer.positions * unrolled
+            work["unrolled_row"] += rows * unrolled
+            work["filter_output"] += layer.values_written
+        elif layer.kind is Kind.DEPTHWISE:
+            work["depthwise_tap"] += layer.positions * layer.channels * layer.taps
+            work["depthwise_row"] += rows * layer.channels * layer.taps
+        elif layer.kind is not Kind.VIEW:
+            work[f"{layer.kind.name.lower()}_value"] += max(layer.values_read, layer.values_written)
+            work["reduced_plane"] += batch * layer.channels * (layer.kind in (Kind.REDUCTION, Kind.NORMALISATION))
+    return work
+
+
+def tensorrt_work(layers: Iterable[Layer], batch: int) -> Work:
+    """TensorRT fuses pointwise layers into their neighbours. A normalisation takes two statistics of its input."""
     work: Work = collections.defaultdict(float)
     for layer in layers:
         if layer.kind in (Kind.ARITHMETIC, Kind.FUNCTION, Kind.VIEW):
             continue
         work["launch"] += 1
-        work["moved_value"] += layer.values_read + layer.values_written
-        feeding = _padded(layer.inputs, GPU_LANES) if layer.kind is Kind.CONVOLUTION else layer.inputs
-        work["multiply_add"] += layer.positions * layer.taps * feeding * _padded(layer.outputs, GPU_LANES)
+        if layer.kind is Kind.NORMALISATION:
+            work["statistic_value"] += 2 * layer.values_read
+        elif layer.kind is Kind.REDUCTION and layer.values_read >= STATISTIC_RATIO * layer.values_written:
+            work["statistic_value"] += layer.values_read
+        else:
+            work["moved_value"] += layer.values_read + layer.values_written
+        feeding = _padded(layer.inputs, TENSOR_CORE_LANES) if layer.kind is Kind.CONVOLUTION else layer.inputs
+        work["multiply_add"] += layer.positions * layer.taps * feeding * _padded(layer.channels, TENSOR_CORE_LANES)
     return work
+
+
+NETWORK_WORK = {"tflite": xnnpack_work, "onnx_runtime": onnx_runtime_work, "tensorrt": tensorrt_work}
 
 
 def handling_work(head: Head, quantised: bool) -> Work:

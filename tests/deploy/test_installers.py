@@ -50,7 +50,11 @@ def pi(pi_bundle, emulated_python, tmp_path_factory):
 def installable(bundle, python, glibc_minor):
     """The metadata of each file in a bundle that suits that Python on aarch64, by package."""
     version = tuple(map(int, python.split(".")))
-    platforms = ["linux_aarch64", "manylinux2014_aarch64", *(f"manylinux_2_{minor}_aarch64" for minor in range(17, glibc_minor + 1))]
+    platforms = [
+        "linux_aarch64",
+        "manylinux2014_aarch64",
+        *(f"manylinux_2_{minor}_aarch64" for minor in range(17, glibc_minor + 1)),
+    ]
     abi = "cp" + python.replace(".", "")
     tags = {*cpython_tags(version, [abi], platforms), *compatible_tags(version, abi, platforms)}
     texts = []

@@ -50,14 +50,18 @@ def flight(scene: str, profile: str, sets: list[str], backend: str) -> dict[str,
     The real clock gives handing calls to a worker, and taking them back, to no stage. Here they go to the tile loop.
     """
     units, spent, calls = collections.Counter(), collections.Counter(), collections.defaultdict(list)
+    warm: set[str] = set()
     with tempfile.TemporaryDirectory() as out:
         summary = run(Path(scene), Path(out), RunOptions(profile, backend, 1, "real", sets=[*sets, *UNBOUNDED]))
         for kind, *values in map(json.loads, Path(out, "trace.jsonl").read_text().splitlines()):
             if kind == "spent":
                 units[values[0]] += values[1]
                 spent[values[0]] += 1000 * values[2]
-            for name, latency_us, work_us, *_ in values if kind == "calls" else ():
-                calls[name].append((1000 * work_us, 1000 * latency_us))
+            elif kind == "calls":
+                for name, latency_us, work_us, *_ in values:
+                    if name in warm:  # a head's first calls also make its tables
+                        calls[name].append((1000 * work_us, 1000 * latency_us))
+                warm.update(name for name, *_ in values)
     spent["tile_loop"] += max(round(1e9 * summary["timing"]["processing_s"]) - sum(spent.values()), 0)
     return {"units": units, "instructions": spent, "calls": calls, "status": summary["status"]}
 

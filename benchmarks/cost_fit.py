@@ -1,0 +1,257 @@
+"""Fits the cost model's prices, payload_profiles/boards.json, and prints its errors on what it was not fitted to.
+
+python benchmarks/cost_fit.py DIR [--bundle IMPORTED]... [--dry-run]
+
+Networks and the work around a call are fitted to random models alone, so every shipped or imported bundle is a test.
+The stages are fitted to short flights, and tested by leaving each out in turn; so are the GPU's seven latencies.
+DIR keeps the counts of the networks, so a second run counts only the flights. Run it when the loop's speed changes.
+"""
+
+from __future__ import annotations
+
+import argparse
+import collections
+import dataclasses
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from cost_networks import write_random_bundle
+from cost_paper import INPUT_SHAPE, paper_networks
+from scenes import SCENES, scene_path
+from scipy.optimize import nnls
+
+from flightsw.bundle import Bundle
+from flightsw.config.loading import built_in_profiles, load_profile
+from flightsw.config.payload import Payload
+from flightsw.config.profile import BUILT_IN
+from flightsw.cost_model import onnx_graph
+from flightsw.cost_model.estimate import PRICES, Fit, Prices, head_layers, priced
+from flightsw.cost_model.work import NETWORK_WORK, handling_work, stage_work, tensorrt_work
+from flightsw.costs import STAGE_UNITS
+from ground_tools.simulate import simulate
+
+HERE = Path(__file__).parent
+RANDOM_NETWORKS, RANDOM_FLIGHTS = 40, 14
+ONNX_RUNTIME = "onnxruntime==1.32.0"
+LAUNCH_NS = 20_000  # assumed, since the paper's networks are too large to show it
+#: Our rebuilds of two of the paper's networks, which chose other widths than cost_paper.py does.
+NAMESAKES_MS = {"densemae-32-trt": 65.34, "densemae-64-dwres": 141.0}
+Work = Mapping[str, float]
+
+
+def fit(works: Sequence[Work], costs: Sequence[float], scales: Sequence[float] | None = None) -> dict[str, float]:
+    """Returns the prices, none negative, with the least squared error relative to `scales`, by default the costs."""
+    kinds, scale = sorted({kind for work in works for kind in work}), np.array(scales or costs, float)
+    matrix = np.array([[work.get(kind, 0) for kind in kinds] for work in works]) / scale[:, None]
+    sizes = np.maximum(matrix.max(0), 1e-30)
+    prices = nnls(matrix / sizes, np.array(costs) / scale)[0] / sizes
+    return {kind: float(f"{price:.3g}") for kind, price in zip(kinds, prices, strict=True) if price}
+
+
+def others(items: Sequence[Any], index: int) -> list[Any]:
+    return [*items[:index], *items[index + 1 :]]
+
+
+def report(title: str, rows: Sequence[tuple[str, float, float]], unit: float = 1e6) -> float:
+    """Prints each estimate beside its truth, and returns the worst error in percent."""
+    print(f"\n| {title} | found | estimated | error |\n|---|---|---|---|")
+    for name, truth, estimate in rows:
+        print(f"| {name} | {truth / unit:.3g} | {estimate / unit:.3g} | {estimate / truth - 1:+.0%} |")
+    return float(np.ceil(100 * max(abs(estimate / truth - 1) for _, truth, estimate in rows)))
+
+
+def count(jobs: list[dict[str, Any]], folder: Path) -> list[Any]:
+    """Runs jobs of cost_counter.py on the emulator."""
+    packages = folder / "onnxruntime-aarch64"
+    if not packages.exists():
+        target = ["--only-binary=:all:", "--python-version=3.11", "--platform=manylinux_2_28_aarch64"]
+        pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", *target, "--target", packages]
+        subprocess.run([*pip, ONNX_RUNTIME], check=True)
+    (folder / "jobs.json").write_text(json.dumps(jobs, default=str))
+    command = [HERE.parent / "deploy/emulator/a53", "--count", HERE / "cost_counter.py", folder / "jobs.json"]
+    environment = {**os.environ, "FLIGHTSW_A53_PATH": str(packages), "PYTHON": sys.executable}
+    return list(map(json.loads, subprocess.check_output(command, env=environment).splitlines())) if jobs else []
+
+
+def network_counts(cases: Sequence[tuple[Bundle, int, str]], folder: Path) -> list[int]:
+    """Returns the instructions of each bundle's head on a backend, counting only those that are not in the folder."""
+    path, keys = folder / "networks.json", [f"{bundle.digest} {head} {backend}" for bundle, head, backend in cases]
+    known = json.loads(path.read_text()) if path.exists() else {}
+    jobs = {
+        key: {"bundle": bundle.folder, "head": head, "backend": backend}
+        for key, (bundle, head, backend) in zip(keys, cases, strict=True)
+        if key not in known
+    }
+    known.update(zip(jobs, count(list(jobs.values()), folder), strict=True))
+    path.write_text(json.dumps(known))
+    return [known[key] for key in keys]
+
+
+def random_bundle(folder: Path, seed: int, form: str) -> Bundle:
+    place = folder / f"random-{form}-{seed}"
+    return Bundle.load(place if place.exists() else write_random_bundle(place, seed, form))
+
+
+def fit_runtime(backend: str, tests: Sequence[Bundle], folder: Path) -> Fit:
+    forms, model_format = (("int8", "float"), "tflite") if backend == "tflite" else (("onnx",), "onnx")
+    fitted = [(random_bundle(folder, seed, form), 0, backend) for form in forms for seed in range(RANDOM_NETWORKS)]
+    cases = fitted + [
+        (bundle, index, backend)
+        for bundle in tests
+        for index, head in enumerate(bundle.heads)
+        if model_format in head.models and bundle.manifest.name not in NAMESAKES_MS  # too slow to emulate
+    ]
+    heads = [bundle.heads[index] for bundle, index, _ in cases]
+    works = [
+        NETWORK_WORK[backend](head_layers(bundle, head, backend), head.batch)
+        for (bundle, _, _), head in zip(cases, heads, strict=True)
+    ]
+    counts, size = network_counts(cases, folder), len(fitted)
+    prices = fit(works[:size], counts[:size])
+    left_out = [
+        abs(priced(works[index], fit(others(works[:size], index), others(counts[:size], index))) / counts[index] - 1)
+        for index in range(size)
+    ]
+    rows = [
+        (f"{cases[index][0].manifest.name}, {heads[index].name}", counts[index], priced(works[index], prices))
+        for index in range(size, len(cases))
+    ]
+    error_percent = report(f"{backend}: a batch, in M instructions", rows)
+    median, ninth_decile, worst = np.percentile(left_out, [50, 90, 100])
+    print(f"{size} random networks, each left out: median {median:.0%}, p90 {ninth_decile:.0%}, worst {worst:.0%}")
+    return Fit(prices, error_percent)
+
+
+def fit_gpu() -> Fit:
+    def work_of(content: bytes) -> Work:
+        return tensorrt_work(onnx_graph.read_layers(content, INPUT_SHAPE), INPUT_SHAPE[0])
+
+    def prices_of(cases: Sequence[tuple[str, Work, float]]) -> dict[str, float]:
+        works = [{kind: amount for kind, amount in work.items() if kind != "launch"} for _, work, _ in cases]
+        rest_ns = [latency_ns - LAUNCH_NS * work["launch"] for _, work, latency_ns in cases]
+        return {**fit(works, rest_ns), "launch": LAUNCH_NS}
+
+    cases = [(name, work_of(content), 1e6 * latency_ms) for name, (content, latency_ms) in paper_networks().items()]
+    rows = [(name, ns, priced(work, prices_of(others(cases, index)))) for index, (name, work, ns) in enumerate(cases)]
+    prices = prices_of(cases)
+    for name, latency_ms in NAMESAKES_MS.items():
+        work = work_of((BUILT_IN / "models" / name / "fire.onnx").read_bytes())
+        rows.append((f"our {name}", 1e6 * latency_ms, priced(work, prices)))
+    return Fit(prices, report("tensorrt: a batch of 8, in the paper's ms", rows))
+
+
+def flight_jobs(folder: Path) -> dict[str, dict[str, Any]]:
+    """Real and simulated ground, every built-in profile that has a TFLite model, and random heads with no gate."""
+
+    def job(profile: str, lines: int, width: int, *sets: str) -> dict[str, Any]:
+        scene = simulate(folder / f"{profile}-{lines}-{width}.pass", profile, seed=width, lines=lines, width=width)
+        return {"scene": scene, "profile": profile, "sets": sets, "backend": "tflite"}
+
+    small = job("pi3-landsat", 96, 128)
+    jobs = {"warm-up": small}
+    jobs |= {f"pi3-landsat, {kind}": {**small, "scene": scene_path(kind, folder, 256)} for kind in SCENES}
+    for name in built_in_profiles():
+        profile = load_profile(name)
+        heads, lines = Bundle.load(profile.bundle_folder()).heads, max(3 * profile.sensor.block_lines, 192)
+        if all("tflite" in head.models for head in heads):
+            slow = any(head.combiner == "window" for head in heads)  # so its gates are tried on a quicker model
+            for width in (512, 2048):
+                jobs[f"{name}, {width} wide"] = job(name, lines, width, *["model=embernet"] * slow)
+            if slow and not name.endswith("published"):
+                jobs[f"{name}, 96 wide"] = job(name, 96, 96)
+    for seed in range(RANDOM_FLIGHTS):
+        model = random_bundle(folder, seed, "float" if seed % 4 == 1 else "int8").folder
+        jobs[f"random {seed}"] = {**small, "sets": [f"model={model}", "gates.fire=null"]}
+    return jobs
+
+
+def fit_handling(flights: Sequence[dict[str, Any]], tflite: Fit) -> tuple[dict[str, float], float]:
+    """Returns the prices of the work around a call, and the worst error of a whole call of a shipped head."""
+    works, costs, scales, tests = [], [], [], []
+    for flight in flights:
+        bundle = flight["payload"].bundle
+        for head in bundle.heads:
+            if not flight["calls"].get(head.name):
+                continue
+            layers, (whole, network) = head_layers(bundle, head, "tflite"), np.mean(flight["calls"][head.name], 0)
+            work = handling_work(head, layers[-1].quantised)
+            if flight["name"].startswith("random"):
+                works.append(work), costs.append(whole - network), scales.append(whole)
+            elif len(flight["calls"][head.name]) >= 8:
+                in_runtime = priced(NETWORK_WORK["tflite"](layers, head.batch), tflite.prices)
+                tests.append((f"{flight['name']}: {head.name}", whole, work, in_runtime))
+    prices = fit(works, costs, scales)
+    rows = [(name, whole, in_runtime + priced(work, prices)) for name, whole, work, in_runtime in tests]
+    return prices, report("a whole call in flight, in M instructions", rows)
+
+
+def fit_stages(flights: Sequence[dict[str, Any]]) -> dict[str, dict[str, float]]:
+    """Every stage also costs something for each block, and some for each pixel, whatever their own units. The first
+    is charged to the supervisor, and the second to conditioning."""
+    prices: dict[str, Any] = {stage: collections.Counter() for stage in STAGE_UNITS}
+    totals = [sum(flight["instructions"].values()) for flight in flights]
+    for stage in STAGE_UNITS:
+        works = []
+        for flight in flights:
+            work = {
+                (payer, kind): amount * flight["units"].get(payer, 0)
+                for payer in {stage, "supervisor"}
+                for kind, amount in flight["work"][payer].items()
+            }
+            works.append(work if stage == "gate" else {**work, ("conditioning", "pixel"): flight["units"]["gate"]})
+        costs = [flight["instructions"].get(stage, 0) for flight in flights]
+        for (payer, kind), price in fit(works, costs, totals).items():
+            prices[payer][kind] += price
+    return {stage: {kind: float(f"{price:.3g}") for kind, price in kinds.items()} for stage, kinds in prices.items()}
+
+
+def stage_error_percent(flights: Sequence[dict[str, Any]]) -> float:
+    rows = []
+    for index, flight in enumerate(flights):
+        if not flight["name"].startswith("random"):
+            prices = fit_stages(others(flights, index))
+            estimate = sum(
+                units * priced(flight["work"][name], prices[name]) for name, units in flight["units"].items()
+            )
+            rows.append((flight["name"], sum(flight["instructions"].values()), estimate))
+    return report("the loop's stages, in M instructions", rows)
+
+
+def fly(folder: Path) -> list[dict[str, Any]]:
+    jobs = flight_jobs(folder)
+    flights = count(list(jobs.values()), folder)
+    (folder / "flights.json").write_text(json.dumps(dict(zip(jobs, flights, strict=True))))
+    for (name, job), flight in zip(jobs.items(), flights, strict=True):
+        profile = load_profile(job["profile"], [*job["sets"], "budgets.model_mib=100"], "tflite")
+        payload = Payload.load(profile, simulated=False)
+        flight.update(name=name, payload=payload, work=stage_work(*payload.workload, payload.bundle.heads))
+    return flights[1:]  # the first one also paid for imports
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("folder", type=Path, metavar="DIR")
+    parser.add_argument("--bundle", type=Path, action="append", default=[], help="a further bundle to test on")
+    parser.add_argument("--dry-run", action="store_true", help="print the errors, but keep the shipped prices")
+    args = parser.parse_args()
+    folder = args.folder.absolute()
+    folder.mkdir(parents=True, exist_ok=True)
+
+    tests = [Bundle.load(path.absolute()) for path in (*sorted((BUILT_IN / "models").iterdir()), *args.bundle)]
+    runtimes = {backend: fit_runtime(backend, tests, folder) for backend in ("tflite", "onnx_runtime")}
+    flights = fly(folder)
+    handling, call_error_percent = fit_handling(flights, runtimes["tflite"])
+    runtimes["tflite"] = Fit(runtimes["tflite"].prices, max(runtimes["tflite"].error_percent, call_error_percent))
+    prices = Prices(fit_stages(flights), stage_error_percent(flights), handling, {**runtimes, "tensorrt": fit_gpu()})
+    if not args.dry_run:
+        PRICES.write_text(json.dumps(dataclasses.asdict(prices), indent=2, sort_keys=True) + "\n")
+
+
+if __name__ == "__main__":
+    main()

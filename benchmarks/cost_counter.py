@@ -19,8 +19,9 @@ from typing import Any
 import numpy as np
 
 from backends.runtimes import RUNTIMES, open_backend
-from flightsw.api import RunOptions, run
 from flightsw.bundle import Bundle
+from flightsw.config.options import RunOptions
+from flightsw.executive.startup import run_file
 
 CLOCK_FILE = 1000  # see deploy/emulator/tally.c
 #: Emulated time means nothing, and the emulator's own memory counts as the process's.
@@ -52,7 +53,7 @@ def flight(scene: str, profile: str, sets: list[str], backend: str) -> dict[str,
     units, spent, calls = collections.Counter(), collections.Counter(), collections.defaultdict(list)
     warm: set[str] = set()
     with tempfile.TemporaryDirectory() as out:
-        summary = run(Path(scene), Path(out), RunOptions(profile, backend, 1, "real", sets=[*sets, *UNBOUNDED]))
+        summary = run_file(Path(scene), Path(out), RunOptions(profile, backend, 1, "real", sets=[*sets, *UNBOUNDED]))
         for kind, *values in map(json.loads, Path(out, "trace.jsonl").read_text().splitlines()):
             if kind == "spent":
                 units[values[0]] += values[1]

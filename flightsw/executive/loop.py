@@ -56,7 +56,8 @@ class Executive:
         self._commands = CommandHandlers(
             context, self._ladder, self._supervisor, self._packetiser, self._radio, telemetry, state.uploads
         )
-        self._supervisor.set_window(schedule)
+        self._waited_us = context.turn.waited_us if context.turn else 0  # the environment's clock starts after it
+        self._supervisor.set_window(schedule, self._waited_us)
 
     def warm_up(self, environment: Environment) -> None:
         """Refills the pipeline after a restart: repeats the last steps under their orders, and sends nothing."""
@@ -68,6 +69,7 @@ class Executive:
     def fly(self, environment: Environment, resumed: bool) -> Ending:
         state, geometry = self._state, self._geometry
         if not resumed:
+            self._own.time_us = state.radio.free_us = self._waited_us
             self._telemetry.count_inherited()
             self._status.describe(self._supervisor.window_us)
             self._folder.checkpoint(state, environment.save())
@@ -90,7 +92,7 @@ class Executive:
         self._ladder.carry_forward()
 
         reading = environment.read(self._ladder.line)
-        self._advance(reading.time_us)
+        self._advance(self._waited_us + reading.time_us)
         self._telemetry.disk_free_bytes = reading.disk_free_bytes
         self._account(result)
         for command in reading.commands:
@@ -108,7 +110,7 @@ class Executive:
         paced = self._context.payload.profile.source.paced
         arrival_us = self._supervisor.due_us(self._ladder.line + self._geometry.block_lines)
         began_us = environment.wait_until(arrival_us if paced else 0)
-        self._advance(max(began_us, arrival_us))
+        self._advance(max(self._waited_us + began_us, arrival_us))
         if paced:
             self._supervisor.check_backlog(began_us)
         return began_us
@@ -146,7 +148,7 @@ class Executive:
         self._status.describe(self._supervisor.window_us)
         self._supervisor.check_spool()
         self._status.summary(reading.time_us)
-        self._radio.advance(self._context.until_us)
+        self._radio.advance(self._own.time_us if self._context.turn else self._context.until_us)
         self._telemetry.close()
         self._supervisor.check_spool()
         return Ending(self._supervisor.window_us, self._telemetry.totals(), self._pipeline.tiles.last_error)

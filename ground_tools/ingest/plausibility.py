@@ -49,16 +49,25 @@ def may_hold_offset(pixels: Pixels, counts: bool) -> bool:
     """Returns whether reflectance could be 0.1 too high.
 
     Of `counts`, which often hold that offset, it is enough that nothing is dark. Numbers that someone has already
-    converted are doubted only if they show green plants, which are dark in red and at 2.2 um.
+    converted are doubted only on a further sign: green plants, which are dark in red and at 2.2 um, or varied ground
+    whose shadows and water stop short at 0.1.
     """
-    bright = {role: np.percentile(values, 0.5) >= _OFFSET_FLOOR for role, values in pixels.items()}
-    if counts and all(bright.values()):
+    floors = {role: float(np.percentile(values, 0.5)) for role, values in pixels.items()}
+    bright = {role: floor >= _OFFSET_FLOOR for role, floor in floors.items()}
+    if all(bright.values()) and (counts or _stops_short(pixels, floors)):
         return True
     if not {"red", "nir", "swir2"} <= pixels.keys() or np.mean(pixels["nir"] - pixels["red"] > 0.17) < 0.25:
         return False
     # Correction for the atmosphere can take the visible bands of shadows below zero.
     mostly_bright = all(np.percentile(values, 5) >= _OFFSET_FLOOR for values in pixels.values())
     return all(bright.values()) or (counts and mostly_bright and bright["swir2"] and bright["nir"])
+
+
+def _stops_short(pixels: Pixels, floors: Mapping[str, float]) -> bool:
+    walled = [
+        pixels[role] for role, floor in floors.items() if floor < 0.14 and np.median(pixels[role]) > floor + 0.035
+    ]
+    return len(walled) >= 2 and bool(np.corrcoef(walled[0], walled[1])[0, 1] > 0.5)
 
 
 def negative_shares(pixels: Pixels) -> list[float]:
@@ -77,7 +86,7 @@ def check_negatives(name: str, pixels: Pixels, offset: float | None) -> None:
         return
     shares = negative_shares(pixels)
     _refuse_if(
-        offset_taken_twice(pixels) if np.isclose(offset or 0, SENTINEL_2_OFFSET) else shares[1] > 0.25,
+        offset_taken_twice(pixels) if np.isclose(offset or 0, SENTINEL_2_OFFSET) else shares[1] > 0.1,
         f"{name} has negative reflectance in {shares[0]:.0%} of a band, so its offset was probably taken off twice",
         "Give --offset 0." if offset else "Give --offset 0.1 to put Sentinel-2's back.",
     )
@@ -136,10 +145,11 @@ def check_thermal_order(name: str, blocks: Iterable[tuple[np.ndarray, np.ndarray
         warm += int((np.minimum(t4, t11) > 285).sum())
         for counts, (first, second) in zip(ahead, ((t4, t11), (t11, t4)), strict=True):
             lead = first - second
-            tests = lead > 10, (lead > 4.5) & (second > 285), (lead > 15) & (first > 310) & (second > 250)
+            far = (lead > 10) & (second > 215) & (first < 300 if folds and first is t11 else True)
+            tests = far, (lead > 4.5) & (second > 285), (lead > 15) & (first > 310) & (second > 250)
             counts += [np.count_nonzero(test) for test in tests]
-    far, on_warm_ground, hot_spots = ahead[1]
-    swapped = far > max(0.02 * pixels, 3 * ahead[0, 0]) and (not folds or far > 0.2 * pixels)
+    by_far, on_warm_ground, hot_spots = ahead[1]
+    swapped = by_far > max(0.005 * pixels, 3 * ahead[0, 0], _MIN_PIXELS)
     swapped |= on_warm_ground > max(warm / 2, _MIN_PIXELS)
     swapped |= not folds and hot_spots > 2 * ahead[0, 2]
     cure = "Check which band is which."

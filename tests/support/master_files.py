@@ -22,6 +22,14 @@ def track(shape, latitude=36.4, longitude=-112.1, pixel_m=10.0, heading_deg=0.0)
     return latitude + north * degrees, longitude + east * degrees / np.cos(np.radians(latitude))
 
 
+def scanned_position(shape, height_m=6000.0, advance_m=12.0):
+    """Positions under a scanner of equal steps in angle, and each column's width on the ground."""
+    angle = np.radians(np.linspace(-42.96, 42.96, shape[1]))
+    north, east = np.meshgrid(advance_m * np.arange(shape[0]), height_m * np.tan(angle), indexing="ij")
+    width_m = height_m * (angle[1] - angle[0]) / np.cos(angle) ** 2
+    return (36 + north / 110_959, -112 + east / 90_163), width_m
+
+
 def write_master_line(
     folder,
     t4,

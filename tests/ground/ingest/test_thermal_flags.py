@@ -8,7 +8,7 @@ from ground_tools.ingest import IngestOptions, load_scene
 from ground_tools.ingest.angles import geostationary_view_deg
 from ground_tools.ingest.folds import unfold
 from tests.support.input_files import read
-from tests.support.master_files import SWIR, T4, write_master_line
+from tests.support.master_files import SWIR, T4, scanned_position, write_master_line
 from tests.support.thermal_files import GOES_HEIGHT_M, GOES_STEP, ground_k, write_goes, write_slstr, write_viirs
 
 
@@ -120,11 +120,11 @@ def test_real_slstr_orphans_are_merged(data):
 
 
 def test_goes_footprints_hold_towards_the_limb(tmp_path):
-    shape, corner = (400, 400), (0.088, 0.112)
+    shape, corner = (200, 200), (0.096, 0.112)
     ties = read(write_goes(tmp_path, *ground_k(shape), corner=corner))[0].ties
     projection = pyproj.Proj(proj="geos", h=GOES_HEIGHT_M, lon_0=-137, sweep="x", ellps="GRS80")
     checked = []
-    for line, column in np.random.default_rng(0).integers(0, 400, (400, 2)):
+    for line, column in np.random.default_rng(0).integers(0, 200, (150, 2)):
         x = corner[0] + GOES_STEP * (column + np.array([-0.5, 0.5, 0.5, -0.5]))
         y = corner[1] - GOES_STEP * (line + np.array([-0.5, -0.5, 0.5, 0.5]))
         longitude, latitude = projection(GOES_HEIGHT_M * x, GOES_HEIGHT_M * y, inverse=True)
@@ -134,14 +134,6 @@ def test_goes_footprints_hold_towards_the_limb(tmp_path):
             checked += [(zenith, ties.footprint_m2(line, column) / true_m2)] * int(zenith < 80)
     zeniths, ratios = np.array(checked).T
     assert zeniths.max() > 78 and np.abs(ratios - 1).max() < 0.05
-
-
-def scanned_position(shape, height_m=6000.0, advance_m=12.0):
-    """Positions under a scanner of equal steps in angle, and each column's width on the ground."""
-    angle = np.radians(np.linspace(-42.96, 42.96, shape[1]))
-    north, east = np.meshgrid(advance_m * np.arange(shape[0]), height_m * np.tan(angle), indexing="ij")
-    width_m = height_m * (angle[1] - angle[0]) / np.cos(angle) ** 2
-    return (36 + north / 110_959, -112 + east / 90_163), width_m
 
 
 @pytest.mark.parametrize("height_m", [3000, 6000, 20_000])

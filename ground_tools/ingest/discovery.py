@@ -27,12 +27,11 @@ from ground_tools.ingest.readers.recording import find_recordings, named_sidecar
 from ground_tools.ingest.readers.sentinel2.files import files_below
 from ground_tools.ingest.readers.sentinel2.reader import claim_sentinel2, find_sentinel2
 from ground_tools.ingest.readers.slstr import find_slstr
-from ground_tools.ingest.readers.unsupported import describe_unsupported
+from ground_tools.ingest.readers.unsupported import OTHER_PRODUCTS, describe_unsupported
 from ground_tools.ingest.readers.via_satpy.files import find_granules, with_named_reader
 from ground_tools.ingest.readers.viirs import find_viirs
 
 KNOWN_INPUTS = "a pass, a GeoTIFF, a sidecar, or the bands of Landsat, Sentinel-2, GOES, SLSTR, VIIRS, MODIS or MASTER"
-_OTHER_PRODUCTS = "For another product that satpy reads, give --reader NAME."
 
 
 @dataclasses.dataclass(frozen=True)
@@ -84,7 +83,7 @@ def find_one(path: Path, options: IngestOptions) -> Found:
     found = find_below(path)
     if not found:
         unsupported = describe_unsupported([path, *_entries(path)])
-        raise InputError(unsupported or f"{path} holds no product; give {KNOWN_INPUTS}.\n{_OTHER_PRODUCTS}")
+        raise InputError(unsupported or f"{path} holds no product; give {KNOWN_INPUTS}.\n{OTHER_PRODUCTS}")
     names = ", ".join(str(item.files[0].relative_to(path)) for item in found[:3]) + ", ..." * (len(found) > 3)
     require(len(found) == 1, f"{path} holds {len(found)} products; name one of them:\n{names}")
     return found[0]
@@ -142,7 +141,7 @@ def _from_file(path: Path, options: IngestOptions) -> Found:
         with contextlib.ExitStack() as stack:
             open_netcdf(path, stack)  # a damaged file gets its own message
     recording = path.suffix.lower() in (".npy", ".raw", ".bin", ".dat")
-    hint = "For your own recording, describe it in a sidecar." if recording else _OTHER_PRODUCTS
+    hint = "For your own recording, describe it in a sidecar." if recording else OTHER_PRODUCTS
     raise InputError(f"{path} is not supported; give {KNOWN_INPUTS}.\n{hint}")
 
 

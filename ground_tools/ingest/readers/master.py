@@ -14,7 +14,7 @@ from flightsw.base.errors import InputError, require
 from ground_tools.ingest.encoding import clipping_band, values_layer
 from ground_tools.ingest.product import Found, IngestOptions, Layer, Product, layered_product, posix_time_s
 from ground_tools.ingest.readers.master_channels import KNOWN_SWIR_CEILING, MasterChannel, best_at_4_um, stored_ceiling
-from ground_tools.ingest.readers.unsupported import describe_unsupported
+from ground_tools.ingest.readers.unsupported import OTHER_PRODUCTS, describe_unsupported
 from ground_tools.ingest.readers.via_satpy.files import find_granules
 from ground_tools.ingest.thermal import Channel, channel_layer
 from ground_tools.ingest.ties import (
@@ -74,7 +74,7 @@ class _HdfFile:
 
     @contextlib.contextmanager
     def dataset(self, name: str) -> Iterator[Any]:
-        require(name in self.shapes, f"{self.path} is not MASTER Level 1B: it has no {name}")
+        require(name in self.shapes, f"{self.path} is not MASTER Level 1B: it has no {name}.\n{OTHER_PRODUCTS}")
         with self._reading():
             dataset = self._file.select(name)
             try:

@@ -13,6 +13,8 @@ from ground_tools.ingest.thermal import Channel, remembering
 
 #: Where the 2.16 um channel clipped in the 2019 campaign, in W/m2/sr/um, by NASA's configuration file.
 KNOWN_SWIR_CEILING = 142.0
+#: The channels are set to hold any sunlit or hot ground, which reads less than this at 2.16 and at 11 um.
+_LOWEST_CEILING = 20.0
 _FIRE_K = 340.0
 _DISAGREEMENT = 0.03  # of a temperature; more than the channels' wavelengths explain
 _GROUND_K = 290.0
@@ -77,8 +79,10 @@ def stored_ceiling(channel: MasterChannel, t4: Channel, known: float | None = No
     highest = max(maximum for _, maximum in maxima)
     if known and abs(highest * channel.scale / known - 1) < 0.02:
         return highest
+    if highest * channel.scale < _LOWEST_CEILING:
+        return channel.top
     holding = [rows for rows, maximum in maxima if maximum == highest]
     fires_k = np.concatenate([t4.kelvin(rows)[channel.stored(rows) == highest] for rows in holding])
     fires_k = fires_k[fires_k > _FIRE_K]
-    clipped = highest > 0 and fires_k.size > 1 and np.ptp(fires_k) > _DISAGREEMENT * fires_k.max()
+    clipped = fires_k.size > 1 and np.ptp(fires_k) > _DISAGREEMENT * fires_k.max()
     return highest if clipped else channel.top

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
+OTHER_PRODUCTS = "For another product that satpy reads, give --reader NAME."
 _RADIANCES = "give the Level 1 radiances that it was made from"
 _NO_FIRE_BAND = "it has no band at 2.2 or 4 um, where fire shows"
 #: The start of a name, what it is, and why it is not read.

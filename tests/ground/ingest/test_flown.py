@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from flightsw.config.options import RunOptions
 from flightsw.executive.startup import run_file
 from ground_tools.cli.main import main
 from ground_tools.ingest import IngestOptions
@@ -14,12 +15,13 @@ from tests.support.sentinel2_files import write_safe
 from tests.support.thermal_files import as_radiance, ground_k, write_goes, write_viirs
 
 CLEAR, FIRE, SCAR, NOT_EXAMINED = 0, 1, 2, 255
+SHARING_THIS_PROCESS = RunOptions(sets=("budgets.memory_mib=100000",))
 
 
 @pytest.fixture
 def fly(tmp_path):
     def flown(source, **options):
-        replay(source, tmp_path / "run", None, IngestOptions(**options), report=False, fly=run_file)
+        replay(source, tmp_path / "run", SHARING_THIS_PROCESS, IngestOptions(**options), report=False, fly=run_file)
         return detections(tmp_path / "run")
 
     return flown
@@ -78,8 +80,6 @@ def test_master_alerts_have_true_power_saturation_and_temperature(tmp_path, fly)
         for each in features(tmp_path / "run")
     }
     assert alerts.keys() == fires.keys()
-    assert alerts[20, 712]["power_mw"] / alerts[20, 358]["power_mw"] == pytest.approx(
-        width_m[712] / width_m[358], rel=0.04
-    )
+    assert alerts[20, 712]["frp_mw"] / alerts[20, 358]["frp_mw"] == pytest.approx(width_m[712] / width_m[358], rel=0.04)
     assert [alerts[place]["saturated"] for place in fires] == [False, False, True, True]
     assert alerts[40, 500]["peak_mwir"] == pytest.approx(800, abs=0.5)

@@ -24,7 +24,7 @@ class Kind(NamedTuple):
 KINDS = (
     Kind("VIIRS Level 1B", "viirs_l1b", r"V(NP|J\d)0[23](?:IMG|MOD)(?:_NRT)?\.(A\d{7}\.\d{4})\..*\.nc"),
     Kind("VIIRS SDR", "viirs_sdr", r"(?:(?:SV[IM]\d\d|G[IM][A-Z]{2}O)[-_])+(npp|j0\d)_(d\d{8}_t\d{7})_.*\.h5"),
-    Kind("MODIS Level 1B", "modis_l1b", r"M([OY])D0(?:21KM|2HKM|2QKM|3)\.(A\d{7}\.\d{4})\..*hdf"),
+    Kind("MODIS Level 1B", "modis_l1b", r"M([OY])D0(?:2[1HQ](?:KM|km)|3)[._](A\d+[._]\d+)[._].*hdf"),
     Kind("Himawari AHI", "ahi_hsd", r"HS_(H0\d_\d{8}_\d{4})_B\d\d_(\w{4})_R\d\d_S\d{4}\.DAT(?:\.bz2)?"),
     Kind("Meteosat SEVIRI", "seviri_l1b_native", r"(MSG\d-SEVI-MSG15-.*)\.nat"),
 )

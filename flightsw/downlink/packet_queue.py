@@ -103,6 +103,17 @@ class Queue:
         self.end, self._stored = whole_packets(self._file, self.start, self.end - size_bytes)
         return before - self._stored
 
+    def recall(self, size_bytes: int) -> None:
+        """Moves the file's newest packets, at least that many bytes of them, back to memory."""
+        end, recalled = self.end, []
+        self.shorten(size_bytes)
+        data = memoryview(os.pread(self._file, end - self.end, self.end))
+        while data:
+            recalled.append(bytes(data[: ccsds.packet_bytes(bytes(data[: ccsds.PRIMARY_BYTES]))]))
+            data = data[len(recalled[-1]) :]
+        self._tail.extendleft(reversed(recalled))
+        self.memory_bytes += end - self.end
+
     @property
     def can_compact(self) -> bool:
         """Whether the packets fit in the part of the file that has been sent. If so, moving them overwrites none."""

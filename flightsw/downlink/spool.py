@@ -92,12 +92,15 @@ class Spool:
         self.peak_bytes = max(self.peak_bytes, self.size_bytes)
         if priority in ALERTS or queue.memory_bytes > SPILL_BYTES:
             self._spill(priority)
-        if self._uncounted > dropped_before or (priority in ALERTS and queue.memory_bytes):
+        if self._uncounted > dropped_before or self._lost_alerts != self._recorded_lost:
             self.record()
 
     def spill(self) -> bool:
         """Moves what fits to the disk, and drops nothing. Returns whether memory is now empty."""
-        return all(self._write(queue) for queue in self.queues)
+        emptied = all(self._write(queue) for queue in self.queues)
+        if self._lost_alerts != self._recorded_lost:
+            self.record()
+        return emptied
 
     def sync(self) -> None:
         for queue in self.queues:
@@ -110,9 +113,14 @@ class Spool:
         lowest = self._lowest(priority + 1, stored=True)
         if lowest is None:
             return False
-        queue = self.queues[lowest]
-        end, cut_bytes = queue.end, max(size_bytes + _BLOCK_BYTES, int(queue.stored_bytes * _LEAST_CUT))
-        self._drop(lowest, queue.shorten(cut_bytes))
+        queue, end, cut_bytes = self.queues[lowest], self.queues[lowest].end, size_bytes + _BLOCK_BYTES
+        if lowest >= BULK:
+            self._forget_memory(lowest + 1)
+            self._drop(lowest, queue.shorten(max(cut_bytes, int(queue.stored_bytes * _LEAST_CUT))))
+        else:  # alerts and status may yet be sent from memory
+            queue.recall(min(cut_bytes, SPILL_BYTES))
+            while self._memory_bytes > MEMORY_BYTES and self._evict(priority + 1):
+                pass
         self._disk_free_bytes += end - queue.end
         self._compact()
         return True
@@ -121,17 +129,17 @@ class Spool:
         """Puts on the disk all that still waits, and drops what has no room there."""
         for priority in QUEUED:
             if not self._spill(priority):
-                for lower in QUEUED[priority:]:
-                    self._drop(lower, self.queues[lower].forget_memory())
+                self._forget_memory(priority)
 
     def state(self, exact: bool = False) -> SpoolState:
         """The spool as it would be found if the process died now."""
         starts, ends = zip(*((queue.start, queue.end) for queue in self.queues))
-        lost = self.dropped_alerts + sum(self.queues[priority].packets_in_memory for priority in ALERTS)
-        return SpoolState(self._owner, starts, ends, exact, tuple(self.sequences), self.generation, self._shared, lost)
+        sequences, lost = tuple(self.sequences), self._lost_alerts
+        return SpoolState(self._owner, starts, ends, exact, sequences, self.generation, self._shared, lost)
 
     def record(self, durably: bool = False, exact: bool = False) -> bool:
         """Writes down what has been sent and dropped, so that the next run neither repeats nor overlooks it."""
+        self._recorded_lost = self._lost_alerts
         return write_state(self.folder, self.state(exact), durably)
 
     def finish(self) -> None:
@@ -144,23 +152,40 @@ class Spool:
         for queue in self.queues:
             queue.close()
 
+    @property
+    def _lost_alerts(self) -> int:
+        """How many would be gone if the process died now."""
+        return self.dropped_alerts + sum(self.queues[priority].packets_in_memory for priority in ALERTS)
+
+    @property
+    def _memory_bytes(self) -> int:
+        return sum(queue.memory_bytes for queue in self.queues)
+
     def _has_room(self, priority: Priority, size_bytes: int) -> bool:
         limit_bytes = min(self._limit_bytes, self._bulk_limit_bytes) if priority >= BULK else self._limit_bytes
-        in_memory = sum(queue.memory_bytes for queue in self.queues)
-        return self.size_bytes + size_bytes <= limit_bytes and in_memory + size_bytes <= MEMORY_BYTES
+        return self.size_bytes + size_bytes <= limit_bytes and self._memory_bytes + size_bytes <= MEMORY_BYTES
 
     def _admit(self, priority: Priority, packet: bytes) -> None:
-        """Evicts the oldest packets of the lowest priority. Status also replaces its own, so the summary gets in."""
+        """Evicts lower packets until this one fits. Status also replaces its own oldest, so the summary gets in."""
         if self.queues[priority].memory_bytes > SPILL_BYTES:
             self._spill(priority)
         while not self._has_room(priority, max(len(packet), self._slot_bytes)):
-            lowest = self._lowest(priority if priority == Priority.STATUS else priority + 1, stored=False)
-            if lowest is None:
+            if not self._evict(priority if priority == Priority.STATUS else priority + 1):
                 self._drop(priority, 1)
                 return
+        self.queues[priority].extend((packet,), len(packet))
+
+    def _evict(self, highest: int) -> bool:
+        """Drops the oldest packet of the lowest priority, from `highest` down. Returns False if there is none."""
+        lowest = self._lowest(highest, stored=False)
+        if lowest is not None:
             self.queues[lowest].pop(len(self.queues[lowest].peek()))
             self._drop(lowest, 1)
-        self.queues[priority].extend((packet,), len(packet))
+        return lowest is not None
+
+    def _forget_memory(self, highest: int) -> None:
+        for priority in reversed(QUEUED[highest:]):
+            self._drop(priority, self.queues[priority].forget_memory())
 
     def _lowest(self, highest: int, stored: bool) -> Priority | None:
         """The lowest priority, from `highest` down, that has packets: on the disk, if `stored`."""

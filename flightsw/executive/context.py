@@ -23,6 +23,16 @@ RESUMABLE_SINCE = "0.1.0"
 
 
 @dataclass(frozen=True)
+class Turn:
+    """Makes a simulated run one of a series that a ground process flies, as a mission does.
+
+    Its memory is the plan's alone, and its radio stops when its processing ends.
+    """
+
+    waited_us: int = 0  # from line 0 until the unit was free to start on it
+
+
+@dataclass(frozen=True)
 class RunContext:
     payload: Payload
     header: PassHeader
@@ -35,6 +45,7 @@ class RunContext:
     trace_identity: str  # a trace plays only in a run that shares this
     identity: str  # a journal resumes only in a run that shares this
     opening: Opening
+    turn: Turn | None = None
 
     @classmethod
     def of(

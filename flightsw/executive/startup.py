@@ -18,7 +18,7 @@ from flightsw.environment.interface import Environment, RunInputs
 from flightsw.environment.real import RealEnvironment
 from flightsw.environment.simulated import SimulatedEnvironment
 from flightsw.environment.trace import RecordingEnvironment, TraceEnvironment, is_trace
-from flightsw.executive.context import RunContext
+from flightsw.executive.context import RunContext, Turn
 from flightsw.executive.journal import Checkpoint
 from flightsw.executive.journal_upgrade import version_1_identities
 from flightsw.executive.loop import Executive
@@ -52,12 +52,13 @@ def run_pass(
     starved: Callable[[], bool] = bool,
     abort: threading.Event | None = None,
     opening: Opening | None = None,
+    turn: Turn | None = None,
 ) -> dict[str, Any]:
     """Flies a pass from a file or a live stream, and returns its summary. See RunInputs for the two callables.
 
     Setting `abort` stops the pass. A caller that gives none leaves that to SIGTERM and SIGINT.
     """
-    context = RunContext.of(reader, payload, options, opening)
+    context = replace(RunContext.of(reader, payload, options, opening), turn=turn)
     plan = _plan(reader, payload, options.threads or default_threads(payload))
     stopping = contextlib.nullcontext(abort) if abort else signals.stop_signal()
     with RunFolder(out, options.spool) as folder, stopping as stop:
@@ -78,7 +79,8 @@ class _Run:
 
     def fly(self) -> dict[str, Any]:
         environment = self._open_environment()
-        memory.tune_allocator()
+        if not self._context.turn:
+            memory.tune_allocator()
         ring = Ring(self._plan.geometry, self._context.payload.roles(self._context.header))
         workers = self._start_workers(ring)
         checkpoint = self._begin_or_resume()
@@ -86,7 +88,8 @@ class _Run:
 
         first_line = (self._state.loop.step - len(self._state.ladder.orders) + 1) * ring.geometry.block_lines
         executive = Executive(self._context, self._strips(first_line), ring, workers, self._folder, self._state)
-        memory.release_start_up_pages()
+        if not self._context.turn:
+            memory.release_start_up_pages()
         if checkpoint:
             executive.warm_up(self._simulated_environment())
             environment.restore(checkpoint.environment)
@@ -94,6 +97,7 @@ class _Run:
 
         summary = summarise(self._context, self._state, ending, self._plan, workers.runtimes)
         summary["resumed_at_line"] = first_line if checkpoint else None
+        summary["timing"]["ended_s"] = self._state.loop.time_us / 1e6
         self._add_spool(summary)
         self._folder.finish(summary)
         return summary
@@ -113,7 +117,7 @@ class _Run:
         """It plans for the board's cores, whatever the host has."""
         payload = self._context.payload
         plan = _plan(self._reader, payload, payload.profile.board.cores)
-        return SimulatedEnvironment(self._inputs, plan.total_mib, plan.workers)
+        return SimulatedEnvironment(self._inputs, plan.total_mib, plan.workers, own_process=not self._context.turn)
 
     def _recorded(self, environment: Environment, resumed: bool) -> Environment:
         """A real environment's readings go into the trace."""

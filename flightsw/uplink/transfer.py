@@ -95,8 +95,9 @@ class Transfer:
             self.save()
 
     def end(self, checksum: int) -> None:
-        self.record = replace(self.record, checksum=checksum)
-        self.save()
+        if checksum != self.record.checksum:
+            self.record = replace(self.record, checksum=checksum)
+            self.save()
 
     def flush(self) -> None:
         if self._unsaved_bytes:

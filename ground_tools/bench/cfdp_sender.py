@@ -1,4 +1,4 @@
-"""Sends one file by CFDP, class 2. cfdp-py is the sender; this drives it in rounds, each ended by a Prompt."""
+"""Sends one file by CFDP, class 2. cfdp-py is the sender, driven in rounds that end with a Prompt or the EOF."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from typing import Any
 
 from cfdppy import CfdpState, CfdpUserBase, PutRequest
 from cfdppy.exceptions import PduIgnoredForSource
-from cfdppy.handler.source import SourceHandler, TransactionStep
+from cfdppy.handler.source import SourceHandler
 from cfdppy.mib import (
     CheckTimerProvider,
     DefaultFaultHandlerBase,
@@ -36,15 +36,13 @@ Progress = Callable[[int, int], object]
 GROUND_ENTITY, UNIT_ENTITY = 1, 2
 _ROUND_BYTES = 48 << 10  # little enough to sit in a socket's buffers
 _MAX_IDLE_ROUNDS = 3000
-_EOF_REPEAT_S = 0.02
-_SENT_ALL = (TransactionStep.WAITING_FOR_EOF_ACK, TransactionStep.WAITING_FOR_FINISHED)
+_NEVER_S = 1e6  # the rounds repeat the EOF, so cfdp-py's timer need not
 
 
 def send_file(path: Path, name: str, exchange: Exchange, max_pdu_bytes: int, progress: Progress) -> None:
     """The transaction's number comes from the name and the content, so a second attempt goes on from the first."""
     number = int.from_bytes(hashlib.sha256(name.encode(errors="replace") + path.read_bytes()).digest()[:4], "big")
-    while not _Transaction(path, name, number, max_pdu_bytes, progress).run(exchange):
-        pass
+    _Transaction(path, name, number, max_pdu_bytes, progress).run(exchange)
 
 
 def _unheard(base: type) -> Any:
@@ -64,8 +62,7 @@ class _Transaction:
             crc_on_transmission=False,  # the telecommand has one
             default_transmission_mode=TransmissionMode.ACKNOWLEDGED,
             crc_type=ChecksumType.CRC_32,
-            positive_ack_timer_interval_seconds=_EOF_REPEAT_S,
-            positive_ack_timer_expiration_limit=_MAX_IDLE_ROUNDS * 100,
+            positive_ack_timer_interval_seconds=_NEVER_S,
         )
         local = LocalEntityConfig(ByteFieldU8(GROUND_ENTITY), IndicationConfig(), _unheard(DefaultFaultHandlerBase))
         remotes = RemoteEntityConfigTable([remote])
@@ -75,34 +72,32 @@ class _Transaction:
         self._size_bytes, self._progress = path.stat().st_size, progress
         self._per_round = max(_ROUND_BYTES // max_pdu_bytes, 1)
         self._outgoing: collections.deque[Any] = collections.deque()
+        self._end: EofPdu | None = None
         self._heard, self._received_bytes = False, 0
 
-    def run(self, exchange: Exchange) -> bool:
-        """Returns False if the unit has forgotten a transfer that was all sent, so that it must begin again."""
+    def run(self, exchange: Exchange) -> None:
         idle_rounds = 0
         self._step()
         while self._sender.state != CfdpState.IDLE:
             before, pdus = self._received_bytes, self._next_round()
             answers = [PduFactory.from_raw(answer) for answer in dict.fromkeys(exchange(pdus))]
-            naks = [answer for answer in answers if isinstance(answer, NakPdu)]
-            if any((0, 0) in nak.segment_requests for nak in naks) and self._sender.step in _SENT_ALL:
-                return False
             for answer in answers:
                 self._take(answer)
-            self._count(naks)
+            self._count([answer for answer in answers if isinstance(answer, NakPdu)])
             idle_rounds = 0 if self._received_bytes > before else idle_rounds + 1
             require(idle_rounds < _MAX_IDLE_ROUNDS, "the upload has stalled; send it again to go on")
         exchange([bytes(pdu.pack()) for pdu in self._outgoing if not isinstance(pdu, FileDataPdu)])
         self._progress(self._size_bytes, self._size_bytes)
-        return True
 
     def _next_round(self) -> list[bytes]:
         """No data goes until the unit has said what it already has."""
         while self._heard and len(self._outgoing) < self._per_round and self._step():
             pass
         pdus = [self._outgoing.popleft() for _ in range(min(len(self._outgoing), self._per_round))]
-        if not (self._outgoing or any(isinstance(pdu, EofPdu) for pdu in pdus)):  # an EOF draws the same answer
-            pdus.append(self._sender.create_prompt_pdu(ResponseRequired.NAK))
+        ends = [pdu for pdu in pdus if isinstance(pdu, EofPdu)]
+        self._end = ends[0] if ends else self._end
+        if not (self._outgoing or ends):  # an EOF draws the same answer, and serves a unit that has forgotten it
+            pdus.append(self._end or self._sender.create_prompt_pdu(ResponseRequired.NAK))
         return [bytes(pdu.pack()) for pdu in pdus]
 
     def _take(self, answer: Any) -> None:

@@ -14,7 +14,7 @@ from flightsw.base import signals
 from flightsw.base.errors import InputError, require
 from flightsw.bench.link import TICK_S, Frame
 from flightsw.protocol import ccsds, reports
-from ground_tools.bench.client import read_reports
+from ground_tools.bench.client import Client, read_reports
 from ground_tools.bench.remote import RemoteUnit
 from ground_tools.mission_control.udp import resolve
 
@@ -30,6 +30,7 @@ def relay(unit: RemoteUnit, port: int, reports_to: str, say: Callable[[str], obj
     family, endpoint = resolve(reports_to)
     unit.status()
     with (
+        contextlib.closing(_Uplink(unit)) as uplink,
         socket.create_server((_LOOPBACK, port)) as listener,
         socket.socket(family, socket.SOCK_DGRAM) as downlink,
         signals.stop_signal() as stop,
@@ -42,7 +43,26 @@ def relay(unit: RemoteUnit, port: int, reports_to: str, say: Callable[[str], obj
                     _accept(listener, waiting, say)
                     continue
                 for packet in _read_packets(ready, waiting):
-                    _forward(unit, packet, lambda report: downlink.sendto(report, endpoint), say)
+                    _forward(uplink, packet, lambda report: downlink.sendto(report, endpoint), say)
+
+
+class _Uplink:
+    """One connection for as long as the unit keeps it, since the parts of a table must share one."""
+
+    def __init__(self, unit: RemoteUnit) -> None:
+        self._unit = unit
+        self._client: Client | None = None
+
+    def client(self) -> Client:
+        if self._client and select.select([self._client.channel.connection], [], [], 0)[0]:  # the unit has hung up
+            self.close()
+        self._client = self._client or self._unit.connect()
+        return self._client
+
+    def close(self) -> None:
+        if self._client:
+            self._client.close()
+        self._client = None
 
 
 def _accept(listener: socket.socket, waiting: dict[socket.socket, bytes], say: Callable[[str], object]) -> None:
@@ -83,17 +103,17 @@ def _read_packets(connection: socket.socket, waiting: dict[socket.socket, bytes]
     return found
 
 
-def _forward(unit: RemoteUnit, packet: bytes, send: Callable[[bytes], object], say: Callable[[str], object]) -> None:
+def _forward(uplink: _Uplink, packet: bytes, send: Callable[[bytes], object], say: Callable[[str], object]) -> None:
     try:
-        with unit.connect() as client:
-            client.channel.send(Frame.TELECOMMAND, packet)
-            in_progress = True
-            while in_progress:
-                answers = read_reports(client.expect(Frame.REPORTS)[1])
-                for answer in answers:
-                    send(answer.packet)
-                in_progress = bool(answers) and answers[-1].kind is reports.PROGRESS
+        client, in_progress = uplink.client(), True
+        client.channel.send(Frame.TELECOMMAND, packet)
+        while in_progress:
+            answers = read_reports(client.expect(Frame.REPORTS)[1])
+            for answer in answers:
+                send(answer.packet)
+            in_progress = bool(answers) and answers[-1].kind is reports.PROGRESS
         for answer in answers[-1:]:
             say(f"{answer.kind.name}: {answer.text}" if answer.kind is reports.FAILED else answer.kind.name)
     except InputError as error:
+        uplink.close()
         say(f"Not delivered: {error}")

@@ -19,7 +19,7 @@ from flightsw.executive.run_folder import DOWNLINK, CutShortError, held_folder, 
 from flightsw.passfile import PassReader
 from ground_tools.decode import decode_passes, read_reception
 from ground_tools.decode.passes import decode_pass
-from ground_tools.ingest import IngestOptions, is_pass, open_product, write_pass
+from ground_tools.ingest import IngestOptions, Source, is_pass, open_product, write_pass
 from ground_tools.products.chart import Chart
 from ground_tools.products.folder import ReportInputs, write_each, write_folder
 from ground_tools.products.report import PassSurvey
@@ -38,7 +38,7 @@ def silent(_: str) -> None:
 
 @contextlib.contextmanager
 def as_pass(
-    source: Path | None, scratch: Callable[[], Path], options: RunOptions, ingest_options: IngestOptions, say: Say
+    source: Source | None, scratch: Callable[[], Path], options: RunOptions, ingest_options: IngestOptions, say: Say
 ) -> Iterator[tuple[Path, Profile]]:
     """Yields any input as a pass, with the profile that flies it.
 
@@ -60,7 +60,11 @@ def as_pass(
                 say(f"Note: {note}")
             path = scratch()
             stack.callback(path.unlink, missing_ok=True)
-            path = source if source.is_file() and is_pass(source) else write_pass(product, path)
+            path = (
+                source
+                if isinstance(source, Path) and source.is_file() and is_pass(source)
+                else write_pass(product, path)
+            )
         del product  # its buffers
         yield path, profile
 
@@ -77,7 +81,7 @@ class Replayer:
     say: Say
     fly: Fly
 
-    def replay_pass(self, source: Path | None, out: Path) -> tuple[Summary, Chart]:
+    def replay_pass(self, source: Source | None, out: Path) -> tuple[Summary, Chart]:
         with contextlib.ExitStack() as stack:
 
             def scratch() -> Path:

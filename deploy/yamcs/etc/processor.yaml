@@ -1,6 +1,7 @@
 realtime:
   services:
     - class: org.yamcs.StreamTmPacketProvider
+    - class: org.yamcs.StreamTcCommandReleaser
   config:
     subscribeAll: true
 Archive:

@@ -1,4 +1,5 @@
-# One instance, with its web interface on this machine only. It has no log-in: add one before changing the address.
+# One instance, with its web interface on this machine only. Unless it commands, it has no log-in: add one before
+# changing the address.
 services:
   - class: org.yamcs.http.HttpServer
     args:

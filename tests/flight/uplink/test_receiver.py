@@ -1,0 +1,135 @@
+"""What the unit's CFDP receiver refuses. tests/ground/bench/test_against_cfdp_py.py has the transfers that succeed."""
+
+import contextlib
+import io
+import json
+import os
+import random
+import zipfile
+
+import pytest
+
+from flightsw.base.errors import InputError
+from flightsw.protocol.cfdp import Condition
+from flightsw.protocol.reports import Failure
+from flightsw.uplink import receiver, staging
+from flightsw.uplink.receiver import Receiver
+from flightsw.uplink.staging import Staging
+from tests.flight.uplink import fuzzing
+from tests.flight.uplink.fuzzing import TABLE, pdu, transfer
+
+
+@pytest.fixture
+def unit(tmp_path):
+    return Receiver(Staging(tmp_path / "state/staging"))
+
+
+def verdict(unit, pdus):
+    """The condition of the first Finished PDU, and the failure code that goes with it."""
+    for each in pdus:
+        answer = unit.receive(each, 300)
+        for finished in (reply for reply in answer.pdus if reply[7] == 5):
+            return Condition(finished[8] >> 4), answer.refusal and answer.refusal.code
+    return None
+
+
+def files(folder):
+    return sorted(path.name for path in folder.rglob("*") if path.is_file())
+
+
+def zipped(bundle, **changes):
+    members = {**{path.name: path.read_bytes() for path in bundle.iterdir()}, **changes}
+    data = io.BytesIO()
+    with zipfile.ZipFile(data, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in members.items():
+            if content is not None:
+                archive.writestr(name, content)
+    return data.getvalue()
+
+
+@pytest.mark.parametrize("header", [{}, {"crc": True}, {"large": True}])
+def test_a_whole_file_is_staged(tmp_path, unit, header):
+    assert verdict(unit, transfer("flares.csv", TABLE, **header)) == (Condition.NO_ERROR, None)
+    assert files(tmp_path) == ["flares.csv"] and (tmp_path / "state/staging/flares.csv").read_bytes() == TABLE
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "../a.csv",
+        "partial/a.csv",
+        "..",
+        ".csv",
+        ".a.csv",
+        "a\0.csv",
+        "a.csv\n",
+        "a\\b.csv",
+        "a.py",
+        "",
+        "x" * 65 + ".csv",
+    ],
+)
+def test_a_wrong_name_is_refused(tmp_path, unit, name):
+    assert verdict(unit, transfer(name, TABLE)) == (Condition.FILESTORE_REJECTION, Failure.BAD_FILE_NAME)
+    assert verdict(unit, transfer(str(tmp_path / "a.csv"), TABLE))[1] == Failure.BAD_FILE_NAME and not files(tmp_path)
+
+
+def test_a_corrupt_or_oversized_transfer_is_refused(tmp_path, unit, monkeypatch):
+    start, *data, end = transfer("a.csv", TABLE)
+    assert verdict(unit, transfer("a.csv", TABLE, checksum=1)) == (Condition.FILE_CHECKSUM_FAILURE, Failure.CORRUPT)
+    assert verdict(unit, [start, pdu(b"\0\0\1\0x", file_data=True)]) == (Condition.FILE_SIZE_ERROR, Failure.CORRUPT)
+    assert verdict(unit, [start, *data, end[:-1] + b"\1"]) == (Condition.FILE_SIZE_ERROR, Failure.CORRUPT)
+    assert verdict(unit, [pdu(b"\7\3\x02\0\0\1\1s\5a.zip")]) == (Condition.FILESTORE_REJECTION, Failure.TOO_LARGE)
+    assert verdict(unit, [start[:8] + b"\x0f" + start[9:]])[0] == Condition.UNSUPPORTED_CHECKSUM_TYPE
+    assert verdict(unit, [bytes([start[0] | 4]) + start[1:]])[0] == Condition.INVALID_TRANSMISSION_MODE
+    monkeypatch.setattr(staging, "DISK_RESERVE_BYTES", 1 << 60)
+    assert verdict(unit, [start]) == (Condition.FILESTORE_REJECTION, Failure.DISK)
+    assert not files(tmp_path)
+
+
+def test_what_is_not_a_sound_bundle_profile_or_table_is_refused(tmp_path, unit, bundle):
+    manifest = json.loads((bundle / "bundle.json").read_text())
+    cases = [
+        ("a.zip", zipped(bundle, **{"fire.tflite": b"other"}), Failure.CORRUPT),
+        ("a.zip", zipped(bundle, **{"fire.tflite": None}), Failure.CORRUPT),
+        ("a.zip", zipped(bundle)[:-30], Failure.CORRUPT),
+        ("a.zip", zipped(bundle, **{"../fire.tflite": b"x"}), Failure.BAD_FILE_NAME),
+        ("a.zip", zipped(bundle, **{"bundle.json": json.dumps({**manifest, "name": "../x"})}), Failure.BAD_FILE_NAME),
+        ("a.zip", zipped(bundle, padding=bytes(65 << 20)), Failure.TOO_LARGE),
+        ("a.zip", zipped(bundle, **{str(n): b"" for n in range(3000)}), Failure.TOO_LARGE),
+        ("a.yaml", b"extends: ../kept.json\n", Failure.BAD_FILE_NAME),
+        ("a.yaml", b"extends: pi3-landsat\nmodel: ../elsewhere\n", Failure.BAD_FILE_NAME),
+        ("a.yaml", b"extends: pi3-landsat\nper_backend: {tflite: {costs: x.json}}\n", Failure.BAD_FILE_NAME),
+        ("a.yaml", b"extends: pi3-landsat\nbudgets: {memory_mib: -1}\n", Failure.CORRUPT),
+        ("a.csv", b"latitude,longitude\n95,0\n", Failure.CORRUPT),
+        ("a.csv", b"", Failure.CORRUPT),
+    ]
+    found = [verdict(unit, transfer(name, content, step=60_000)) for name, content, _ in cases]
+    assert found == [(Condition.FILESTORE_REJECTION, code) for *_, code in cases] and not files(tmp_path)
+    assert verdict(unit, transfer("a.zip", zipped(bundle), step=60_000)) == (Condition.NO_ERROR, None)
+
+
+def test_the_staging_folder_stays_within_its_limits(tmp_path, unit, monkeypatch):
+    monkeypatch.setattr(staging, "MAX_STAGED_FILES", 3)
+    for number in range(6):
+        assert verdict(unit, transfer(f"{number}.csv", TABLE, number=number))[1] is None
+        os.utime(tmp_path / f"state/staging/{number}.csv", (number, number))
+        verdict(unit, transfer("left.csv", TABLE, number=100 + number)[:2])
+    assert len(unit.progress()) == receiver.MAX_TRANSFERS
+    assert len(files(tmp_path)) == 3 + 2 * receiver.MAX_TRANSFERS and files(tmp_path)[-3:] == [
+        "3.csv",
+        "4.csv",
+        "5.csv",
+    ]
+
+
+def test_mutated_uploads_are_refused_cleanly():
+    rng, seeds = random.Random(0), fuzzing.seeds()
+    for seed in seeds:
+        fuzzing.feed(seed)
+    for _ in range(int(os.environ.get("FLIGHTSW_UPLINK_MUTATIONS", "150"))):
+        data = bytearray(rng.choice(seeds))
+        for _ in range(rng.choice([1, 1, 2, 6])):
+            data[rng.randrange(1, len(data))] = rng.choice([0, 255, rng.randrange(256)])
+        with contextlib.suppress(InputError):
+            fuzzing.feed(bytes(data))

@@ -50,6 +50,7 @@ class BuildKernels(build_ext):
 def translate(extension: Extension, folder: Path) -> str:
     """Translates one module to C in `folder`, and returns the C file's path."""
     from Cython.Build.SharedModule import generate_shared_module
+    from Cython.Compiler import Errors
     from Cython.Compiler.Main import CompilationOptions, compile_single, default_options
 
     target = folder.joinpath(*extension.name.split(".")).with_suffix(".c")
@@ -62,6 +63,7 @@ def translate(extension: Extension, folder: Path) -> str:
     source = Path(extension.sources[0]).read_bytes()
     stamped = target.with_suffix(".py")
     stamped.write_bytes(source + b"\nSOURCE_CRC = %d\n" % zlib.crc32(source))
+    Errors.LEVEL = 3  # it would warn of the implicit `noexcept` below at every function
     checked = extension.name.endswith(TWIN)
     options = CompilationOptions(
         default_options,

@@ -107,8 +107,8 @@ class Faults:
 
     def inject(self, call: Call) -> None:
         head = call.head
-        top = int(call.rows[0]) * head.stride
         for fault in self._faults:
+            top = int(call.rows[0]) * head.stride
             if fault.strikes(top, int(call.rows[-1]) * head.stride - top + head.span - 2 * head.halo):
                 call.fault = {"backend-nan": "nan", "backend-error": "raise"}.get(fault.name, call.fault)
                 call.delay_us += {"backend-slow": fault.ms * 1000, "backend-hang": math.inf}.get(fault.name, 0)

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
+import math
+from collections import Counter
 from dataclasses import dataclass
-from typing import Dict, List, Mapping
+from typing import Callable, Collection, Dict, Iterator, Mapping, NamedTuple, Sequence
 
 import numpy as np
 
 from flightsw.bands import Band
-from flightsw.gate.compiled_test import Check
-from flightsw.gate.language import GateSpec, parse_test
+from flightsw.gate import gate_kernel
+from flightsw.gate.language import GateSpec, Test, parse_test
 from flightsw.gate.planes import Planes, image_planes
+from flightsw.gate.program import Check, Program, Rule
 
 Tally = Dict[str, int]
-_Clauses = List[List[Check]]
-_SPARSE = 8  # gathering beats a whole plane when under one pixel in this many is left
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,14 @@ class Finding:
     holds: bool
 
 
+class Screening(NamedTuple):
+    """What a gate made of some usable pixels."""
+
+    passed: np.ndarray
+    count: int
+    changes: Tally  # the pixels that each step removed (-) or brought back (+)
+
+
 class Gate:
     """Starts from every usable pixel. `require` and `veto` steps remove pixels, and `admit` steps bring them back.
 
@@ -38,103 +47,123 @@ class Gate:
 
     def __init__(self, spec: GateSpec, thresholds: Mapping[str, float]) -> None:
         self.spec = spec
-        self._tests = [
-            [[parse_test(text, thresholds) for text in clause] for clause in step.any] for step in spec.steps
+        self._rules = [
+            Rule(
+                step.name,
+                step.action,
+                [
+                    [
+                        Check(parse_test(text, thresholds), n > 0 and step.action != "veto")
+                        for n, text in enumerate(tests)
+                    ]
+                    for tests in step.any
+                ],
+            )
+            for step in spec.steps
         ]
-        self._contextual = [any(test.contextual for clause in step for test in clause) for step in self._tests]
-        self.margin = spec.reach if any(self._contextual) else 0
-        self._compiled: tuple[Mapping[str, Band], list[_Clauses]] | None = None
+        tests = [check.test for rule in self._rules for clause in rule.clauses for check in clause]
+        self.margin = spec.reach if any(test.contextual for test in tests) else 0
+        self._read_roles = {role for test in tests for role, _ in test.weights}
+        self._programs: dict[str, tuple[object, Program]] = {}
+        self._needs: dict[object, list[Rule] | bool] = {}
 
-    def apply(self, planes: Planes, usable: np.ndarray, tally: Tally | None = None) -> np.ndarray:
-        """The candidates among `usable`. `tally` gains the pixels that each step removed (-) or brought back (+)."""
-        spec = self.spec
-        if not spec.cell:
-            return self._run_steps(planes, usable, tally)
-        sampled = np.ascontiguousarray(usable[:: spec.sample, :: spec.sample])
-        hits = self._run_steps(planes.sampled(spec.sample), sampled, tally)
-        cells = cell_sums(hits, spec.cell // spec.sample) >= spec.min_pixels / spec.sample**2
-        if not cells.any():
-            return np.zeros_like(usable)
-        lines, width = usable.shape
-        return cells.repeat(spec.cell, 1)[:, :width].repeat(spec.cell, 0)[:lines] & usable
+    def apply(self, planes: Planes, usable: np.ndarray) -> np.ndarray:
+        """Returns the candidates among `usable`."""
+        return self.screen(planes, usable).passed
 
-    def explain(self, planes: Planes, line: int, column: int) -> list[Finding]:
-        everywhere = np.ones(planes.core(planes.counts(next(iter(planes.bands)))).shape, bool)
-        findings = []
-        for step, clauses in zip(self.spec.steps, self._checks(planes.bands)):
-            for number, clause in enumerate(clauses):
-                for check in clause:
-                    margin, holds = check.margin(planes, line, column), check.narrow(planes, everywhere)[line, column]
-                    findings.append(Finding(step.name, step.action, number, check.test.text, margin, bool(holds)))
-        return findings
+    def screen(self, planes: Planes, usable: np.ndarray) -> Screening:
+        cell, sample = self.spec.cell, self.spec.sample
+        if cell:
+            planes = self._sampled(planes, len(usable))
+        program = self._program("steps", planes, lambda: self._in_force(planes.night))
+        passed, _, count, changes = program.run(planes, np.ascontiguousarray(usable[::sample, ::sample]))
+        if cell:
+            hits, passed = passed, np.zeros(usable.shape, bool)
+            least = math.ceil(self.spec.min_pixels / sample**2)
+            count = count and gate_kernel.pass_cells(hits, sample, cell, least, np.ascontiguousarray(usable), passed)
+        tally: Counter[str] = Counter()
+        for name, change in zip(program.names, changes):
+            tally[name] += change * sample**2
+        return Screening(passed, count, tally)
 
-    def _checks(self, bands: Mapping[str, Band]) -> list[_Clauses]:
-        """Each step's clauses, compiled again only when the calibration changes."""
-        if self._compiled is None or self._compiled[0] != bands:
-            steps: list[_Clauses] = []
-            for step, clauses in zip(self.spec.steps, self._tests):
-                waive, reach = step.action != "veto", self.spec.reach
-                steps.append([[Check(t, bands, reach, waive and n > 0) for n, t in enumerate(c)] for c in clauses])
-            self._compiled = dict(bands), steps
-        return self._compiled[1]
+    def can_tell(self, planes: Planes, usable: np.ndarray, present: tuple[str, ...]) -> np.ndarray | bool:
+        """Returns where among `usable` the gate had the readings to pass a pixel, or True or False if that is all.
 
-    def _run_steps(self, planes: Planes, usable: np.ndarray, tally: Tally | None) -> np.ndarray:
-        mask, count = usable, int(np.count_nonzero(usable))
-        usable_count = count
-        pixels, few = None, planes  # once few are left, `mask` is about those pixels only
-        for step, clauses, contextual in zip(self.spec.steps, self._checks(planes.bands), self._contextual):
-            before = count
-            if pixels is not None and (contextual or step.action == "admit"):
-                mask, pixels, few = _scatter(mask, pixels, usable.shape), None, planes
-            if step.action == "admit":
-                holds = _any(clauses, planes, usable, usable_count)
-            else:
-                if pixels is None and not contextual and 0 < count * _SPARSE < mask.size:
-                    pixels = np.flatnonzero(mask)
-                    mask, few = mask.take(pixels), planes.gathered(pixels)
-                holds = _any(clauses, few, mask, count)
-            if step.action == "require":
-                mask = np.zeros(mask.shape, bool) if holds is None else holds
-            elif holds is not None:
-                mask = mask | holds if step.action == "admit" else mask ^ holds
-            count = int(np.count_nonzero(mask))
-            if tally is not None:
-                tally[step.name] = tally.get(step.name, 0) + (count - before) * self.spec.sample**2
-        return mask if pixels is None else _scatter(mask, pixels, usable.shape)
+        That is where some clause's first test has its readings, in each `require` step or in an `admit` step. Every
+        usable pixel has a reading in the `present` roles.
+        """
+        key = planes.night, tuple(planes.bands), present
+        if key not in self._needs:
+            rules = [rule for rule in self._in_force(planes.night) if rule.action != "veto"]
+            self._needs[key] = _settled([_needs(rule, planes.bands, present) for rule in rules])
+        needs = self._needs[key]
+        if isinstance(needs, bool):
+            return needs
+        return self._program(f"needs {present}", planes, lambda: needs).run(planes, usable)[0]
 
+    def requires_anything(self, night: bool) -> bool:
+        return any(rule.action == "require" for rule in self._in_force(night))
 
-def _any(clauses: _Clauses, planes: Planes, among: np.ndarray, count: int) -> np.ndarray | None:
-    """Where among those `count` pixels any clause holds, or None if nowhere."""
-    found = None
-    for clause in clauses if count else ():
-        mask = _all(clause, planes, among, count)
-        if mask is not None:
-            found = mask if found is None else found | mask
-    return found
+    def explain(self, planes: Planes, row: int, column: int) -> list[Finding]:
+        only = np.zeros((row + 1, planes.counts.shape[2]), bool)
+        only[row, column] = True
+        return [
+            Finding(rule.name, rule.action, number, check.test.text, *self._try(check, planes, only, row, column))
+            for rule in self._in_force(planes.night)
+            for number, clause in enumerate(rule.clauses)
+            for check in clause
+        ]
 
+    def _try(self, check: Check, planes: Planes, only: np.ndarray, row: int, column: int) -> tuple[float, bool]:
+        """Returns one test's margin at a pixel, and whether it holds."""
+        program = Program([Rule("", "require", [[check]])], planes.roles, planes.bands, self.spec.reach)
+        holds = bool(program.run(planes, only)[2])
+        if check.test.kind in ("missing", "saturated"):
+            return math.nan, holds
+        (role, weight), *others = check.test.weights
+        if role in planes.bands and not others and not check.test.contextual:  # it runs as a range of counts
+            count = planes.counts[planes.roles.index(role), planes.first_line + row, column]
+            return weight * float(planes.bands[role].values(count)) - check.test.limit, holds
+        return program.margin(planes, row, column), holds
 
-def _all(checks: list[Check], planes: Planes, mask: np.ndarray, left: int) -> np.ndarray | None:
-    """Once few pixels are left, they are gathered."""
-    for position, check in enumerate(checks):
-        if check.fixed is not None:
-            if check.fixed:
-                continue
-            return None
-        if left * _SPARSE < mask.size and mask.ndim > 1 and not any(rest.contextual for rest in checks[position:]):
-            pixels = np.flatnonzero(mask)
-            held = _all(checks[position:], planes.gathered(pixels), mask.take(pixels), left)
-            return None if held is None else _scatter(held, pixels, mask.shape)
-        mask = check.narrow(planes, mask)
-        left = int(np.count_nonzero(mask))
-        if not left:
-            return None
-    return mask
+    def _in_force(self, night: bool) -> list[Rule]:
+        times = ("always", "night" if night else "day")
+        return [rule for rule, step in zip(self._rules, self.spec.steps) if step.when in times]
+
+    def _program(self, purpose: str, planes: Planes, rules: Callable[[], Sequence[Rule]]) -> Program:
+        """Compiles the rules again only when the calibration changes."""
+        key = planes.roles, planes.bands, planes.night
+        if purpose not in self._programs or self._programs[purpose][0] != key:
+            self._programs[purpose] = key, Program(rules(), planes.roles, planes.bands, self.spec.reach)
+        return self._programs[purpose][1]
+
+    def _sampled(self, planes: Planes, lines: int) -> Planes:
+        step, first = self.spec.sample, planes.first_line
+        roles = tuple(role for role in planes.roles if role in self._read_roles)
+        counts = planes.counts[[planes.roles.index(role) for role in roles], first : first + lines : step, ::step]
+        return Planes(np.ascontiguousarray(counts), roles, planes.bands, 0, planes.night)
 
 
-def _scatter(held: np.ndarray, pixels: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    mask = np.zeros(shape, bool)
-    mask.reshape(-1)[pixels] = held
-    return mask
+def _needs(rule: Rule, bands: Collection[str], present: Collection[str]) -> Rule:
+    """Returns a step that holds where the first test of one of this step's clauses has its readings."""
+
+    def clauses() -> Iterator[list[Check]]:
+        for clause in rule.clauses:
+            first = next((check.test for check in clause if check.test.kind != "missing"), None)
+            roles = [role for role, _ in first.weights] if first else []
+            if all(role in bands for role in roles):
+                yield [Check(Test("", "present", ((role, 1.0),)), False) for role in roles if role not in present]
+
+    return rule._replace(clauses=list(clauses()))
+
+
+def _settled(rules: list[Rule]) -> list[Rule] | bool:
+    """Returns True or False if the steps pass every pixel or none, whatever its readings, and else the steps."""
+    somewhere = everywhere = True
+    for rule in rules:
+        combine = min if rule.action == "require" else max
+        somewhere, everywhere = combine(somewhere, bool(rule.clauses)), combine(everywhere, [] in rule.clauses)
+    return rules if somewhere and not everywhere else everywhere
 
 
 def cell_sums(mask: np.ndarray, cell: int) -> np.ndarray:
@@ -147,8 +176,7 @@ def cell_sums(mask: np.ndarray, cell: int) -> np.ndarray:
 
 
 def gate_image(
-    gate: Gate, bands: Mapping[str, Band], counts: Mapping[str, np.ndarray], usable: np.ndarray
+    gate: Gate, bands: Mapping[str, Band], counts: Mapping[str, np.ndarray], usable: np.ndarray, night: bool = False
 ) -> np.ndarray:
-    """A gate's candidates in a whole image, for training and evaluation."""
-    planes = image_planes(bands, counts, gate.margin)
-    return gate.apply(planes, np.pad(usable, ((0, 0), (0, gate.margin))))[:, : usable.shape[1]]
+    """Returns a gate's candidates in a whole image, for training and evaluation."""
+    return gate.apply(image_planes(bands, counts, gate.margin, night), usable)

@@ -66,7 +66,7 @@ class Test:
     __test__ = False
 
     text: str
-    kind: str  # level, contrast, peak, missing or saturated
+    kind: str  # level, contrast, peak, missing, present or saturated
     weights: Tuple[Tuple[str, float], ...]
     limit: float = 0.0
 

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import functools
-from typing import Mapping
-
 import numpy as np
 
-from backends.runtimes import RUNTIMES, Tensor, open_backend
-from flightsw.bands import MAX_COUNT, Band
+from backends.runtimes import RUNTIMES, Backend, open_backend
 from flightsw.base.errors import require
-from flightsw.bundle import Bundle, Channel, Head, Target
+from flightsw.bundle import Bundle, Head, Target
+from flightsw.inference.encoding import Encoder
 from flightsw.inference.known_answers import check_known_answers
+from flightsw.inference.tile_kernel import look_up
 
 NO_VERDICT = 255
 
@@ -29,46 +27,37 @@ def percent(head: Head, target: Target, outputs: np.ndarray) -> np.ndarray:
     return np.where(finite, score, NO_VERDICT).astype(np.uint8)
 
 
-@functools.lru_cache(maxsize=32)
-def _input_table(channel: Channel, band: Band, tensor: Tensor) -> np.ndarray:
-    parts = np.split(np.arange(MAX_COUNT + 1), 8)  # in parts, to keep the temporaries small
-    return np.concatenate([tensor.quantise(channel.normalise({band.role: band.values(part)})) for part in parts])
-
-
 class HeadModel:
     """One head, loaded on one backend. Only the thread that makes it may use it."""
 
     def __init__(self, bundle: Bundle, head: Head, backend: str, batch: int) -> None:
         model_format = RUNTIMES[backend].model_format
         self.head, self.batch = head, batch
-        self.backend = open_backend(backend, bundle.folder / bundle.model(head, model_format).path, batch)
+        path = bundle.folder / bundle.model(head, model_format).path
+        self.backend = open_backend(backend, path, batch)
+        self._small: Backend | None = None
         try:
             self._check_shapes()
             if batch == head.batch:
                 check_known_answers(bundle, head, self.backend, model_format)
+            if model_format == "tflite" and batch == head.batch >= 4:  # TFLite computes a whole batch, full or not
+                self._small = open_backend(backend, path, batch // 4)
         except BaseException:
-            self.backend.close()
+            self.close()
             raise
+        self.encode = Encoder(head, self.backend.input).encode
+        self.may_give_nan = self.backend.output.dtype.kind == "f"
         self._score_tables = [self._score_table(target) for target in head.targets]
 
-    def encode(self, counts: Mapping[str, np.ndarray], bands: Mapping[str, Band], samples: int) -> np.ndarray:
-        """The input batch, from each present role's counts."""
-        tensor = self.backend.input
-        batch = np.empty((samples, *tensor.shape), tensor.dtype)
-        for index, channel in enumerate(self.head.channels):
-            if not all(role in counts for role in channel.roles):
-                batch[..., index] = tensor.quantise(np.array(channel.missing))
-            elif channel.minus:
-                values = {role: bands[role].values(counts[role]) for role in channel.roles}
-                batch[..., index] = tensor.quantise(channel.normalise(values))
-            else:
-                batch[..., index] = _input_table(channel, bands[channel.band], tensor).take(
-                    counts[channel.band], mode="wrap"
-                )
-        return batch
+    def run(self, batch: np.ndarray) -> np.ndarray:
+        """Returns the stored outputs. A part-filled batch goes through the small copy, if that has less to compute."""
+        small, size = self._small, self.batch // 4
+        if small is None or len(batch) > self.batch - size:
+            return self.backend.run(batch)
+        return np.concatenate([small.run(batch[start : start + size]) for start in range(0, len(batch), size)])
 
     def scores(self, stored: np.ndarray) -> list[np.ndarray]:
-        """Per target, (n, side, side) percent: a segmenter's core in sensor pixels, or else one value."""
+        """Per target, (n, side, side) percent: a segmenter's core in the network's pixels, or else one value."""
         head = self.head
         if head.combiner != "segment":
             stored = stored[:, None, None]
@@ -78,13 +67,15 @@ class HeadModel:
         results = []
         for target, table in zip(head.targets, self._score_tables):
             if table is None:
-                score = percent(head, target, self.backend.output.dequantise(stored))
+                results.append(np.ascontiguousarray(percent(head, target, self.backend.output.dequantise(stored))))
             else:
-                score = table.take(stored[..., target.outputs[0]].view(np.uint8), mode="wrap")
-            if head.combiner == "segment" and head.scale > 1:
-                score = score.repeat(head.scale, 2).repeat(head.scale, 1)
-            results.append(score)
+                results.append(np.empty(stored.shape[:3], np.uint8))
+                look_up(stored[..., target.outputs[0]].view(np.uint8), table, results[-1])
         return results
+
+    def close(self) -> None:
+        for backend in filter(None, (self.backend, self._small)):
+            backend.close()
 
     def _score_table(self, target: Target) -> np.ndarray | None:
         """Where a score depends on one byte, its value for each."""

@@ -21,6 +21,21 @@ from flightsw.state.ring import Ring
 GROUP_ELEMENTS = 1 << 17
 
 
+class Latch:
+    """As `threading.Event` for one waiter, at a tenth of the cost, since every call has one."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._lock.acquire()
+        self.set = self._lock.release
+
+    def wait(self, timeout_s: float) -> bool:
+        opened = self._lock.acquire(timeout=timeout_s)
+        if opened:
+            self._lock.release()
+        return opened
+
+
 @dataclass(eq=False)
 class Call:
     """One batch of tiles, named by their lattice rows and columns."""
@@ -37,7 +52,7 @@ class Call:
     error: Exception | None = None
     latency_us: int = 0  # of the backend alone
     work_us: int = 0  # with gathering and scoring
-    done: threading.Event = field(default_factory=threading.Event)
+    done: Latch = field(default_factory=Latch)
 
 
 class Workers:
@@ -69,7 +84,7 @@ class Workers:
             for start in range(0, len(group), size):
                 self._calls.put(group[start : start + size])
         if due and self._in_turn and not self._stuck:
-            self._stuck = not due[-1].done.wait(self._watchdog_s)
+            self._stuck = not due[-1].done.wait(min(self._watchdog_s, threading.TIMEOUT_MAX))
 
     def keep_one(self) -> None:
         """Frees the memory of all workers but one."""
@@ -99,7 +114,7 @@ class Workers:
                 self._run_group(group, networks)
         finally:
             for network in networks.values():
-                network.backend.close()
+                network.close()
 
     def _run_group(self, calls: list[Call], networks: dict[str, HeadModel]) -> None:
         head, batch, inputs, first = calls[0].head, calls[0].batch, None, 0
@@ -107,11 +122,12 @@ class Workers:
             began = time.perf_counter_ns()
             try:
                 if networks[head.name].batch != batch:
-                    networks[head.name].backend.close()
+                    networks[head.name].close()
                     networks[head.name] = HeadModel(self._bundle, head, self._backend, batch)
                 if inputs is None:
-                    rows, columns = np.concatenate([(call.rows, call.columns) for call in calls], 1)
-                    inputs = networks[head.name].encode(self._ring.tiles(head, rows, columns), call.bands, len(rows))
+                    rows = np.concatenate([call.rows for call in calls])
+                    columns = np.concatenate([call.columns for call in calls])
+                    inputs = networks[head.name].encode(self._ring, rows, columns, call.bands)
                 self._run(call, networks[head.name], inputs[first : first + len(call.rows)])
             except Exception as error:  # whatever a backend throws costs this batch, not the pass
                 call.error = error
@@ -125,8 +141,8 @@ class Workers:
             threading.Event().wait(min(call.delay_us / 1e6, threading.TIMEOUT_MAX))
         if call.fault == "raise":
             raise RuntimeError("injected backend fault")
-        stored = network.backend.run(inputs)
+        stored = network.run(inputs)
         call.latency_us = (time.perf_counter_ns() - started) // 1000
         scores = network.scores(stored)
         call.scores = [np.full_like(score, NO_VERDICT) for score in scores] if call.fault == "nan" else scores
-        call.nan = any(score.max() == NO_VERDICT for score in call.scores)
+        call.nan = call.fault == "nan" or (network.may_give_nan and any(NO_VERDICT in score for score in scores))

@@ -18,7 +18,9 @@ class Acquisition:
         self._bands = {band.role: band for band in header.bands if band.role in ring.roles}
         indices = [header.roles.index(role) for role in ring.roles]
         self._selection = slice(None) if len(indices) == len(header.bands) else indices
-        self._period_us = round((header.line_period_s or 0) * 1e9) / 1e3
+        period_us = round((header.line_period_s or 0) * 1e9) / 1e3
+        self._offsets_us = np.array([round(row * period_us) for row in range(header.strip_lines)], np.int64)
+        self._night = header.night
         self._strip: Strip | None = None
 
     def read(self, first_line: int, end_line: int, discard: bool = False) -> Block:
@@ -26,20 +28,20 @@ class Acquisition:
         counts = self._ring.block(first_line)
         size = counts.shape[1]
         lines = min(max(end_line - first_line, 0), size)
-        block = Block(first_line, lines, self._bands, np.zeros(size, np.int64), np.ones(size, bool))
-        line, stop = first_line, first_line + (0 if discard else lines)
+        block = Block(first_line, lines, self._bands, np.zeros(size, np.int64), np.ones(size, bool), self._night)
+        line, stop, received = first_line, first_line + (0 if discard else lines), 0
         while line < stop:
             strip = self._strip_reaching(line)
             if strip is None or strip.first_line >= stop:
                 break
             start, line = max(line, strip.first_line), min(stop, strip.first_line + len(strip.counts))
-            source = range(start - strip.first_line, line - strip.first_line)
+            source = slice(start - strip.first_line, line - strip.first_line)
             target = slice(start - first_line, line - first_line)
-            part = strip.counts[source.start : source.stop, self._selection]
-            counts[:, target, : self._header.width] = part.transpose(1, 0, 2)
-            block.times_us[target] = [strip.time_us + round(row * self._period_us) for row in source]
+            counts[:, target, : self._header.width] = strip.counts[source, self._selection].transpose(1, 0, 2)
+            block.times_us[target] = self._offsets_us[source] + strip.time_us
             block.lost[target] = False
-        if block.lost.any():
+            received += line - start
+        if received < size:
             counts[:, block.lost] = FILL
         return block
 

@@ -1,120 +1,106 @@
-"""Stage 2: tells valid, missing, stuck and folded pixels apart, and calibrates what must calibrate itself."""
+"""Stage 2: tells valid, missing, faulty and folded pixels apart, and calibrates what must calibrate itself."""
 
 from __future__ import annotations
 
 import numpy as np
 
-from flightsw.bands import FILL
 from flightsw.config.sensor import Sensor
-from flightsw.gate.planes import Planes
-from flightsw.pipeline.conditioning_kernel import keep_present
+from flightsw.pipeline import conditioning_kernel as kernel
+from flightsw.pipeline.flaws import LineFlaws, StuckDetectors, spans, within
 from flightsw.pipeline.self_calibration import condition_block
 from flightsw.protocol.packets import Ground
-from flightsw.state.block import Block
+from flightsw.state.block import Block, Flaw
 from flightsw.state.ring import Ring
 
 FOLD_REACH = 2
-_STUCK_MIN_LINES = 16
 
 
 class Conditioning:
-    def __init__(self, sensor: Sensor, ring: Ring) -> None:
-        self._ring = ring
-        self._required = sensor.required_bands
+    def __init__(self, sensor: Sensor, ring: Ring, pass_lines: int) -> None:
+        self._sensor, self._ring = sensor, ring
         self._folding = [role for role in sensor.fold_bands if role in ring.roles]
-        self._steady = [role for role in sensor.required_bands if role not in self._folding]
-        self._decisive = np.array([role in (*self._steady, *self._folding) for role in ring.roles])
         self._self_calibrating = [role for role in sensor.self_calibrate if role in ring.roles]
+        self._duties = np.array([self._duty(role) for role in ring.roles], np.uint8)
+        self._may_fold = bool(self._folding and (self._duties & kernel.STEADY).any())
+        self._lines, self._stuck = LineFlaws(sensor, ring, pass_lines), StuckDetectors(sensor, ring)
+        self._suspects = np.empty((ring.geometry.block_lines, ring.geometry.pitch), bool)
 
-    def calibrate(self, block: Block) -> None:
-        """Self-calibrates a new block and blanks its stuck columns, before the block above reads it as context."""
+    @property
+    def flaw_reach(self) -> int:
+        """How far a flaw's harm can spread here: a fold beside it may lose its anchor."""
+        return FOLD_REACH * self._may_fold
+
+    def _duty(self, role: str) -> int:
+        required = role in self._sensor.required_bands
+        return kernel.REQUIRED * required | (kernel.FOLDING if role in self._folding else kernel.STEADY * required)
+
+    def calibrate(self, block: Block, above: Block | None) -> None:
+        """Finds a new block's flaws and self-calibrates it, before the block above is gated with it as context."""
+        disturbed = self._lines.find(block)
         if not block.lines:
             return
-        counts = self._ring.block(block.first_line)[:, : block.lines, : self._ring.geometry.width]
+        still = self._stuck.find(block, above)
         for role in self._self_calibrating:
-            band = condition_block(counts[self._ring.roles.index(role)], block.bands[role])
-            block.bands = {**block.bands, role: band}
-        if block.lines >= _STUCK_MIN_LINES and len(counts) > 1:
-            block.stuck_columns = _blank_stuck_columns(counts, self._decisive)
+            failed = self._self_calibrate(block, role)
+            if disturbed or any(run.role == role and run.count and run.column not in failed for run in still):
+                whole = range(block.first_line, block.first_line + block.lines), range(self._ring.geometry.width)
+                block.flaws.append(Flaw(*whole, role, blinding=False))  # its scale is not what it would have been
+        self._stuck.settle(still, block, above)
+
+    def _self_calibrate(self, block: Block, role: str) -> set[int]:
+        """Returns the columns that it found to have failed. They and the failed lines become flaws."""
+        counts = self._ring.plane(role, block)[: block.lines, : self._ring.geometry.width]
+        had_columns, had_lines = counts.max(0) > 0, counts.max(1) > 0
+        band = condition_block(counts, block.bands[role])
+        block.bands = {**block.bands, role: band}
+        columns, lines = had_columns & (counts.max(0) == 0), had_lines & (counts.max(1) == 0)
+        every_line, every_column = range(block.first_line, block.first_line + block.lines), range(counts.shape[1])
+        block.flaws += [Flaw(every_line, span, role, dead=True) for span in spans(columns)]
+        block.flaws += [Flaw(span, every_column, role, dead=True) for span in spans(lines, block.first_line)]
+        return set(np.flatnonzero(columns).tolist())
 
     def validate(self, block: Block, above: Block | None) -> np.ndarray:
         """Mends folds, starts the block's map, and returns its valid pixels. The next block must have arrived."""
-        present = {role: self._ring.plane(role, block) != FILL for role in self._folding}
-        steady = np.ones(self._ring.block(block.first_line).shape[1:], bool)
-        for role in self._steady:
-            keep_present(self._ring.plane(role, block), steady)
-        if self._folding and self._steady and "evidence" in block.gates:
-            suspects = steady & ~_all([present[role] for role in self._folding], steady.shape)
-            block.folded = self._mend_folds(block, above, suspects)
-        valid = _all([steady, *(present[role] for role in self._folding if role in self._required)], steady.shape)
+        ring, suspects = self._ring, self._suspects
+        valid, block.ground = np.empty(suspects.shape, bool), np.empty(suspects.shape, np.uint8)
+        top = block.first_line % ring.geometry.lines
+        suspected = kernel.mark_valid(ring.counts, top, self._duties, Ground.FILL, valid, block.ground, suspects)
+        for flaw in block.flaws:
+            if flaw.dead:
+                self._mark_dead(block, flaw)
+        if suspected and self._may_fold and "evidence" in block.gates:
+            block.folded = self._mend_folds(block, above)
         if block.folded is not None:
             valid |= block.folded
-        block.ground = (~valid).view(np.uint8) * np.uint8(Ground.FILL)
-        block.ground[block.lost] = Ground.LOST
-        block.dead_bands = self._dead_bands(block)
+            np.copyto(block.ground, np.uint8(Ground.CLEAR), where=block.folded)
+        if block.flaws or block.lines < len(valid):
+            block.ground[block.lost] = Ground.LOST
         return valid
 
-    def _mend_folds(self, block: Block, above: Block | None, suspects: np.ndarray) -> np.ndarray | None:
+    def _mark_dead(self, block: Block, flaw: Flaw) -> None:
+        """A dead band's fill is neither a fold nor the swath's edge, unless the other bands have none there too."""
+        part = within(block, flaw.lines, flaw.columns)
+        if flaw.role in self._folding:
+            self._suspects[part] = False
+        if flaw.role in self._sensor.required_bands:
+            ground, counts = block.ground[part], self._ring.block(block.first_line)
+            in_swath = len(counts) == 1 or counts[:, part[0], part[1]].max(0) > 0
+            ground[(ground == np.uint8(Ground.FILL)) & in_swath] = Ground.NO_CONTEXT
+
+    def _mend_folds(self, block: Block, above: Block | None) -> np.ndarray | None:
         """A fold reads as fill, like the swath's edge, but lies near whole fire evidence. It becomes saturated."""
-        if not suspects.any():
-            return None
-        columns = np.flatnonzero(_spread(np.atleast_2d(suspects.any(0)), 1))
-        planes = Planes(block.bands, lambda role: self._ring.plane(role, block, FOLD_REACH).take(columns, 1))
-        whole = _all([planes.counts(role) != FILL for role in (*self._steady, *self._folding)], ())
+        ring, suspects = self._ring, self._suspects
+        planes = ring.planes(block)._replace(first_line=(block.first_line - FOLD_REACH) % ring.geometry.lines)
+        whole = np.zeros((len(suspects) + 2 * FOLD_REACH, suspects.shape[1]), bool)
+        kernel.mark_whole_near(ring.counts, planes.first_line, self._duties, suspects, FOLD_REACH, whole)
         if above is not None and above.folded is not None:
-            whole[:FOLD_REACH] &= ~above.folded[-FOLD_REACH:, columns]
-        anchors = block.gates["evidence"].apply(planes, whole)
-        if not anchors.any():
+            whole[:FOLD_REACH] &= ~above.folded[-FOLD_REACH:]
+        anchors = block.gates["evidence"].screen(planes, whole)
+        if not anchors.count:
             return None
-        folded = np.zeros_like(suspects)
-        folded[:, columns] = _spread(_spread(anchors, 0), 1)[FOLD_REACH:-FOLD_REACH] & suspects[:, columns]
-        for role in self._folding:
-            counts = self._ring.plane(role, block)
-            counts[folded & (counts == FILL)] = block.bands[role].saturation
-        return folded
-
-    def _dead_bands(self, block: Block) -> list[str]:
-        """Bands with no reading at all in a block of which another band fills over half."""
-        counts = self._ring.block(block.first_line)
-        middle = counts[:, block.lines // 2].max(1)
-        empty = [role for role, plane, seen in zip(self._ring.roles, counts, middle) if not seen and not plane.any()]
-        if empty and 2 * max(map(np.count_nonzero, counts)) > block.lines * self._ring.geometry.width:
-            return empty
-        return []
-
-
-def _all(masks: list[np.ndarray], shape: tuple[int, ...]) -> np.ndarray:
-    result = masks[0].copy() if masks else np.ones(shape, bool)
-    for mask in masks[1:]:
-        result &= mask
-    return result
-
-
-def _spread(mask: np.ndarray, axis: int) -> np.ndarray:
-    source = mask.swapaxes(0, axis)
-    result = source.copy("K")
-    for shift in range(1, FOLD_REACH + 1):
-        result[shift:] |= source[:-shift]
-        result[:-shift] |= source[shift:]
-    return result.swapaxes(0, axis)
-
-
-def _blank_stuck_columns(counts: np.ndarray, decisive: np.ndarray) -> int:
-    """Turns to fill a column that never changes in one decisive band, while its other bands and its neighbours do."""
-    first, lines = counts[:, 0], counts.shape[1]
-    still = first != FILL
-    for line in (lines // 4, lines // 2, lines - 1):
-        still &= first == counts[:, line]
-    still[~decisive] = False
-    bands, columns = np.divmod(np.flatnonzero(still), counts.shape[2])
-    if not 0 < len(bands) <= counts.shape[2]:  # any more is a flat scene
-        return 0
-    own = counts[bands, :, columns]
-    stuck = (own == own[:, :1]).all(1) & (still.sum(0, dtype=np.uint8)[columns] == 1)
-    if not stuck.any():
-        return 0
-    for side in (-1, 1):
-        beside = counts[bands, :, (columns + side) % counts.shape[2]]
-        stuck &= (beside[:, 1:] != beside[:, :-1]).mean(1) > 0.75
-    counts[bands[stuck], :, columns[stuck]] = FILL
-    return int(stuck.sum())
+        saturations = np.array([block.bands[role].saturation * (role in self._folding) for role in ring.roles], "u2")
+        folded, top = np.zeros(suspects.shape, bool), block.first_line % ring.geometry.lines
+        places = np.flatnonzero(anchors.passed)
+        return (
+            folded if kernel.mend_folds(ring.counts, top, saturations, places, FOLD_REACH, suspects, folded) else None
+        )

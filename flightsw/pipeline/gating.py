@@ -6,33 +6,55 @@ from typing import Sequence
 
 import numpy as np
 
-from flightsw.gate.engine import Tally
+from flightsw.bands import REFLECTANCE
+from flightsw.gate.planes import Planes
+from flightsw.pipeline.verdict_kernel import paint
 from flightsw.protocol.packets import Ground, Level
 from flightsw.state.block import Block
-from flightsw.state.ring import Ring
 
 
-def screen(block: Block, valid: np.ndarray, ring: Ring, labels: Sequence[str], night: bool) -> None:
+def screen(block: Block, planes: Planes, valid: np.ndarray, labels: Sequence[str], required: tuple[str, ...]) -> None:
+    """Every `valid` pixel has a reading in the `required` roles."""
     if block.level >= Level.SKIP:
-        block.ground |= valid.view(np.uint8) * np.uint8(Ground.SHED)
+        paint(block.ground, valid, Ground.SHED)
         return
-
-    def apply(name: str, usable: np.ndarray, tally: Tally | None = None) -> np.ndarray:
-        gate = block.gates[name]  # each has planes of its own, so that their float copies never add up
-        return gate.apply(ring.planes(block, gate.margin), usable, tally)
-
-    cloud_free = valid
-    if "cloud" in block.gates and not night:
-        cloud = apply("cloud", valid)
-        if cloud.any():
-            block.ground |= cloud.view(np.uint8) * np.uint8(Ground.CLOUD)
-            cloud_free = valid ^ cloud
+    cloud_free = _screen_cloud(block, cloud_planes(planes), valid, required)
     for label in labels:
         usable = valid if label == "fire" else cloud_free  # cloud never vetoes fire
-        tally = block.tallies[label] = {"usable": int(np.count_nonzero(usable))}
-        candidates = apply(label, usable, tally) if label in block.gates else usable
+        candidates, count, changes = usable, int(np.count_nonzero(usable)), {}
+        tally = block.tallies[label] = {"usable": count}
+        if label in block.gates:
+            candidates, count, changes = block.gates[label].screen(planes, usable)
+            told = block.gates[label].can_tell(planes, usable, required)
+            if told is not True:
+                block.untested[label] = usable & ~np.asarray(told)
         if label == "fire" and block.folded is not None:
             candidates = candidates | block.folded
-        tally["candidates"] = int(np.count_nonzero(candidates))
-        if tally["candidates"]:
+            count = int(np.count_nonzero(candidates))
+        tally.update(changes, candidates=count)
+        if count:
             block.candidates[label] = candidates
+
+
+def cloud_planes(planes: Planes) -> Planes:
+    """At night a flame still shows in a reflectance band, but cloud does not."""
+    if not planes.night:
+        return planes
+    return planes._replace(bands={role: band for role, band in planes.bands.items() if band.unit != REFLECTANCE})
+
+
+def _screen_cloud(block: Block, planes: Planes, valid: np.ndarray, required: tuple[str, ...]) -> np.ndarray:
+    """Marks cloud, and the ground at which no test for it could run. Returns the valid pixels that are not cloud."""
+    gate = block.gates.get("cloud")
+    told = gate.can_tell(planes, valid, required) if gate and gate.requires_anything(planes.night) else False
+    if told is not True:
+        untold = valid if told is False else valid & ~told
+        block.cloud_assessed = not untold.any()
+        paint(block.ground, untold, Ground.NO_FIRE_SEEN)
+    if gate is None or told is False:
+        return valid
+    cloud = gate.screen(planes, valid)
+    if not cloud.count:
+        return valid
+    paint(block.ground, cloud.passed, Ground.CLOUD)
+    return valid ^ cloud.passed

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-
-import numpy as np
+from typing import Sequence
 
 from flightsw.bundle import Bundle, Target
 from flightsw.environment.faults import Faults
@@ -13,7 +12,7 @@ from flightsw.inference.workers import Call, Workers
 from flightsw.pipeline.lattice import Lattice
 from flightsw.pipeline.verdicts import SHED_AT, judge
 from flightsw.protocol.packets import Level
-from flightsw.state.block import Block
+from flightsw.state.block import Block, Flaw
 from flightsw.state.ring import CALL_DEPTH, Ring
 from flightsw.state.run_state import Orders
 
@@ -35,7 +34,7 @@ class TileLoop:
         """The calls for every wanted tile that ends by `end_line`, once `block` has been gated up to there."""
         for label, candidates in block.candidates.items() if block else ():
             if block and orders.level < SHED_AT[label]:
-                self._targets[label][0].want(block, candidates)
+                self._targets[label][0].want(block, label, candidates)
         if orders.shrunk:
             self._workers.keep_one()
         launched = []
@@ -53,23 +52,21 @@ class TileLoop:
         """Takes the results of the calls launched CALL_DEPTH steps ago, in their order, whichever ended first."""
         due = self._in_flight.popleft()
         outcomes = environment.collect([] if self.abandoned else [call for _, call in due])
-        answered: dict[Lattice, list[tuple[np.ndarray, ...]]] = {}
         for (lattice, call), outcome in zip(due, outcomes):
             self.abandoned |= outcome.hung
             self.last_error = call.error or self.last_error
             if call.scores is not None and not (outcome.hung or outcome.failed):
-                answered.setdefault(lattice, []).append((call.rows, call.columns, *call.scores))
-        for lattice, parts in answered.items():
-            rows, columns, *scores = map(np.concatenate, zip(*parts))
-            lattice.store(rows, columns, scores)
+                lattice.store(call.rows, call.columns, call.scores)
         return outcomes
 
-    def judge(self, block: Block) -> None:
-        """Completes the map of a block whose tiles have all been committed."""
+    def judge(self, block: Block, flaws: Sequence[Flaw]) -> None:
+        """Completes the map of a block whose tiles have all been committed. `flaws` are all those near it."""
+        planes = self._ring.planes(block)
         for label, shed_at in SHED_AT.items():
-            if label in block.candidates:
+            if label in block.tallies:  # it was looked for
                 lattice, index, target = self._targets[label]
-                scores = lattice.combine(block, index) if block.level < shed_at else None
-                judge(block, self._ring, target, block.candidates.pop(label), scores)
+                scored = label in block.candidates and block.level < shed_at
+                scores = lattice.combine(block, index, block.candidates[label]) if scored else None
+                judge(block, planes, lattice, target, scores, flaws)
         for lattice in self._lattices:
             lattice.forget(block)

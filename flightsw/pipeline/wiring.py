@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections import deque
 from typing import Iterator, NamedTuple, Sequence
 
+import numpy as np
+
 from flightsw.config.payload import Payload
 from flightsw.config.profile import Profile
 from flightsw.environment.faults import Faults
@@ -14,11 +16,12 @@ from flightsw.inference.workers import Workers
 from flightsw.passfile import PassHeader, PassReader, Strip
 from flightsw.pipeline.acquisition import Acquisition
 from flightsw.pipeline.conditioning import Conditioning
+from flightsw.pipeline.flaws import merged
 from flightsw.pipeline.gating import screen
 from flightsw.pipeline.packetiser import Packetiser
 from flightsw.pipeline.tile_loop import TileLoop
 from flightsw.protocol.packets import Level
-from flightsw.state.block import Block
+from flightsw.state.block import Block, Flaw
 from flightsw.state.ring import Ring
 from flightsw.state.run_state import Orders
 
@@ -39,12 +42,13 @@ class Pipeline:
         workers: Workers,
         faults: Faults,
     ) -> None:
-        self._profile, self._night, self._labels = payload.profile, header.night, payload.labels(header)
+        self._profile, self._labels = payload.profile, payload.labels(header)
         self._ring, self._workers = ring, workers
         self._acquisition = Acquisition(header, strips, ring)
-        self._conditioning = Conditioning(payload.profile.sensor, ring)
+        self._conditioning = Conditioning(payload.profile.sensor, ring, header.lines)
         self.tiles = TileLoop(payload.bundle, ring, workers, faults)
         self._blocks: deque[Block] = deque(maxlen=ring.geometry.lag + 2)
+        self._flaws: list[Flaw] = []  # of the blocks that have been packetised
         self._rules: tuple[dict[str, float], dict[str, float], dict[str, Gate]] | None = None
 
     def step(self, index: int, orders: Orders, environment: Environment, packetiser: Packetiser | None) -> StepResult:
@@ -58,15 +62,15 @@ class Pipeline:
         blocks.append(arrived)
         done("acquisition", 0 if orders.discard else arrived.lines * geometry.width)
 
-        self._conditioning.calibrate(arrived)
         block = blocks[-2] if len(blocks) > 1 and blocks[-2].lines else None
+        self._conditioning.calibrate(arrived, above=block)
         if block:
             self._apply(orders, block)
             valid = self._conditioning.validate(block, above=blocks[-3] if len(blocks) > 2 else None)
-            pixels = (geometry.block_lines - int(block.lost.sum())) * geometry.width
+            pixels = (geometry.block_lines - int(np.count_nonzero(block.lost))) * geometry.width
             done("conditioning", pixels)
 
-            screen(block, valid, self._ring, self._labels, self._night)
+            screen(block, self._ring.planes(block), valid, self._labels, self._profile.sensor.required_bands)
             done("gate", pixels if block.level < Level.SKIP else 0)
 
         calls = self.tiles.plan(block, index * geometry.block_lines, orders)
@@ -79,12 +83,20 @@ class Pipeline:
             oldest = None
         if oldest:
             pixels = len(oldest.candidates) * oldest.lines * geometry.width
-            self.tiles.judge(oldest)
+            self.tiles.judge(oldest, self._flaws_near(oldest))
             done("combine", pixels)
             if packetiser:
                 above = blocks[0] if blocks[0] is not oldest else None
                 done("packetiser", packetiser.add(oldest, above, below=blocks[-geometry.lag]))
         return StepResult(outcomes, oldest, work)
+
+    def _flaws_near(self, block: Block) -> list[Flaw]:
+        """Returns the flaws that a tile or a gate of the block may have read, each as wide as its harm."""
+        self._flaws += self._blocks[0].flaws if self._blocks[0] is not block else ()
+        oldest_line = block.first_line - self._ring.geometry.lines
+        self._flaws = [flaw for flaw in self._flaws if flaw.lines.stop > oldest_line]
+        recent = [flaw for each in self._blocks if each.first_line >= block.first_line for flaw in each.flaws]
+        return merged([*self._flaws, *recent], self._conditioning.flaw_reach) if self._flaws or recent else []
 
     def _apply(self, orders: Orders, block: Block) -> None:
         if self._rules is None or self._rules[0] != orders.thresholds:
@@ -102,16 +114,16 @@ def screened_blocks(
     """
     header, step = reader.header, ring.geometry.block_lines
     acquisition = Acquisition(header, reader.strips(first_line), ring)
-    conditioning, gates = Conditioning(profile.sensor, ring), profile.compile_gates()
+    conditioning, gates = Conditioning(profile.sensor, ring, header.lines), profile.compile_gates()
     above, block = None, None
     while True:
         arrived = acquisition.read(first_line, header.lines)
-        conditioning.calibrate(arrived)
+        conditioning.calibrate(arrived, block if block and block.lines else None)
         if block:
             if block.lines:
                 block.gates, block.thresholds = gates, profile.threshold_values()
                 valid = conditioning.validate(block, above)
                 if labels:
-                    screen(block, valid, ring, labels, header.night)
+                    screen(block, ring.planes(block), valid, labels, profile.sensor.required_bands)
             yield block
         above, block, first_line = block, arrived, first_line + step

@@ -3,13 +3,23 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Mapping
+from typing import Mapping, NamedTuple
 
 import numpy as np
 
 from flightsw.bands import Band
 from flightsw.gate.engine import Gate, Tally
 from flightsw.protocol.packets import Level
+
+
+class Flaw(NamedTuple):
+    """A rectangle of the pass whose readings a fault has taken or spoilt. A scene's own edge and fill are not flaws."""
+
+    lines: range
+    columns: range
+    role: str = ""  # the band at fault, or "" for all
+    dead: bool = False  # the band's fill here is the fault's, and so is no fold
+    blinding: bool = True  # if not, the gates can do without it, and only a network that reads the band is in doubt
 
 
 @dataclass(eq=False)
@@ -22,6 +32,7 @@ class Block:
     bands: Mapping[str, Band]
     times_us: np.ndarray
     lost: np.ndarray  # by line
+    night: bool = False
 
     # From the wiring: the orders in force when the block was gated.
     level: Level = Level.NOMINAL
@@ -29,6 +40,7 @@ class Block:
     thresholds: Mapping[str, float] = field(default_factory=dict)
 
     # From conditioning. Gating and then the verdicts add to `ground`.
+    flaws: list[Flaw] = field(default_factory=list)
     folded: np.ndarray | None = None
     dead_bands: list[str] = field(default_factory=list)
     stuck_columns: int = 0
@@ -37,6 +49,7 @@ class Block:
     # From gating.
     candidates: dict[str, np.ndarray] = field(default_factory=dict)  # by label, where there are any
     tallies: dict[str, Tally] = field(default_factory=dict)
+    untested: dict[str, np.ndarray] = field(default_factory=dict)  # by label, where its gate lacked a band
     cloud_assessed: bool = True  # at every valid pixel
 
     # From the verdicts.

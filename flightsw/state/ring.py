@@ -22,7 +22,7 @@ class Geometry:
 
     width: int
     block_lines: int
-    pitch: int  # the width, then fill that also serves as the next line's left margin
+    pitch: int  # the width, then fill as far as a tile or a gate can reach
     lag: int  # steps from reading a block to packetising it
     blocks: int
 
@@ -55,40 +55,20 @@ class Ring:
     def __init__(self, geometry: Geometry, roles: Sequence[str]) -> None:
         self.geometry = geometry
         self.roles = tuple(roles)
-        self._memory = np.zeros(geometry.pitch * (len(roles) * geometry.lines + 1), np.uint16)
-        self._counts = self._memory[geometry.pitch :].reshape(len(roles), geometry.lines, geometry.pitch)
-        self._views: dict[str, tuple[list[str], np.ndarray, np.ndarray]] = {}
+        self.counts = np.zeros((len(roles), geometry.lines, geometry.pitch), np.uint16)  # lines wrap round
 
     def block(self, first_line: int) -> np.ndarray:
         """A view shaped (bands, block_lines, pitch)."""
-        slot = first_line % self.geometry.lines
-        return self._counts[:, slot : slot + self.geometry.block_lines]
+        slot = first_line % self.counts.shape[1]
+        return self.counts[:, slot : slot + self.geometry.block_lines]
 
     def plane(self, role: str, block: Block, margin: int = 0) -> np.ndarray:
         """A block's counts with `margin` lines on both sides: a view, unless those wrap round the ring."""
-        counts = self._counts[self.roles.index(role)]
+        counts = self.counts[self.roles.index(role)]
         start = (block.first_line - margin) % len(counts)
         stop = start + self.geometry.block_lines + 2 * margin
         return counts[start:stop] if stop <= len(counts) else counts.take(np.arange(start, stop), 0, mode="wrap")
 
-    def planes(self, block: Block, margin: int = 0) -> Planes:
-        return Planes(block.bands, lambda role: self.plane(role, block, margin), margin)
-
-    def tiles(self, head: Head, rows: np.ndarray, columns: np.ndarray) -> dict[str, np.ndarray]:
-        """The counts of the head's bands in the tiles at those lattice points."""
-        if head.name not in self._views:
-            self._views[head.name] = self._tile_view(head)
-        roles, bands, windows = self._views[head.name]
-        lines = (
-            rows[:, None] * head.stride + np.arange(-head.halo, head.span - head.halo, head.scale)
-        ) % self.geometry.lines
-        lefts = columns[:, None] * head.stride - head.halo + self.geometry.pitch
-        counts = windows[bands + lines * self.geometry.pitch + lefts].view(np.uint16)[..., :: head.scale]
-        return dict(zip(roles, counts.reshape(len(roles), len(rows), *head.input_shape[:-1])))
-
-    def _tile_view(self, head: Head) -> tuple[list[str], np.ndarray, np.ndarray]:
-        """Item i of the view is the line of a tile that starts at count i. Opaque items gather fastest."""
-        roles = [role for role in self.roles if any(role in channel.roles for channel in head.channels)]
-        bands = np.array([self.roles.index(role) for role in roles], np.intp) * self._counts[0].size
-        windows = np.ndarray(self._memory.size - head.span + 1, f"V{2 * head.span}", self._memory, strides=(2,))
-        return roles, bands[:, None, None], windows
+    def planes(self, block: Block, _margin: int = 0) -> Planes:
+        """What a gate reads, for masks of the block."""
+        return Planes(self.counts, self.roles, block.bands, block.first_line % self.counts.shape[1], block.night)

@@ -18,9 +18,10 @@ from flightsw.config.options import RunOptions
 from flightsw.config.payload import Payload
 from flightsw.executive.run_folder import DOWNLINK
 from flightsw.gate.engine import Finding
-from flightsw.geolocation import EARTH_RADIUS_M, TiePoints, unit_vectors
+from flightsw.geolocation import EARTH_RADIUS_M, Geolocation, unit_vectors
 from flightsw.inference.model import NO_VERDICT, HeadModel
 from flightsw.passfile import PassHeader, PassReader
+from flightsw.pipeline.gating import cloud_planes
 from flightsw.pipeline.lattice import Lattice
 from flightsw.pipeline.verdicts import Reason, judge, threshold_percent
 from flightsw.pipeline.wiring import screened_blocks
@@ -38,6 +39,7 @@ _UNEXAMINED = {
     "lost": "its line was corrupt, never came, or overran the input buffer",
     "shed": "its work was dropped to hold a budget",
     "failed": "the network gave no verdict",
+    "no_context": "a test that it needed lacked a band or a neighbour, which was lost, dead, stuck or never read",
     "not_received": "its part of the map did not come down",
 }
 
@@ -117,7 +119,7 @@ def explain(
     )
 
 
-def find_pixel(header: PassHeader, ties: TiePoints | None, latitude: float, longitude: float) -> tuple[int, int]:
+def find_pixel(header: PassHeader, ties: Geolocation | None, latitude: float, longitude: float) -> tuple[int, int]:
     """The pixel that holds a position, by searching ever finer grids."""
     require(abs(latitude) <= 90 and -180 <= longitude <= 360, "a position is a latitude within 90, then a longitude")
     require(ties is not None, "the input has no position; give a pixel instead")
@@ -154,11 +156,21 @@ def _inspect(reader: PassReader, payload: Payload, line: int, column: int) -> Ex
     try:
         for block in screened_blocks(reader, profile, ring, labels, max(first_line - 2 * ring.geometry.lines, 0)):
             if block.first_line == first_line:
-                own, found = block, _read_pixel(block, ring, reader.ties, row, column, header.night)
+                own, found = (
+                    block,
+                    _read_pixel(
+                        block,
+                        ring,
+                        reader.ties,
+                        row,
+                        column,
+                    ),
+                )
                 wanted = np.zeros(block.ground.shape, bool)
                 wanted[row, column] = block.ground[row, column] not in (Ground.FILL, Ground.LOST)
                 for lattice in lattices:
-                    lattice.want(block, wanted)
+                    for target in lattice.head.targets:
+                        lattice.want(block, target.label, wanted)
             for lattice, network in zip(lattices, networks, strict=True):
                 _run_ready_tiles(lattice, network, ring, block.first_line + step)
             if block.first_line >= first_line + ring.geometry.lag * step:
@@ -167,19 +179,25 @@ def _inspect(reader: PassReader, payload: Payload, line: int, column: int) -> Ex
                 )
     finally:
         for network in networks:
-            network.backend.close()
+            network.close()
     raise AssertionError("the blocks never end")
 
 
-def _read_pixel(block: Block, ring: Ring, ties: TiePoints | None, row: int, column: int, night: bool) -> Explanation:
+def _read_pixel(block: Block, ring: Ring, ties: Geolocation | None, row: int, column: int) -> Explanation:
     readings = []
     for role in ring.roles:
         band, count = block.bands[role], ring.plane(role, block)[row, column]
         readings.append(Reading(role, int(count), float(band.values(count)), band.unit, bool(count >= band.saturation)))
-    planes = ring.planes(block, max((gate.margin for gate in block.gates.values()), default=0))
-    applied = ("fire", "certain") if night else ("cloud", "fire", "certain", "scar")
-    names = [name for name in applied if name in block.gates]
-    gates = {name: block.gates[name].explain(planes, row, column) for name in names}
+    planes = ring.planes(block)
+    applied = {
+        "cloud": cloud_planes(planes),
+        "fire": planes,
+        "certain": planes,
+        **({} if block.night else {"scar": planes}),
+    }
+    gates = {
+        name: block.gates[name].explain(read, row, column) for name, read in applied.items() if name in block.gates
+    }
     line = block.first_line + row
     place = [float(angle) for angle in ties.locate(np.array(line), np.array(column))] if ties else [math.nan] * 2
     latitude, longitude = (None if math.isnan(angle) else round(angle, 6) for angle in place)
@@ -191,8 +209,7 @@ def _run_ready_tiles(lattice: Lattice, network: HeadModel, ring: Ring, end_line:
     for rows, columns, bands in lattice.take_ready(end_line, thin=False):
         for start in range(0, len(rows), network.batch):
             part = rows[start : start + network.batch], columns[start : start + network.batch]
-            batch = network.encode(ring.tiles(lattice.head, *part), bands, len(part[0]))
-            lattice.store(*part, network.scores(network.backend.run(batch)))
+            lattice.store(*part, network.scores(network.run(network.encode(ring, *part, bands))))
 
 
 def _judgements(
@@ -201,10 +218,13 @@ def _judgements(
     for lattice in lattices:
         for index, target in enumerate(lattice.head.targets):
             if (label := target.label) in labels:
-                scores, only = lattice.combine(block, index), np.zeros(block.ground.shape, bool)
-                score = None if scores[row, column] == NO_VERDICT else int(scores[row, column])
+                only = np.zeros(block.ground.shape, bool)
+                only[row, column] = True
+                scores = lattice.combine(block, index, only)
+                score = None if scores.percent[row, column] == NO_VERDICT else int(scores.percent[row, column])
                 only[row, column] = candidate = label in block.candidates and bool(block.candidates[label][row, column])
-                reason = judge(block, ring, target, only, scores).reason(row, column)
+                block.candidates[label] = only
+                reason = judge(block, ring.planes(block), lattice, target, scores).reason(row, column)
                 yield label, Judgement(candidate, score, threshold_percent(block, target), reason.name.lower())
 
 
@@ -221,9 +241,10 @@ def _reason(found: Explanation, ground: str) -> str:
     if ground in _UNEXAMINED:
         absent = [reading.role for reading in found.readings if reading.count == FILL and ground == "fill"]
         return f"not examined: {_UNEXAMINED[ground]}" + (f" (missing: {', '.join(absent)})" if absent else "")
-    if ground != "clear":
+    if ground in found.judgements:
         return f"{ground}: {Reason[found.judgements[ground].reason.upper()].value}"
-    return "clear: " + "; ".join(_why_not(label, judgement, found) for label, judgement in found.judgements.items())
+    verdict = "clear" if ground == "clear" else "no fire seen, and no band could tell whether cloud hid the ground"
+    return f"{verdict}: " + "; ".join(_why_not(label, each, found) for label, each in found.judgements.items())
 
 
 def _why_not(label: str, judgement: Judgement, found: Explanation) -> str:

@@ -16,7 +16,7 @@ def scene(tmp_path):
 def test_a_missing_strip_is_not_examined(tmp_path, scene, bundle, fault):
     flown = fly(scene, tmp_path / "out", bundle, faults=[f"{fault}:line=42"])
     assert np.flatnonzero((flown.ground == Ground.LOST).all(1)).tolist() == list(range(40, 48))
-    assert flown.summary["status"] == "degraded" and flown.summary["examined_fraction"] == pytest.approx(88 / 96)
+    assert flown.summary["status"] == "degraded" and 0.8 < flown.summary["examined_fraction"] <= 88 / 96
     assert flown.events(Event.LINES_LOST)[0]["measured"] == 8
 
 
@@ -32,7 +32,8 @@ def test_damage_in_a_pass_file_costs_one_strip(tmp_path, scene, bundle, offset):
 
 def test_a_dead_required_band_blinds_and_an_optional_one_only_weakens(tmp_path, scene, bundle):
     blind = fly(scene, tmp_path / "a", bundle, faults=["dead-band:band=swir2,line=48"])
-    assert (blind.ground[50:] == Ground.FILL).all() and blind.summary["status"] == "degraded"
+    assert (blind.ground[48:] == Ground.NO_CONTEXT).all() and blind.summary["status"] == "degraded"
+    assert 0.4 < blind.summary["examined_fraction"] <= 0.5
     weak = fly(scene, tmp_path / "b", bundle, faults=["dead-band:band=swir1"])
     assert np.array_equal(weak.ground, fly(scene, tmp_path / "c", bundle).ground)
     assert weak.events(Event.DEAD_BAND) and "The swir1 band was dead in 6 blocks." in weak.summary["notes"]

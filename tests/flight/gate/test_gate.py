@@ -61,10 +61,8 @@ def test_steps_are_tallied_and_evidence_overrides_a_veto():
         "swir2": BANDS["swir2"].counts(np.array([[0.9, 0.3, 0.3, 0.1]])),
     }
     steps = gate(("require", (("swir2 > 0.2",),)), ("veto", (("nir < 0.2",),)), ("admit", (("swir2 > 0.8",),)))
-    tally = {}
-    assert steps.apply(image_planes(BANDS, counts, 0), np.ones((1, 4), bool), tally).tolist() == [
-        [True, False, True, False]
-    ]
+    passed, count, tally = steps.screen(image_planes(BANDS, counts, 0), np.ones((1, 4), bool))
+    assert passed.tolist() == [[True, False, True, False]] and count == 2
     assert tally == {"require": -1, "veto": -2, "admit": 1}
 
 

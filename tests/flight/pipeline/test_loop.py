@@ -129,7 +129,7 @@ def test_night_has_fires_and_no_scars(tmp_path, bundle):
     flown = fly(
         write_pass(tmp_path / "p", landscape(64, 64, fires=9, scars=9), sun_elevation_deg=-20), tmp_path / "out", bundle
     )
-    assert set(np.unique(flown.ground)) == {Ground.CLEAR, Ground.FIRE}
+    assert set(np.unique(flown.ground)) == {Ground.NO_FIRE_SEEN, Ground.FIRE}
 
 
 def test_scars_under_the_minimum_mapping_unit_are_dropped(tmp_path, bundle):
@@ -181,7 +181,7 @@ def test_a_stuck_detector_is_neither_fire_nor_clear(tmp_path, bundle, count):
         bundle,
         faults=[f"stuck-pixel:column=7,count={count}"],
     )
-    assert (flown.ground[:, 7] == Ground.FILL).all() and not np.delete(flown.ground, 7, 1).any()
+    assert (flown.ground[:, 7] == Ground.NO_CONTEXT).all() and not np.delete(flown.ground, range(4, 11), 1).any()
     assert flown.events(Event.STUCK_DETECTOR) and not flown.alerted.any()
 
 

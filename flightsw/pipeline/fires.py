@@ -53,8 +53,7 @@ class FireMeter:
             records["basis"][_pixels_set(block.certain, runs) == runs.length] = Basis.CERTAIN
         records["strong"] = True
         if "likely" in block.gates:
-            gate = block.gates["likely"]
-            strong = gate.apply(self._ring.planes(block, gate.margin), block.ground == np.uint8(Ground.FIRE))
+            strong = block.gates["likely"].apply(self._ring.planes(block), block.ground == np.uint8(Ground.FIRE))
             records["strong"] = _pixels_set(strong, runs) > 0
         width = self._ring.geometry.width
         for each in (block, *neighbours) if self._reach else ():

@@ -6,7 +6,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from flightsw.bands import OPTICAL_ROLES, RADIANCE, UNITS, Band, brightness_temperature_k, planck_constants, planck_radiance
+from flightsw.bands import (
+    OPTICAL_ROLES,
+    RADIANCE,
+    UNITS,
+    Band,
+    brightness_temperature_k,
+    planck_constants,
+    planck_radiance,
+)
 from flightsw.config.sensor import THERMAL_ROLES, Sensor
 from ground_tools.science.scene import STANDARD_BANDS
 from ground_tools.simulate.optical import physics

@@ -1,0 +1,160 @@
+"""Reads a scenario, applies `--set`, and loads the profile that it flies."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from flightsw.base.errors import InputError, require, unknown
+from flightsw.base.schema import build, check_version
+from flightsw.base.yaml_file import parse_yaml, read_yaml
+from flightsw.config.boards import on_board
+from flightsw.config.loading import DEFAULT_PROFILE, built_in_profiles, default_profile, load_profile
+from flightsw.config.profile import Profile
+from ground_tools.ingest import open_product
+from ground_tools.mission.scenario import FORMAT_VERSION, Scenario
+from ground_tools.mission_control.contacts import station_rows
+
+EXAMPLE = Path(__file__).with_name("example.yaml")
+_SCENARIO_KEYS = {field.name for field in dataclasses.fields(Scenario)}
+_PROFILE_KEYS = {field.name for field in dataclasses.fields(Profile)}
+_PROFILE_PATH_KEYS = ("model", "costs", "link.contacts", "alerts.hot_spots")
+#: Setting the first of each pair clears the others, so that `--set` can switch from one way to the other.
+_RIVALS = {
+    "orbit.file": ("altitude_km", "inclination_deg", "local_time_h"),
+    "orbit.altitude_km": ("file", "satellite"),
+    "imaging.duty_cycle": ("targets",),
+    "imaging.targets": ("duty_cycle",),
+}
+
+
+def load_scenario(path: Path | str | None = None, sets: Sequence[str] = ()) -> Scenario:
+    """Returns the scenario of a file, or the example, with `sets` as KEY=VALUE. A profile's keys may be set too.
+
+    Paths are relative to the file, or in `sets` to the current folder.
+    """
+    path = Path(path or EXAMPLE)
+    document = {"name": path.stem, **read_yaml(path)}
+    source = "the example scenario" if path == EXAMPLE else str(path)
+    check_version(document.get("format_version", FORMAT_VERSION), FORMAT_VERSION, source)
+    try:
+        _tidy(document, path.parent)
+        for text in sets:
+            _apply(document, text)
+            _tidy(document, Path())
+    except InputError as error:
+        raise InputError(f"{source}: {error}") from None
+    return build(Scenario, document, source)
+
+
+def scenario_profile(scenario: Scenario) -> Profile:
+    name = scenario.profile or _default_profile(scenario)
+    sets = [f"{key}={_as_text(value)}" for key, value in scenario.settings.items()]
+    profile = load_profile(name, sets)
+    if scenario.board in (None, profile.board.name):
+        return profile
+    moved = on_board(profile, str(scenario.board))
+    parts = {"backend": moved.backend, "stand_in": moved.stand_in, "board": vars(moved.board)}
+    move = [f"{key}={_as_text(value)}" for key, value in {**parts, "budgets": vars(moved.budgets)}.items()]
+    return load_profile(name, [*move, *sets])
+
+
+def _default_profile(scenario: Scenario) -> str:
+    if not scenario.pool.recorded:
+        return DEFAULT_PROFILE
+    with open_product(scenario.pool.recorded[0]) as product:
+        return default_profile(product.header.roles, product.header.labels)
+
+
+def _as_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value)
+
+
+def _apply(document: dict[str, Any], text: str) -> None:
+    """Sets one key. `null` removes it, and a key that only a profile has goes among the scenario's settings."""
+    key, equals, spelled = (part.strip() for part in text.partition("="))
+    require(key and equals and key.count(".") < 8, f"--set takes KEY=VALUE, not {text!r}")
+    value, key = parse_yaml(spelled, f"--set {key}"), "board" if key == "board.name" else key
+    first, *rest = key.split(".")
+    if first == "settings" and rest:
+        parts = [first, ".".join(rest)]
+    elif first in _SCENARIO_KEYS and not (first == "board" and rest):
+        parts = [first, *rest]
+    elif first in _PROFILE_KEYS:
+        parts = ["settings", key]
+    else:
+        raise unknown("key", key, _SCENARIO_KEYS | _PROFILE_KEYS)
+    holder = document
+    for part in parts[:-1]:
+        if not isinstance(holder.get(part), dict):
+            holder[part] = {}
+        holder = holder[part]
+    if value is None and parts[0] != "settings":
+        require(parts[-1] in holder, f"--set {key}=null has nothing to remove")
+        del holder[parts[-1]]
+        return
+    holder.pop(parts[-1], None)  # so that a setting which is made again comes last
+    holder[parts[-1]] = value
+    for rival in _RIVALS.get(".".join(parts[:2]), ()):
+        document[first].pop(rival, None)
+    if key == "pool.recorded" and isinstance(document.get("imaging"), dict):
+        document["imaging"].pop("pass_s", None)
+
+
+def _tidy(document: dict[str, Any], folder: Path) -> None:
+    """Makes paths absolute, and turns each table of places into a mapping by name."""
+    orbit, imaging, pool, settings = (_section(document, name) for name in ("orbit", "imaging", "pool", "settings"))
+    if "stations" in document:
+        document["stations"] = _by_name(document["stations"], "stations", folder)
+    if "targets" in imaging:
+        imaging["targets"] = _by_name(imaging["targets"], "imaging.targets", folder)
+    if isinstance(orbit.get("file"), str):
+        orbit["file"] = _existing(folder, orbit["file"], "orbit.file")
+    if isinstance(recorded := pool.get("recorded"), str | list):
+        names = [recorded] if isinstance(recorded, str) else recorded
+        pool["recorded"] = [_existing(folder, str(name), "pool.recorded") for name in names]
+    if isinstance(profile := document.get("profile"), str) and profile not in built_in_profiles():
+        document["profile"] = _beside(folder, profile)
+    for key in _PROFILE_PATH_KEYS:
+        if isinstance(settings.get(key), str):
+            settings[key] = _beside(folder, settings[key])
+
+
+def _section(document: dict[str, Any], name: str) -> dict[str, Any]:
+    section = document.get(name)
+    return section if isinstance(section, dict) else {}
+
+
+def _beside(folder: Path, name: str) -> str:
+    """Returns the path of a file of that name if there is one, and otherwise the name."""
+    require(name.isprintable(), f"{name!r} is not a file's name")
+    path = folder / Path(name).expanduser()
+    return str(path.absolute()) if path.exists() else name
+
+
+def _existing(folder: Path, name: str, key: str) -> str:
+    path = _beside(folder, name)
+    require(Path(path).is_absolute() and Path(path).exists(), f"{key} names {name}, which does not exist")
+    return path
+
+
+def _by_name(places: Any, key: str, folder: Path) -> Any:
+    """Takes places as a mapping by name, a list of rows with names, or a CSV file."""
+    if isinstance(places, str):
+        places = station_rows(Path(_existing(folder, places, key)))
+        if key != "stations":
+            places = [{name: row[name] for name in ("name", "latitude", "longitude") if name in row} for row in places]
+    if isinstance(places, dict):
+        return {str(name): place for name, place in places.items()}
+    if not isinstance(places, list):
+        return places
+    named = {}
+    for number, row in enumerate(places, 1):
+        require(isinstance(row, dict), f"each of {key} must be a mapping with a latitude and a longitude")
+        name = str(row.get("name", number))
+        require(name not in named, f"{key} names {name!r} twice")
+        named[name] = {field: value for field, value in row.items() if field != "name"}
+    return named

@@ -1,0 +1,93 @@
+"""The passes that stand for what the sensor sees, and their placing under the spacecraft."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from flightsw.base.errors import require
+from flightsw.config.payload import Payload
+from flightsw.navigation import Errors, Navigation
+from flightsw.passfile import PassHeader, PassReader
+from ground_tools.ingest import IngestOptions, find_products, ingest, is_pass
+from ground_tools.mission.plan import Opportunity
+from ground_tools.mission.scenario import Scenario
+from ground_tools.mission.sky import Sky
+from ground_tools.orbits import motion
+from ground_tools.orbits.pointing import Pointing
+from ground_tools.simulate.passes import MIN_SIDE, simulate
+from ground_tools.simulate.scenes import Simulation
+
+
+class Footage(NamedTuple):
+    """One pass of the pool. A simulated one has a seed, and is written only when it is first flown."""
+
+    path: Path
+    header: PassHeader
+    period_s: float
+    seed: int | None = None
+
+    @property
+    def duration_s(self) -> float:
+        return self.header.lines * self.period_s
+
+    @property
+    def size_bytes(self) -> int:
+        return self.header.lines * self.header.line_bytes
+
+
+class PassPool:
+    def __init__(self, scenario: Scenario, payload: Payload, sky: Sky, folder: Path) -> None:
+        self._payload, self._sky = payload, sky
+        self._errors = Errors(scenario.imaging.pointing_error_deg)
+        self.footage = self._recorded(scenario, folder) if scenario.pool.recorded else self._simulated(scenario, folder)
+
+    def field_of_view_deg(self, footage: Footage) -> float:
+        pixel_size_m = footage.header.pixel_size_m or self._payload.profile.sensor.ground_speed_m_s * footage.period_s
+        return 2 * math.degrees(math.atan(footage.header.width * pixel_size_m / 2 / self._sky.altitude_m))
+
+    def choose(self, opportunity: Opportunity) -> Footage:
+        """Returns a pass that is lit as the ground is, or any if the pool has none such."""
+        alike = [one for one in self.footage if one.header.night != opportunity.daylight] or self.footage
+        return alike[opportunity.scene % len(alike)]
+
+    def open(self, footage: Footage, opportunity: Opportunity, name: str) -> PassReader:
+        """Opens the footage as a pass that was taken at that time and place."""
+        header, start_s = footage.header, self._sky.start_s + opportunity.start_s
+        if footage.seed is not None and not footage.path.exists():
+            simulate(footage.path, self._payload.profile, footage.seed, header.lines, header.width, header.night)
+        states = motion.states_at(self._sky.satellite, start_s, motion.sample_times_s(footage.duration_s))
+        attitudes = motion.steady_attitudes(Pointing(roll_deg=opportunity.roll_deg), states)
+        sight = motion.pushbroom_sight(header.width, self.field_of_view_deg(footage))
+        navigation = Navigation(start_s, footage.period_s, states, attitudes, sight, errors=self._errors)
+        labels = {key: text for key, text in header.labels.items() if key not in ("path", "row")}
+        place = {"start_time_s": start_s, "crs": None, "transform": None, "labels": labels, "simulated": True}
+        reader = PassReader.open(footage.path)
+        reader.relabel(replace(header, name=name, line_period_s=footage.period_s, **place), navigation)
+        return reader
+
+    def _recorded(self, scenario: Scenario, folder: Path) -> list[Footage]:
+        sources = [product for name in scenario.pool.recorded for product in find_products(name)]
+        require(sources, "pool.recorded holds no pass or product")
+        options, footage = IngestOptions().for_profile(self._payload.profile), []
+        for number, source in enumerate(sources):
+            path = source if is_pass(source) else ingest(source, folder / f"recorded-{number}.pass", options)
+            with PassReader.open(path) as reader:
+                self._payload.roles(reader.header)
+                footage.append(Footage(path, reader.header, self._payload.line_period_us(reader.header) / 1e6))
+        return footage
+
+    def _simulated(self, scenario: Scenario, folder: Path) -> list[Footage]:
+        profile, pass_s, pool = self._payload.profile, scenario.imaging.pass_s, scenario.pool
+        design = profile.design_load
+        lines = round(pass_s * design.line_rate_hz) if pass_s else design.lines
+        require(lines >= MIN_SIDE, f"imaging.pass_s gives {lines} lines; a simulated pass has at least {MIN_SIDE}")
+        footage = []
+        for night in (False, True):
+            header, _ = Simulation(profile, pool.seed, lines, design.width, night).header_and_ties()
+            for seed in range(pool.seed, pool.seed + pool.simulated):
+                path = folder / f"{'night' if night else 'day'}-{seed}.pass"
+                footage.append(Footage(path, header, self._payload.line_period_us(header) / 1e6, seed))
+        return footage

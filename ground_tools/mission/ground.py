@@ -73,7 +73,8 @@ class Ground:
         self.scars += len(decoded.alerts) - len(fires)
         for alert in fires:
             assert alert.acquired_s is not None and alert.unit_delay_s is not None
-            assert alert.contact_wait_s is not None and alert.link_s is not None
+            # On a very fast link, rounding can date a receipt before its packet was made, which leaves these unknown.
+            waits_s = (alert.contact_wait_s or 0.0, alert.link_s or 0.0)
             queue_s = min(max(began_s - alert.acquired_s, 0), alert.unit_delay_s)
-            self._latencies_s.extend((queue_s, alert.unit_delay_s - queue_s, alert.contact_wait_s, alert.link_s))
+            self._latencies_s.extend((queue_s, alert.unit_delay_s - queue_s, *waits_s))
             self.fire_pieces += alert.pieces

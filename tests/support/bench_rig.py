@@ -1,6 +1,8 @@
 """Units in processes of their own, and a cable between bench and unit that a test can slow or cut."""
 
 import contextlib
+import json
+import shutil
 import socket
 import subprocess
 import sys
@@ -18,10 +20,20 @@ def flags(bundle, *sets):
     return [f"--profile={PROFILE}", *(f"--set={setting}" for setting in (f"model={bundle}", *PATIENT, *sets))]
 
 
+def variant(bundle, folder, name=None, threshold_percent=50):
+    """A copy of a bundle, named for its folder."""
+    shutil.copytree(bundle, folder)
+    manifest = json.loads((folder / "bundle.json").read_text())
+    manifest["name"] = name or folder.name
+    manifest["heads"][0]["targets"][0]["threshold_percent"] = threshold_percent
+    (folder / "bundle.json").write_text(json.dumps(manifest))
+    return folder
+
+
 @contextlib.contextmanager
-def serving(state, *arguments, prefix=(), env=None):
+def serving(state, *arguments, prefix=(), env=None, program=("-m", "flightsw")):
     """Yields the process, with its `address`."""
-    command = [*prefix, sys.executable, "-m", "flightsw", "serve", "--listen=127.0.0.1:0", f"--state-dir={state}"]
+    command = [*prefix, sys.executable, *program, "serve", "--listen=127.0.0.1:0", f"--state-dir={state}"]
     with subprocess.Popen([*command, *arguments], stdout=subprocess.PIPE, text=True, env=env) as unit:
         try:
             unit.address = unit.stdout.readline().split()[-1]

@@ -1,4 +1,5 @@
 import contextlib
+import json
 import os
 import random
 import secrets
@@ -8,10 +9,12 @@ import socket
 import subprocess
 import sys
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import rasterio
 from spacepackets.ecss import PusTc
+from spacepackets.ecss.pus_1_verification import ManagedParamsVerification, Service1Tm
+from spacepackets.ecss.tm import ManagedParams
 
 from flightsw import telecommands
 from flightsw.base.errors import InputError
@@ -22,43 +25,22 @@ from flightsw.config.loading import load_profile
 from flightsw.config.payload import Payload
 from flightsw.protocol import ccsds, packets, reports
 from flightsw.protocol.packets import Event
-from ground_tools.bench import Client, fly_on_unit
+from ground_tools.bench import Client, RemoteUnit, fly_on_unit
+from ground_tools.bench.client import read_reports
 from ground_tools.bench.session import new_start
 from ground_tools.cli.main import main as ground
-from ground_tools.decode import read_downlink
+from ground_tools.decode import read_downlink, read_reception
 from ground_tools.qualify import compare
 from tests.support import tiny_models
 from tests.support.bench_rig import PATIENT, Cable, flags, serving, until
-from tests.support.synthetic import PROFILE, START_S, Flown, fly, landscape, options, write_pass
-
-
-@pytest.fixture(scope="module")
-def bundle(tmp_path_factory):
-    return tiny_models.write_bundle(tmp_path_factory.mktemp("bundle") / "tiny", tiny_models.segmenter())
-
-
-@pytest.fixture(scope="module")
-def scene(tmp_path_factory):
-    return write_pass(tmp_path_factory.mktemp("pass") / "a.pass", landscape(320, 96, fires=90), line_period_s=0.001)
-
-
-@pytest.fixture(scope="module")
-def endless(tmp_path_factory):
-    """Five minutes long, so that a test always acts while it is in flight."""
-    counts = landscape(320, 32, fires=90)
-    return write_pass(tmp_path_factory.mktemp("pass") / "b.pass", counts, repeat=200, line_period_s=0.005)
+from tests.support.small_disk import needs_root, small_disk
+from tests.support.synthetic import PROFILE, START_S, Flown, fly, options
 
 
 @pytest.fixture(scope="module")
 def unit(tmp_path_factory, bundle):
     with serving(tmp_path_factory.mktemp("state"), *flags(bundle), "--timeout-s=120") as unit:
         yield unit.address
-
-
-@pytest.fixture
-def background():
-    with ThreadPoolExecutor(1) as pool:
-        yield pool.submit
 
 
 def fires(folder):
@@ -97,6 +79,8 @@ def test_telecommands_act_and_replay_exactly(tmp_path, unit, bundle, endless, ba
     flown = Flown(tmp_path / "bench")
     assert flown.summary["stopped_by"] == "operator" and len(flown.events(Event.COMMAND_APPLIED)) == 3
     assert flown.of(packets.MARKED_FIRE)
+    named = [int(event["parameter_id"]) for event in flown.events(Event.COMMAND_APPLIED)]
+    assert sorted(named) == [0, 0, telecommands.parameter_id("hot")]
     again = fly(endless, tmp_path / "again", bundle, *PATIENT, *settings, trace=tmp_path / "bench/trace.jsonl")
     assert again.bytes == flown.bytes
 
@@ -135,6 +119,23 @@ def test_against_spacepackets(unit):
     assert [(answer.service, answer.subtype, answer.body[:4]) for answer in answers] == [
         (1, subtype, ping[:4]) for subtype in (1, 2)
     ]
+
+
+def test_spacepackets_reads_the_failure_code(unit):
+    with Client(unit) as client:
+        client.channel.send(Frame.TELECOMMAND, bytes(PusTc(*telecommands.ABORT, apid=105, seq_count=9).pack()))
+        failed = read_reports(client.expect(Frame.REPORTS)[1])[-1].packet
+    report = Service1Tm.unpack(failed, ManagedParams(7), ManagedParamsVerification(2, 2))
+    assert report.error_code.val == reports.Failure.WRONG_STATE and report.tc_req_id.tc_psc.seq_count == 9
+
+
+def test_the_line_rate_is_no_part_of_the_profiles_hash(tmp_path, unit, bundle, brief):
+    hashes = {fly(brief, tmp_path / "file", bundle, *PATIENT).summary["profile"]["sha256"][:16]}
+    for rate_hz in (None, 900):
+        summary = fly_on_unit(brief, tmp_path / "bench", options(bundle, *PATIENT), unit, line_rate_hz=rate_hz)
+        hashes |= {summary["profile"]["sha256"][:16], RemoteUnit(unit).status()["profile"]["sha256"][:16]}
+        hashes |= {f"{fields['profile_hash']:016x}" for fields in Flown(tmp_path / "bench").of(packets.HOUSEKEEPING)}
+    assert len(hashes) == 1
 
 
 def test_another_profile_or_model_is_refused_and_the_earlier_run_kept(tmp_path, unit, bundle, scene):
@@ -213,7 +214,66 @@ def test_spooled_alerts_outlast_the_unit(tmp_path, bundle, scene, number):
     assert (run / "summary.json").exists() == (number == signal.SIGTERM)
 
 
-def test_only_loopback_goes_without_a_key(tmp_path, bundle, capsys):
+def test_a_pass_that_the_unit_dies_in_still_gives_its_alerts_and_map(tmp_path, bundle, endless, background, capsys):
+    state, out, arguments = tmp_path / "state", tmp_path / "run", flags(bundle)
+    with serving(state, *arguments) as unit:
+        replay = background(ground, ["replay", str(endless), f"--out={out}", f"--unit={unit.address}", *arguments])
+        seen = until(lambda: len(fires(out)) > 20 and len(fires(out)))
+    with serving(state, *arguments, f"--listen={unit.address}"):
+        assert replay.result() == 3 and "died" in capsys.readouterr().err
+    with rasterio.open(out / "detections.tif") as image:
+        detections = image.read(1)
+    assert (detections[:32] == 1).any() and (detections[-1] == 255).all() and (out / "report.html").exists()
+    assert len((out / "alerts.csv").read_text().splitlines()) > seen and not any(state.iterdir())
+    assert json.loads((out / "summary.json").read_text())["status"] == "stopped"
+    assert not read_reception(out / "downlink.bin").repeated_packets
+
+
+@pytest.mark.slow
+@needs_root
+def test_a_unit_whose_disk_fills_hands_over_its_alerts_and_flies_on(tmp_path, bundle, scene):
+    run, expected = options(bundle, *PATIENT), fly(scene, tmp_path / "file", bundle).alerted
+    with small_disk(tmp_path / "disk") as disk:
+        with serving(disk.path, *flags(bundle)) as unit:
+            disk.leave_free(60_000)
+            assert fly_on_unit(scene, tmp_path / "tight", run, unit.address)["exit_status"] == 3
+            assert (Flown(tmp_path / "tight").alerted == expected).all()
+            disk.leave_free(0)
+            with pytest.raises(InputError, match="is full"):
+                fly_on_unit(scene, tmp_path / "full", run, unit.address)
+            with pytest.raises(reports.RefusalError, match="disk"):
+                RemoteUnit(unit.address).set("hot", 0.5, keep=True)
+            assert RemoteUnit(unit.address).get("hot")["hot"].origin == "profile"
+            disk.leave_free(None)
+            assert (
+                ground(["command", "start", str(scene), "--lines=999999", f"--unit={unit.address}", *flags(bundle)])
+                == 0
+            )
+            until(lambda: any(path.stat().st_size for path in disk.path.glob("*/spool/fire.queue")))
+        for reserve in disk.path.glob("*/.reserve"):
+            reserve.unlink()
+        disk.leave_free(0)
+        with serving(disk.path, *flags(bundle)) as unit:
+            assert ground(["command", "fetch", f"--out={tmp_path / 'runs'}", f"--unit={unit.address}"]) == 0
+    assert read_downlink(next(tmp_path.glob("runs/*/spool/unsent.bin")))[0].alerts
+
+
+def test_by_default_only_the_same_user_can_command_a_unit(tmp_path, bundle, monkeypatch):
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "mine"))
+    with serving(tmp_path / "state", *flags(bundle)) as unit:
+        assert (tmp_path / "mine/flightsw/key").stat().st_mode & 0o777 == 0o600
+        assert ground(["command", "ping", f"--unit={unit.address}"]) == 0
+        with pytest.raises(InputError, match="needs its --key-file"):
+            Client(unit.address, b"")
+        (tmp_path / "mine/flightsw/key").chmod(0o644)
+        with pytest.raises(InputError, match="other users can open"):
+            Client(unit.address)
+        monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "anothers"))
+        with pytest.raises(InputError, match="same key"):
+            Client(unit.address)
+
+
+def test_only_loopback_goes_without_a_key_file(tmp_path, bundle, capsys):
     assert flightsw(["serve", *flags(bundle), "--listen=0.0.0.0:0", f"--state-dir={tmp_path}"]) == 2
     assert "needs --key-file" in capsys.readouterr().err
 

@@ -11,12 +11,15 @@ import pytest
 import rasterio
 from pyproj import Transformer
 
+from flightsw import api
+from flightsw.base.errors import InputError
 from flightsw.executive.run_folder import GROUND_PRODUCTS
+from flightsw.executive.startup import run_file
 from ground_tools.bench import local_unit
 from ground_tools.cli.main import main
 from ground_tools.decode import read_downlink
 from ground_tools.ingest import IngestOptions, find_products, load_scene
-from ground_tools.replay import replay
+from ground_tools.replay import replay, single
 from ground_tools.science.scene import Scene
 from tests.support.flown import burning_run, detections, features, tiny_bundle
 from tests.support.synthetic import GRASS, landscape, options, write_pass
@@ -150,3 +153,19 @@ def test_every_landsat_product_replays(data, tmp_path):
         assert (summary["exit_status"], visible(tmp_path)) == (0, FILES), path
         assert (detections(tmp_path) == 1).sum() == summary["pixels"]["fire"], path
         assert summary["examined_fraction"] == 1, path
+
+
+def test_no_run_is_let_into_a_folder_while_replay_decodes_there(tmp_path, tmp_path_factory, monkeypatch):
+    scene, run = write_pass(tmp_path / "p.pass", landscape(48, 32, fires=5)), options(tiny_bundle(tmp_path_factory))
+    write_folder, tried = single.write_folder, []
+
+    def interrupted(out, *arguments):
+        for other in (api.run, run_file):
+            with pytest.raises(InputError, match="in use by another run"):
+                tried.append(other)
+                other(scene, out, run)
+        write_folder(out, *arguments)
+
+    monkeypatch.setattr(single, "write_folder", interrupted)
+    replay(scene, tmp_path / "out", run, report=False)
+    assert len(tried) == 2 and (tmp_path / "out/alerts.csv").exists()

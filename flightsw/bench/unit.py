@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import dataclasses
 import functools
 import gc
@@ -249,6 +250,7 @@ def _check_hashes(start: Start, payload: Payload, original: Payload) -> None:
 def _start_afresh() -> None:
     """Frees the last pass's buffers and resets the peak, so that each pass answers for its own memory."""
     gc.collect()
-    memory.release_start_up_pages()
+    with contextlib.suppress(AttributeError):  # only glibc has it
+        ctypes.CDLL(None).malloc_trim(0)
     with contextlib.suppress(OSError):
         Path("/proc/self/clear_refs").write_bytes(b"5")

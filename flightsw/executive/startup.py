@@ -88,8 +88,6 @@ class _Run:
 
         first_line = (self._state.loop.step - len(self._state.ladder.orders) + 1) * ring.geometry.block_lines
         executive = Executive(self._context, self._strips(first_line), ring, workers, self._folder, self._state)
-        if not self._context.turn:
-            memory.release_start_up_pages()
         if checkpoint:
             executive.warm_up(self._simulated_environment())
             environment.restore(checkpoint.environment)

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 
 import numpy as np
-from scipy import ndimage
 
 from ground_tools.ingest.thermal import Channel
 
@@ -49,6 +48,8 @@ def unfold(i4_k: np.ndarray, i5_k: np.ndarray | None) -> np.ndarray:
 
 def _mend_floors(i4_k: np.ndarray, i5_k: np.ndarray) -> None:
     """Mends patches at the bottom of the range, by what lies round them."""
+    from scipy import ndimage
+
     floor = (i4_k < _FLOOR_K) & (i4_k > 0) & ~(i5_k < _GROUND_K)
     if not floor.any():
         return
@@ -64,6 +65,8 @@ def _mend_floors(i4_k: np.ndarray, i5_k: np.ndarray) -> None:
 
 def _mend_cores(i4_k: np.ndarray, i5_k: np.ndarray) -> None:
     """Mends what a saturated rim encloses, unless it is only the ground inside a ring of fire."""
+    from scipy import ndimage
+
     saturated = i4_k >= _SATURATED_RIM_K
     if np.count_nonzero(saturated) < 4:
         return
@@ -82,6 +85,8 @@ def _mend_cores(i4_k: np.ndarray, i5_k: np.ndarray) -> None:
 
 def _patches(mask: np.ndarray, seeds: np.ndarray, least_side: int = 1) -> Iterator[tuple[Window, np.ndarray]]:
     """Yields each connected patch that holds a seed: a window a little larger than it, and its mask in that window."""
+    from scipy import ndimage
+
     labels, _ = ndimage.label(mask, _EIGHT_NEIGHBOURS)
     boxes = ndimage.find_objects(labels)
     for label in np.unique(labels[seeds]):

@@ -85,6 +85,11 @@ def test_an_offset_that_an_archive_took_off_is_not_taken_off_again(tmp_path, tru
     assert "already been taken off" in read(folder)[0].notes[0]
 
 
+def test_a_neighbouring_products_metadata_is_not_used(tmp_path, truth):
+    write_safe(tmp_path, truth)
+    assert assert_reads(write_bands(tmp_path / "older", truth, added=0), truth).name == STEM
+
+
 def test_another_tiles_metadata_is_not_used(tmp_path, truth):
     folder = write_bands(tmp_path, truth, "T10SGH_20230809T183919_{band}.jp2", added=0)
     (folder / "MTD_MSIL1C.xml").write_text(product_xml())

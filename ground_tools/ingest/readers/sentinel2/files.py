@@ -131,11 +131,19 @@ def _documents(root: Path, stem: str) -> dict[str, Path]:
         places += [(root.parent, "*/MTD_*.xml"), (root.parent, "GRANULE/*/MTD_TL.xml")]
     found: dict[str, Path] = {}
     for path in (path for folder, pattern in places for path in sorted(folder.glob(pattern))):
-        if (kind := document_kind(path)) and _describes(_head(path), identity):
+        if (kind := document_kind(path)) and _describes(_head(path), identity) and not _is_anothers(path, root):
             found.setdefault(kind, path)
         if len(found) == 2:
             break
     return found
+
+
+def _is_anothers(document: Path, root: Path) -> bool:
+    """Returns whether a metadata file lies with other band files, such as another level's of the same tile."""
+    its_root = root_of(document.parent)
+    if its_root == root:
+        return False
+    return any(BAND_NAME.fullmatch(path.name) for path in _walk(its_root, 0 if its_root == root.parent else _MAX_DEPTH))
 
 
 def _identity(text: str) -> tuple[str | None, int | None]:

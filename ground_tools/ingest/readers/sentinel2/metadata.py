@@ -11,7 +11,6 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pyproj
-from scipy import ndimage
 
 from flightsw.base.errors import InputError, require
 from flightsw.geolocation import latitude_longitude_deg, unit_vectors
@@ -102,6 +101,8 @@ class Metadata:
 
     def _merged(self, path: str) -> tuple[np.ndarray, np.ndarray] | None:
         """Returns one grid of zenith and azimuth from those of the detectors, each of which covers a strip."""
+        from scipy import ndimage
+
         try:
             directions = np.array(list(self._directions(path)))
         except ValueError:

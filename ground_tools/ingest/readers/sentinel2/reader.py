@@ -78,9 +78,9 @@ def _open(files: Sentinel2Files, options: IngestOptions, stack: contextlib.ExitS
     if all(map(is_tiff, files.bands.values())) and _HUB_MARK not in files.stem:
         images = without_undeclared_nodata(images)
 
-    as_downloaded = not any(map(is_tiff, files.bands.values())) and (options.scale, options.offset) == (None, None)
+    as_downloaded = files.root.suffix == ".SAFE" and not any(map(is_tiff, files.bands.values()))
     notes: list[str] = []
-    if product and as_downloaded:
+    if product and as_downloaded and (options.scale, options.offset) == (None, None):
         scaling = {role: product.scaling(role) for role in images}
     else:
         names = f"{files.stem} {files.root.name} {(tile and tile.text('TILE_ID')) or ''}"

@@ -34,12 +34,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    from ground_tools.qualify.qualification import REPORT, QualifyOptions, qualify
+    from ground_tools.qualify.options import QualifyOptions
+    from ground_tools.qualify.qualification import REPORT, qualify
 
     run = RunOptions(args.profile, args.backend, args.threads, sets=args.sets, faults=args.faults)
     options = QualifyOptions(run, args.unit, args.key_file, args.duration_s, args.feed)
     result = qualify(args.input, args.out, options, input_options(args), functools.partial(print, flush=True))
     sections = ", ".join(f"{name} {verdict}" for name, verdict in result["verdicts"].items())
     print(f"{result['verdict']} ({sections})", *(f"  {reason}" for reason in result["reasons"]), sep="\n")
+    for number, step in enumerate(result["next_steps"], 1):
+        print("Next:\n" * (number == 1) + f"  {number}. {step['text']}")
+        if step["command"]:
+            print(f"     {step['command']}")
     print(f"Open {args.out / REPORT}")
     return result["exit_status"]

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from flightsw.base.memory import MIB
 from flightsw.config.payload import Payload
-from ground_tools.bench.session import spread
+from flightsw.maintenance.engine_budget import engine_mib
 from ground_tools.qualify.early_stopping import percentile_verdict, samples_needed
-from ground_tools.qualify.samples import Flight, pooled
+from ground_tools.qualify.samples import TIME, VALUE, Flight, pooled
 
 #: From best to worst. Figures from the wrong conditions prove neither a pass nor a failure, so INVALID prevails.
 VERDICTS = ("PASS", "INCONCLUSIVE", "FAIL", "INVALID")
@@ -20,6 +20,10 @@ INFERENCE_PERCENTILE, ALERT_PERCENTILE = 99, 90
 MEMORY_GROWTH_MIB = 2.0
 #: A feed may fall behind by this share of a pass, or by this long, whichever is more.
 FEED_SLACK, FEED_SLACK_S = 0.02, 0.25
+#: A power mode holds a mean, and lets single readings exceed it.
+POWER_WINDOW_S = 10.0
+#: Memory rises early in every pass, so growth shows only over this many.
+GROWTH_PASSES = 3
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,8 @@ class Check:
     allowed: float | None = None
     measured: float | None = None
     unit: str = ""
+    sampled: bool = False  # whether it rests on samples that only ground with fire gives
+    needs_s: float | None = None  # the soak that would settle it, if it is inconclusive for want of time
 
 
 def worst(verdicts: Iterable[str]) -> str:
@@ -43,10 +49,11 @@ def validity(flights: Sequence[Flight], problems: Sequence[dict[str, Any]], on_b
     """
     found = dict.fromkeys(f"{each['what']}; {each['remedy']}" for each in problems if each["invalidates"])
     yield Check("board", "INVALID" if found else "PASS", ". ".join(found) or "the profile's own, with nothing wrong")
-    if len(throttled := pooled(flights, "throttled")):
+    throttled = pooled(flights, "throttled")
+    if throttled.any() or (len(throttled) and _always_read(flights, "throttled")):
         yield _at_most("throttling", throttled.sum(), 0, "readings", otherwise="INVALID")
     elif on_board:
-        yield Check("throttling", "INCONCLUSIVE", "the board did not say whether it throttled; see `flightsw check`")
+        yield Check("throttling", "INCONCLUSIVE", "the board did not always say whether it throttled")
     yield _feed(flights)
     commands = sum(flight.commands for flight in flights)
     yield _at_most("interference", commands, 0, "commands", "telecommands and aborts in flight", otherwise="INVALID")
@@ -55,29 +62,36 @@ def validity(flights: Sequence[Flight], problems: Sequence[dict[str, Any]], on_b
 def compute(flights: Sequence[Flight], payload: Payload) -> Iterator[Check]:
     profile, budgets = payload.profile, payload.profile.budgets
 
-    def peak(budget: str) -> float:
-        return max(flight.summary["budgets"][budget]["peak"] or 0 for flight in flights)
+    def peak(budget: str) -> float | None:
+        peaks = (flight.summary["budgets"][budget]["peak"] for flight in flights)
+        return max((peak for peak in peaks if peak is not None), default=None)
 
     def behind_s(flight: Flight) -> float:
         return flight.summary["timing"]["processing_s"] - flight.sensor_s
 
     yield _shedding(flights)
     yield _at_most("memory", peak("memory"), budgets.memory_mib, "MiB", "the whole process's peak")
-    yield _memory_growth(flights)
+    yield _memory_growth(flights, payload)
     latencies_ms = pooled(flights, "inference_ms.")
-    yield _percentile("inference_latency", latencies_ms, INFERENCE_PERCENTILE, budgets.inference_latency_ms, "ms")
+    yield _percentile(
+        "inference_latency", latencies_ms, INFERENCE_PERCENTILE, budgets.inference_latency_ms, "ms", flights
+    )
     yield _at_most("line_rate", peak("line_rate"), profile.source.buffer_lines, "lines", "the longest backlog")
-    yield _at_most("alert_latency", peak("alert_latency"), budgets.alert_latency_s, "s", "the longest, on the unit")
+    alerts = _at_most("alert_latency", peak("alert_latency"), budgets.alert_latency_s, "s", "the longest, on the unit")
+    yield replace(alerts, sampled=True)
     pass_s = profile.design_load.lines / profile.design_load.line_rate_hz + max(map(behind_s, flights))
     yield _at_most("processing_window", pass_s, budgets.processing_window_s, "s", "for a whole design pass")
     yield _at_most("model_size", flights[0].summary["model"]["bytes"] / MIB, budgets.model_mib, "MiB")
+    yield from _engine_size(flights[0], budgets.engine_mib)
+    yield from _power(flights, budgets.power_w)
+    yield from _energy(flights[0], payload)
     yield from _load(flights[0], payload)
 
 
 def link(flights: Sequence[Flight], payload: Payload) -> Iterator[Check]:
     profile = payload.profile
     latencies_s = pooled(flights, "pixel_to_packet_s")
-    yield _percentile("pixel_to_packet", latencies_s, ALERT_PERCENTILE, profile.budgets.alert_latency_s, "s")
+    yield _percentile("pixel_to_packet", latencies_s, ALERT_PERCENTILE, profile.budgets.alert_latency_s, "s", flights)
     missing = sum(flight.summary["packets"]["produced"] - flight.packets_received for flight in flights)
     yield _at_most("packets_missing", missing, 0, "packets", "made on the unit, but dropped or never received")
     per_line = sum(flight.downlink_bytes for flight in flights) / sum(f.summary["pass"]["lines"] for f in flights)
@@ -87,23 +101,58 @@ def link(flights: Sequence[Flight], payload: Payload) -> Iterator[Check]:
     yield _at_most("contact_time", needed_s, float(np.mean(contacts_s)), "s", detail)
 
 
-def _at_most(name: str, measured: float, allowed: float, unit: str, detail: str = "", otherwise: str = "FAIL") -> Check:
+def _at_most(
+    name: str, measured: float | None, allowed: float, unit: str, detail: str = "", otherwise: str = "FAIL"
+) -> Check:
+    if measured is None:
+        return Check(name, "INCONCLUSIVE", "; ".join(filter(None, ("not measured", detail))), allowed, None, unit)
     return Check(name, "PASS" if measured <= allowed else otherwise, detail, allowed, float(measured), unit)
 
 
-def _percentile(name: str, values: np.ndarray, percentile: int, allowed: float, unit: str) -> Check:
+def _always_read(flights: Sequence[Flight], name: str) -> bool:
+    return len(pooled(flights, name)) == len(pooled(flights, "memory_mib"))
+
+
+def _percentile(
+    name: str, values: np.ndarray, percentile: int, allowed: float, unit: str, flights: Sequence[Flight]
+) -> Check:
     overruns = int((values > allowed).sum())
-    detail = (
-        f"p{percentile} of {len(values):,} samples, {overruns:,} over; that many over needs "
-        f"{samples_needed(percentile, overruns):,} samples to pass"
-    )
+    needed = samples_needed(percentile, overruns)
+    detail = f"p{percentile} of {len(values):,} samples, {overruns:,} over; that many over needs {needed:,} to pass"
     if not len(values):
-        return Check(name, "INCONCLUSIVE", detail, allowed, None, unit)
-    measured, detail = (
-        np.percentile(values, percentile, method="higher"),
-        f"{detail}; maximum {spread(values)['max']:.4g}",
-    )
-    return Check(name, percentile_verdict(percentile, overruns, len(values)), detail, allowed, float(measured), unit)
+        return Check(name, "INCONCLUSIVE", detail, allowed, None, unit, sampled=True)
+    verdict, detail = percentile_verdict(percentile, overruns, len(values)), f"{detail}; maximum {values.max():.4g}"
+    needs_s = sum(flight.sensor_s for flight in flights) * needed / len(values) if verdict == "INCONCLUSIVE" else None
+    measured = float(np.percentile(values, percentile, method="higher"))
+    return Check(name, verdict, detail, allowed, measured, unit, sampled=True, needs_s=needs_s)
+
+
+def _engine_size(flight: Flight, budget_mib: float | None) -> Iterator[Check]:
+    sizes_mib = [size for size in map(engine_mib, flight.summary["backend"]["heads"].values()) if size is not None]
+    if budget_mib and sizes_mib:
+        yield _at_most("engine_size", max(sizes_mib), budget_mib, "MiB", "the largest engine that the unit built")
+
+
+def _power(flights: Sequence[Flight], budget_w: float | None) -> Iterator[Check]:
+    """A breach counts wherever it was read. A pass needs the meter to have been read throughout."""
+    if budget_w:
+        means_w = [
+            rows[rows[:, TIME] // POWER_WINDOW_S == window, VALUE].mean()
+            for rows in (flight.samples("power_w") for flight in flights)
+            for window in np.unique(rows[:, TIME] // POWER_WINDOW_S)
+        ]
+        highest_w = max(means_w, default=0)
+        known = highest_w > budget_w or _always_read(flights, "power_w")
+        detail = f"the highest mean of the board's meter over {POWER_WINDOW_S:g} s"
+        yield _at_most("power", highest_w if known else None, budget_w, "W", detail)
+
+
+def _energy(design: Flight, payload: Payload) -> Iterator[Check]:
+    energy, budget_wh = design.summary["energy"], payload.profile.budgets.energy_wh
+    if budget_wh:
+        passes = design.summary["pass"]["lines"] / payload.profile.design_load.lines
+        detail = "for a whole design pass" + ", from assumed watts" * (energy["source"] == "assumed")
+        yield _at_most("energy", energy["used_wh"] and energy["used_wh"] / passes, budget_wh, "Wh", detail)
 
 
 def _feed(flights: Sequence[Flight]) -> Check:
@@ -128,7 +177,7 @@ def _shedding(flights: Sequence[Flight]) -> Check:
     return Check("shedding", "FAIL" if failed else "PASS", detail, 0, unexamined, "pixels")
 
 
-def _memory_growth(flights: Sequence[Flight]) -> Check:
+def _memory_growth(flights: Sequence[Flight], payload: Payload) -> Check:
     """Checks for growth in memory.
 
     The first third is left out, since buffers and libraries are still being touched for the first time.
@@ -136,8 +185,10 @@ def _memory_growth(flights: Sequence[Flight]) -> Check:
     _, middle, last = np.array_split(pooled(flights, "memory_mib"), 3)
     growth_mib = np.median(last) - np.median(middle) if len(last) else 0
     detail = "the median of the soak's last third, less that of its middle third"
-    otherwise = "FAIL" if len(flights) >= 3 else "INCONCLUSIVE"  # memory rises early in every pass
-    return _at_most("memory_growth", growth_mib, MEMORY_GROWTH_MIB, "MiB", detail, otherwise)
+    check, load = _at_most("memory_growth", growth_mib, MEMORY_GROWTH_MIB, "MiB", detail), payload.profile.design_load
+    if check.verdict == "FAIL" and len(flights) < GROWTH_PASSES:
+        return replace(check, verdict="INCONCLUSIVE", needs_s=GROWTH_PASSES * load.lines / load.line_rate_hz)
+    return check
 
 
 def _load(design: Flight, payload: Payload) -> Iterator[Check]:
@@ -146,9 +197,9 @@ def _load(design: Flight, payload: Payload) -> Iterator[Check]:
     A lighter load than the design's can show a failure, but not a pass.
     """
     load, flown = payload.profile.design_load, design.summary["pass"]
-    detail = f"at least this; a whole design pass needs --duration-s {np.ceil(load.lines / load.line_rate_hz):.0f}"
-    verdict = "PASS" if flown["lines"] >= load.lines else "INCONCLUSIVE"
-    yield Check("design_lines", verdict, detail, load.lines, flown["lines"], "lines")
+    needs_s = None if flown["lines"] >= load.lines else load.lines / load.line_rate_hz
+    verdict, detail = "INCONCLUSIVE" if needs_s else "PASS", "at least this many, which is a whole design pass"
+    yield Check("design_lines", verdict, detail, load.lines, flown["lines"], "lines", needs_s=needs_s)
     candidates = design.summary["gates"].get("fire", {}).get("candidates", 0)
     share = candidates / (flown["lines"] * flown["width"])
     verdict = "PASS" if share >= load.candidate_share else "INCONCLUSIVE"

@@ -18,6 +18,7 @@ from ground_tools.qualify.qualification import FORMAT_VERSION, RESULT
 
 #: The checks whose measure must not grow, each with the growth that is too small to mean anything.
 _NOISE = {"memory": 1.0, "inference_latency": 0.2, "pixel_to_packet": 0.05, "contact_time": 0.1, "shedding": 0.0}
+_NOISE |= {"engine_size": 0.05, "power": 0.2}
 _STAGE_NOISE_MS = 0.05
 
 
@@ -112,14 +113,19 @@ def _compare_runs(one: DecodedPass, other: DecodedPass) -> Comparison:
                     shared = int((covered[np.searchsorted(covered, own, "right") - 1] == own).sum())
                     differences.append(
                         f"{name} run: {'' if alert.confirmed else 'unconfirmed '}{label} at line {alert.line}, column "
-                        f"{alert.column}, {alert.confidence}%: {shared:,} of its {len(own):,} pixels are in the other"
+                        f"{alert.column}, {_score(alert)}: {shared:,} of its {len(own):,} pixels are in the other"
                     )
-        gap = max((abs(exact[0][key].confidence - exact[1][key].confidence) for key in agreed), default=0)
+        scores = [(exact[0][key].confidence, exact[1][key].confidence) for key in agreed]
+        gap = max((abs(old - new) for old, new in scores if old is not None and new is not None), default=0)
         lines.append(
             f"{label}: {len(alerts[0]):,} and {len(alerts[1]):,} alerts, of which {len(agreed):,} have the same "
             f"pixels, with confidences within {gap} points"
         )
     return Comparison([*differences, *lines], differences)
+
+
+def _score(alert: Alert) -> str:
+    return "no score" if alert.confidence is None else f"{alert.confidence}%"
 
 
 def _pixels(alert: Alert, width: int) -> np.ndarray:

@@ -1,72 +1,127 @@
-"""The pass that a qualification loops."""
+"""The design load: the pass that a qualification loops, and that sizing flies."""
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import itertools
+import tempfile
+import warnings
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import rasterio
 
 from flightsw.base.errors import require
+from flightsw.config.loading import DEFAULT_PROFILE, load_profile
+from flightsw.config.options import RunOptions
 from flightsw.config.payload import Payload
+from flightsw.config.profile import Profile
 from flightsw.passfile import PassReader, PassWriter, encode_header
 from flightsw.pipeline.wiring import screened_blocks
 from flightsw.protocol.packets import Ground
 from flightsw.state.ring import Geometry, Ring
-from ground_tools.simulate import truth_path
+from ground_tools.ingest import IngestOptions
+from ground_tools.replay.single import Say, as_pass
+from ground_tools.simulate import simulate, truth_path
 
 _STRIP_OVERHEAD_BYTES = 32
 #: Seams and a last, partial loop move the share of candidates a little, and it must not end up under the design's.
-_SHARE_MARGIN = 1.25
+_SHARE_MARGINS, _LEAST_MARGIN = (1.25, 1.5, 2, 3), 1.1
 _COLUMN_STEP, _LEAST_COLUMNS = 16, 48
+_SIMULATED_WIDTH, _TRIAL_WIDTH = 1024, 2048
+
+
+class DesignGround(NamedTuple):
+    path: Path
+    profile: Profile
+    span: range | None  # the columns to use, if not all
+
+
+@contextlib.contextmanager
+def design_ground(
+    source: Path | None, scratch: Path, options: RunOptions, ingest_options: IngestOptions | None, say: Say
+) -> Iterator[DesignGround]:
+    """Yields the input as a pass, or with no input a pass that is simulated for the profile's own sensor."""
+    if source:
+        with as_pass(source, lambda: scratch / "input.pass", options, ingest_options or IngestOptions(), say) as opened:
+            yield DesignGround(*opened, span=None)
+        return
+    profile = load_profile(options.profile or DEFAULT_PROFILE, options.settings, options.backend)
+    say("No INPUT: the ground is SIMULATED.")
+    path = simulate(scratch / "simulated.pass", profile, width=_SIMULATED_WIDTH)
+    any_size = replace(profile, budgets=replace(profile.budgets, model_mib=1e9))  # only its gates are run here
+    yield DesignGround(path, profile, design_columns(path, Payload.load(any_size, simulated=True)))
 
 
 def design_columns(source: Path, payload: Payload) -> range:
     """Returns the columns of a simulated pass whose share of fire candidates is nearest above the design's.
 
-    They have some true fire, so that there are alerts to time, and no less scar than the whole.
+    They have some true fire, so that there are alerts to time, and no less scar than the whole. Self-calibration sees
+    other ground once the columns are cut out, so each choice is tried.
     """
-    profile = payload.profile
-    with PassReader.open(source) as reader:
-        header, block_lines = reader.header, profile.sensor.block_lines
-        ring = Ring(Geometry.of(header.width, block_lines, payload.bundle.heads), payload.roles(header))
-        shares = {label: np.zeros(header.width) for label in payload.labels(header)}
-        for block in itertools.islice(
-            screened_blocks(reader, profile, ring, [*shares]), -(-header.lines // block_lines)
-        ):
-            for label, candidates in block.candidates.items():
-                shares[label] += candidates[:, : header.width].sum(0) / header.lines
-    fire, scar = (shares.get(label, np.zeros(header.width)) for label in ("fire", "scar"))
-    target = _SHARE_MARGIN * profile.design_load.candidate_share
-    with rasterio.open(truth_path(source)) as truth:
+    design, (fire, scar) = payload.profile.design_load, _candidate_shares(source, payload)
+    with warnings.catch_warnings(action="ignore"), rasterio.open(truth_path(source)) as truth:  # it may have no grid
         burning = (truth.read(1) == Ground.FIRE).mean(0)
     spans = [
         range(left, right)
-        for left, right in itertools.combinations(range(0, header.width + 1, _COLUMN_STEP), 2)
-        if right - left >= _LEAST_COLUMNS
+        for left, right in itertools.combinations(range(0, len(fire) + 1, _COLUMN_STEP), 2)
+        if _LEAST_COLUMNS <= right - left <= max(design.width, _LEAST_COLUMNS)
         and scar[left:right].mean() >= scar.mean()
         and burning[left:right].mean() >= burning.mean() / 4
     ]
 
-    def miss(span: range) -> tuple[bool, float, int]:
+    def miss(target: float, span: range) -> tuple[bool, float, int]:
         excess = fire[span.start : span.stop].mean() / target - 1
         return excess < 0, round(abs(excess), 1), -len(span)
 
-    return min(spans, key=miss, default=range(header.width))
+    tried: dict[range, float] = {}
+    with tempfile.TemporaryDirectory(prefix="flightsw-") as scratch:
+        for margin in _SHARE_MARGINS:
+            span = min(spans, key=functools.partial(miss, margin * design.candidate_share), default=range(len(fire)))
+            if span not in tried:
+                load = write_load(source, Path(scratch, "trial.pass"), min(design.width, _TRIAL_WIDTH), span=span)
+                tried[span] = _candidate_shares(load, payload)[0].mean()
+            if tried[span] >= _LEAST_MARGIN * design.candidate_share:
+                break
+    return max(tried, key=tried.__getitem__)
 
 
-def write_load(source: Path, out: Path, design_width: int, max_bytes: int = 1 << 62, span: range | None = None) -> Path:
+def _candidate_shares(source: Path, payload: Payload) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the share of each column's pixels that pass the fire gate, and the scar gate."""
+    profile = payload.profile
+    with PassReader.open(source) as reader:
+        header, block_lines = reader.header, profile.sensor.block_lines
+        ring = Ring(Geometry.of(header.width, block_lines, payload.bundle.heads), payload.roles(header))
+        shares = {label: np.zeros(header.width) for label in ("fire", "scar")}
+        blocks = screened_blocks(reader, profile, ring, payload.labels(header))
+        for block in itertools.islice(blocks, -(-header.lines // block_lines)):
+            for label, candidates in block.candidates.items():
+                shares[label] += candidates[:, : header.width].sum(0) / header.lines
+    return shares["fire"], shares["scar"]
+
+
+def write_load(
+    source: Path,
+    out: Path,
+    design_width: int,
+    max_bytes: int = 1 << 62,
+    span: range | None = None,
+    exact_width: bool = False,
+) -> Path:
     """Writes the middle lines of a pass that fit in `max_bytes`, repeated across to the design's width if it is
     narrower.
 
-    With a `span`, only those columns are used. Gaps in the source are closed, so any line that is lost
-    later is the unit's loss.
+    With a `span`, only those columns are used. With that or `exact_width`, a wider pass is cut to the design's width.
+    Gaps in the source are closed, so any line that is lost later is the unit's loss.
     """
     with PassReader.open(source) as reader:
-        span = span or range(reader.header.width)
-        header = replace(reader.header, width=max(len(span), design_width), strip_lines=8, line_period_s=None)
+        span, exact_width = span or range(reader.header.width), exact_width or span is not None
+        width = design_width if exact_width else max(len(span), design_width)
+        header = replace(reader.header, width=width, strip_lines=8, line_period_s=None)
         room = max_bytes - len(encode_header(header, reader.ties)) - _STRIP_OVERHEAD_BYTES
         fitting = room // (header.strip_lines * header.line_bytes + _STRIP_OVERHEAD_BYTES) * header.strip_lines
         first_line = max(header.lines - fitting, 0) // 2

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -79,7 +80,7 @@ def measured_costs(flights: Sequence[Flight], payload: Payload, board: dict[str,
             stage_ms[name] = float(np.clip(np.polyfit(units, times_ms, 1)[0], 0, stage_ms[name]))
         stage_ms["supervisor"] += (times_ms.sum() - stage_ms[name] * units.sum()) / len(stages["supervisor"])
     lines = sum(flight.summary["pass"]["lines"] for flight in flights)
-    return Costs(
+    costs = Costs(
         model_sha256=payload.bundle.digest,
         backend=payload.backend,
         board=board["board"] if board["matches"] else "host",
@@ -88,6 +89,15 @@ def measured_costs(flights: Sequence[Flight], payload: Payload, board: dict[str,
         stage_ns={name: 1e6 * cost_ms for name, cost_ms in stage_ms.items()},
         call_us={name: 1e3 * float(values.mean()) for name, values in calls_ms.items()},
     )
+    return replace(costs, error_percent=round(100 * max(_error(costs, flight) for flight in held), 1))
+
+
+def _error(costs: Costs, flight: Flight) -> float:
+    """Returns how far the table is from the core time that a flight took, as a share of that time."""
+    stages, calls = flight.summary["timing"]["stages"], flight.summary["timing"]["calls"]
+    charged_us = sum(costs.stage_ns[name] / 1000 * stage["units"] for name, stage in stages.items())
+    charged_us += sum(costs.call_us[name] * head["calls"] for name, head in calls.items())
+    return abs(charged_us / sum(part["total_us"] for part in (*stages.values(), *calls.values())) - 1)
 
 
 def over_time(flights: Sequence[Flight], name: str) -> np.ndarray:

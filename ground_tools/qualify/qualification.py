@@ -7,17 +7,15 @@ import dataclasses
 import json
 import tempfile
 from collections.abc import Callable
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from flightsw import __version__
 from flightsw.base.errors import EXIT_BUDGET, EXIT_NO_VERDICT, EXIT_OK, BudgetError, require
 from flightsw.base.files import write_durably
 from flightsw.bench.link import read_key
 from flightsw.bench.sources import MAX_HELD_BYTES
-from flightsw.config.options import RunOptions
 from flightsw.config.payload import Payload
 from flightsw.costs import CostTable
 from flightsw.passfile import PassReader
@@ -25,33 +23,18 @@ from ground_tools.bench import Client, local_unit
 from ground_tools.ingest import IngestOptions
 from ground_tools.qualify import checks, measures
 from ground_tools.qualify.checks import Check
-from ground_tools.qualify.load import design_columns, write_load
+from ground_tools.qualify.load import design_ground, write_load
+from ground_tools.qualify.next_steps import next_steps
+from ground_tools.qualify.options import FULL_DURATION_S, Invocation, QualifyOptions
 from ground_tools.qualify.report import junit, page
 from ground_tools.qualify.samples import write_samples
 from ground_tools.qualify.trials import Trials
-from ground_tools.replay.single import as_pass
 
 FORMAT_VERSION = 1
 RESULT, JUNIT, SAMPLES, COSTS, REPORT = "qualification.json", "junit.xml", "samples.csv", "costs.json", "report.html"
 FILES = (RESULT, JUNIT, SAMPLES, COSTS, REPORT)
 EXIT_STATUS = {"PASS": EXIT_OK, "FAIL": EXIT_BUDGET, "INCONCLUSIVE": EXIT_NO_VERDICT, "INVALID": EXIT_NO_VERDICT}
-#: MLPerf's minimum, since heat makes samples depend on one another.
-FULL_DURATION_S = 600.0
-MAX_DURATION_S = 86400.0
 _MARKER = ".flightsw-qualification"
-
-
-@dataclass(frozen=True)
-class QualifyOptions:
-    run: RunOptions = dataclasses.field(default_factory=RunOptions)  # its profile, backend, sets, threads and faults
-    unit: str | None = None  # HOST:PORT; by default one is started here
-    key_file: Path | None = None
-    duration_s: float = FULL_DURATION_S  # of the design load and the soak together
-    feed: Literal["held", "live"] = "held"
-
-    def __post_init__(self) -> None:
-        require(0 < self.duration_s <= MAX_DURATION_S, f"--duration-s must be above 0, and at most {MAX_DURATION_S:g}")
-        require(self.unit or not self.key_file, "--key-file goes with --unit")
 
 
 def qualify(
@@ -62,12 +45,12 @@ def qualify(
     say: Callable[[str], object] = lambda _: None,
 ) -> dict[str, Any]:
     """Writes FILES to `out` and returns the content of qualification.json. With no `source` the load is simulated."""
-    out, options = Path(out), options or QualifyOptions()
+    source, out, options = Path(source) if source else None, Path(out), options or QualifyOptions()
     _check_folder(out)
     key = read_key(options.key_file)
     with contextlib.ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="flightsw-")))
-        payload, held, live = _prepare(Path(source) if source else None, scratch, options, ingest_options, say)
+        payload, held, live = _prepare(source, scratch, options, ingest_options, say)
         run = dataclasses.replace(options.run, profile=options.run.profile or payload.profile.name)
         address = options.unit or stack.enter_context(local_unit(run))
         with Client(address, key) as client:
@@ -81,7 +64,9 @@ def qualify(
             with Client(address, key) as after:
                 problems = problems + after.greeting["problems"]
         trials.overload(options.duration_s)
-    result = _result(trials, options, client.greeting, problems)
+    result = _result(
+        trials, Invocation(source, out, options, ingest_options or IngestOptions()), client.greeting, problems
+    )
     _write(out, result, trials)
     return result
 
@@ -101,22 +86,17 @@ def _prepare(
     say: Callable[[str], object],
 ) -> tuple[Payload, Path, Path | None]:
     """Returns the payload, the pass for the unit to hold, and the one to feed live, if any."""
-    opened = as_pass(source, lambda: scratch / "input.pass", options.run, ingest_options or IngestOptions(), say)
-    with opened as (path, profile):
+    with design_ground(source, scratch, options.run, ingest_options, say) as (path, profile, span):
         payload, width = Payload.load(profile, simulated=False), profile.design_load.width
         with PassReader.open(path) as reader:
             payload.roles(reader.header)
-        span = None if source else design_columns(path, payload)
         held = write_load(path, scratch / "held.pass", width, MAX_HELD_BYTES, span)
-        return (
-            payload,
-            held,
-            write_load(path, scratch / "live.pass", width, span=span) if options.feed == "live" else None,
-        )
+        live = write_load(path, scratch / "live.pass", width, span=span) if options.feed == "live" else None
+        return payload, held, live
 
 
-def _result(trials: Trials, options: QualifyOptions, unit: dict[str, Any], problems: list[Any]) -> dict[str, Any]:
-    payload, flights = trials.payload, trials.flights
+def _result(trials: Trials, asked: Invocation, unit: dict[str, Any], problems: list[Any]) -> dict[str, Any]:
+    payload, flights, options = trials.payload, trials.flights, asked.options
     judged = [flight for flight in flights if flight.phase != "overload"]
     sections = {
         "validity": list(checks.validity(judged, problems, _origin(unit["board"]) == "board")),
@@ -136,14 +116,15 @@ def _result(trials: Trials, options: QualifyOptions, unit: dict[str, Any], probl
     notes += [f"The overload ended early: {trials.overload_failure}."] * bool(trials.overload_failure)
     if soak_s < FULL_DURATION_S:
         notes.append(f"The soak lasted {soak_s:.0f} s. A board needs {FULL_DURATION_S:.0f} s or more to heat up.")
+    every_check = [check for found in sections.values() for check in found]
+    steps = next_steps(every_check, unit["board"], problems, asked) if EXIT_STATUS[verdict] == EXIT_NO_VERDICT else []
     return {
         "format_version": FORMAT_VERSION,
         "verdict": verdict,
         "exit_status": EXIT_STATUS[verdict],
         "verdicts": verdicts,
-        "reasons": [
-            _reason(check) for found in sections.values() for check in found if check.verdict == verdict != "PASS"
-        ],
+        "reasons": [_reason(check) for check in every_check if check.verdict == verdict != "PASS"],
+        "next_steps": list(map(dataclasses.asdict, steps)),
         "finished_utc": datetime.now(UTC).isoformat(timespec="seconds"),
         "measured_on": _origin(unit["board"]),
         "board": unit["board"],

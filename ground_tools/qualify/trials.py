@@ -20,6 +20,8 @@ from ground_tools.qualify.samples import Flight, pooled
 TRIAL_SHARE, TRIAL_LIMITS_S = 0.05, (0.4, 10.0)
 #: The search ends after this many trials, or once it has the highest rate to within this ratio.
 SEARCH_TRIALS, SEARCH_RATIO = 6, 1.1
+#: A unit that has taken twice the soak's duration, and this much more, is not flown again.
+OVERDUE_S = 10.0
 
 
 @dataclass
@@ -55,7 +57,7 @@ class Trials:
                 self.failure = error
                 return
             left -= flight.summary["pass"]["lines"]
-            overdue = not flight.kept_up and time.monotonic() - self.began_s > 2 * duration_s
+            overdue = sum(each.summary["timing"]["processing_s"] for each in self.flights) > 2 * duration_s + OVERDUE_S
             if overdue or flight.summary["stopped_by"]:
                 return
 

@@ -2,6 +2,7 @@ import csv
 import json
 import os
 import re
+import shlex
 from xml.etree import ElementTree
 
 import numpy as np
@@ -105,15 +106,19 @@ def test_a_load_that_cannot_fit_in_memory_fails(tmp_path, scene, bundle):
     assert outcome == ("FAIL", 3) and "budgets.memory_mib" in result["reasons"][0]
 
 
-def test_too_few_samples_are_inconclusive(tmp_path, scene, bundle):
-    outcome, amiss, _ = qualified(tmp_path, scene, bundle, HOST, "design_load.lines=64", more=["--duration-s=0.03"])
-    assert outcome == ("INCONCLUSIVE", 4) and "inference_latency" in amiss
+def test_too_few_samples_are_inconclusive_and_the_next_command_settles_it(tmp_path, scene, bundle):
+    outcome, amiss, result = qualified(tmp_path, scene, bundle, HOST, more=["--duration-s=0.2"])
+    assert outcome == ("INCONCLUSIVE", 4) and {"inference_latency", "design_lines"} <= amiss
+    program, *arguments = shlex.split(result["next_steps"][-1]["command"])
+    assert (program, ground(arguments)) == ("flightsw-ground", 0)
 
 
 @pytest.mark.skipif(os.uname().machine != "x86_64", reason="this machine may be a Pi")
 def test_a_pi_profile_is_invalid_on_a_pc(tmp_path, scene, bundle):
-    outcome, amiss, _ = qualified(tmp_path, scene, bundle, more=["--duration-s=0.2"])
+    outcome, amiss, result = qualified(tmp_path, scene, bundle, more=["--duration-s=0.2"])
     assert outcome == ("INVALID", 4) and "board" in amiss
+    _, serve, on_board, as_host = (step["command"] for step in result["next_steps"])
+    assert serve.startswith("flightsw serve") and "--unit=BOARD:7700" in on_board and f"--set={HOST}" in as_host
     assert [entry["board"] for entry in json.loads((tmp_path / "costs.json").read_text())["entries"]] == ["host"]
 
 
@@ -123,8 +128,8 @@ def test_a_slow_feed_is_told_from_a_slow_unit(tmp_path, bundle):
     with serving(tmp_path / "state", *flags(bundle, LOAD, *sets)) as unit:
         with Cable(unit.address, bytes_per_s=6000) as cable:  # the sensor makes 19,200
             more = ["--feed=live", "--duration-s=0.6", f"--unit={cable.address}"]
-            outcome, amiss, _ = qualified(tmp_path / "feed", scene, bundle, *sets, more=more)
-        assert outcome == ("INVALID", 4) and "feed" in amiss
+            outcome, amiss, result = qualified(tmp_path / "feed", scene, bundle, *sets, more=more)
+        assert outcome == ("INVALID", 4) and "feed" in amiss and "--feed=held" in result["next_steps"][-1]["command"]
         more = ["--feed=live", "--duration-s=1.6", f"--unit={unit.address}", "--threads=1"]
         more.append("--fault=backend-slow:ms=900,lines=16")
         _, amiss, result = qualified(tmp_path / "unit", scene, bundle, *sets, more=more)

@@ -1,0 +1,95 @@
+"""One flight of a sample of the design load, as fast as the simulated board can go, scaled to a whole pass."""
+
+from __future__ import annotations
+
+import threading
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from flightsw.base.memory import HEADROOM_MIB
+from flightsw.bench.sources import LoopedPass
+from flightsw.config.budgets import Response
+from flightsw.config.options import RunOptions
+from flightsw.config.payload import Payload
+from flightsw.config.profile import Profile
+from flightsw.config.sensor import Source
+from flightsw.executive.context import Turn
+from flightsw.executive.memory_plan import Plan, plan_memory
+from flightsw.executive.run_folder import DOWNLINK
+from flightsw.executive.startup import run_pass
+from flightsw.passfile import PassHeader
+
+#: The sample has at least this many blocks, so that filling and draining the pipeline count for little.
+LEAST_BLOCKS = 12
+_UNLIMITED = 1e9
+_ROUNDING_MIB = 0.01
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Times, energy and bytes are for a whole design pass."""
+
+    payload: Payload  # with the budgets lifted
+    plan: Plan
+    summary: dict[str, Any]
+    scale: float  # from the sample to a design pass
+    downlink_bytes: int
+
+    @property
+    def busy_s(self) -> float:
+        return self.summary["timing"]["processing_s"] * self.scale
+
+    @property
+    def busy_wh(self) -> float | None:
+        used_wh = self.summary["energy"]["used_wh"]
+        return None if used_wh is None else used_wh * self.scale
+
+    @property
+    def work_s(self) -> dict[str, float]:
+        """The core-seconds of each stage and of each head's network."""
+        timing = self.summary["timing"]
+        parts = {**timing["stages"], **{f"{name} network": calls for name, calls in timing["calls"].items()}}
+        return {name: part["total_us"] / 1e6 * self.scale for name, part in parts.items()}
+
+    @property
+    def candidate_share(self) -> float:
+        flown = self.summary["pass"]
+        return self.summary["gates"].get("fire", {}).get("candidates", 0) / (flown["lines"] * flown["width"])
+
+
+def unbounded(profile: Profile) -> Profile:
+    """Returns the profile with nothing that would shed work, wait for a sensor or refuse a model."""
+    lifted = ("inference_latency_ms", "processing_window_s", "watchdog_ms", "spool_mib", "model_mib", "memory_mib")
+    budgets = replace(profile.budgets, energy_wh=None, **dict.fromkeys(lifted, _UNLIMITED))  # type: ignore[arg-type]
+    responses = replace(profile.responses, processing_window=Response(1, "report"))
+    link = replace(profile.link, contacts=None)
+    return replace(profile, budgets=budgets, responses=responses, source=Source(), link=link)
+
+
+def memory_plan(payload: Payload, header: PassHeader, tie_bytes: int, limit_mib: float) -> Plan:
+    """Returns the plan with the most workers that fit in the limit, or else the plan with one."""
+    bands, strip_bytes = len(payload.roles(header)), header.strip_lines * header.line_bytes
+    plans = (
+        plan_memory(payload, header.width, bands, workers, strip_bytes, tie_bytes)
+        for workers in range(payload.profile.board.cores, 0, -1)
+    )
+    for plan in plans:
+        if plan.total_mib + HEADROOM_MIB <= limit_mib:
+            break
+    return plan
+
+
+def fly_sample(payload: Payload, load: Path, memory_limit_mib: float, folder: Path) -> Sample:
+    """Flies the load with as many workers as fit in the limit. `payload` must be unbounded."""
+    profile = payload.profile
+    with load.open("rb") as file:
+        once = LoopedPass(file, None)
+        plan = memory_plan(payload, once.header, once.ties.nbytes if once.ties else 0, memory_limit_mib)
+        budgets = replace(profile.budgets, memory_mib=plan.total_mib + HEADROOM_MIB + _ROUNDING_MIB)
+        flown = replace(payload, profile=replace(profile, budgets=budgets))
+        reader = LoopedPass(file, max(once.header.lines, LEAST_BLOCKS * profile.sensor.block_lines))
+        summary = run_pass(reader, flown, folder, RunOptions(), abort=threading.Event(), turn=Turn())
+    scale = profile.design_load.lines / summary["pass"]["lines"]
+    downlink_bytes = (folder / DOWNLINK).stat().st_size + summary["packets"]["spool_bytes"]
+    return Sample(payload, plan, summary, scale, round(downlink_bytes * scale))

@@ -33,6 +33,8 @@ _STRIP_OVERHEAD_BYTES = 32
 _SHARE_MARGINS, _LEAST_MARGIN = (1.25, 1.5, 2, 3), 1.1
 _COLUMN_STEP, _LEAST_COLUMNS = 16, 48
 _SIMULATED_WIDTH, _TRIAL_WIDTH = 1024, 2048
+#: Each is tried in turn. In fewer lines, a fire fills more of its columns.
+_SIMULATED_LINES = (768, 384, 192)
 
 
 class DesignGround(NamedTuple):
@@ -52,13 +54,19 @@ def design_ground(
         return
     profile = load_profile(options.profile or DEFAULT_PROFILE, options.settings, options.backend)
     say("No INPUT: the ground is SIMULATED.")
-    path = simulate(scratch / "simulated.pass", profile, width=_SIMULATED_WIDTH)
     any_size = replace(profile, budgets=replace(profile.budgets, model_mib=1e9))  # only its gates are run here
-    yield DesignGround(path, profile, design_columns(path, Payload.load(any_size, simulated=True)))
+    payload, grounds = Payload.load(any_size, simulated=True), dict[float, DesignGround]()
+    for lines in _SIMULATED_LINES:
+        path = simulate(scratch / f"simulated-{lines}.pass", profile, lines=lines, width=_SIMULATED_WIDTH)
+        span, share = _design_columns(path, payload)
+        grounds.setdefault(share, DesignGround(path, profile, span))
+        if share >= _LEAST_MARGIN * profile.design_load.candidate_share:
+            break
+    yield grounds[max(grounds)]
 
 
-def design_columns(source: Path, payload: Payload) -> range:
-    """Returns the columns of a simulated pass whose share of fire candidates is nearest above the design's.
+def _design_columns(source: Path, payload: Payload) -> tuple[range, float]:
+    """Returns the columns of a simulated pass with the share of fire candidates nearest above the design's, and it.
 
     They have some true fire, so that there are alerts to time, and no less scar than the whole. Self-calibration sees
     other ground once the columns are cut out, so each choice is tried.
@@ -87,7 +95,7 @@ def design_columns(source: Path, payload: Payload) -> range:
                 tried[span] = _candidate_shares(load, payload)[0].mean()
             if tried[span] >= _LEAST_MARGIN * design.candidate_share:
                 break
-    return max(tried, key=tried.__getitem__)
+    return max(tried.items(), key=lambda choice: choice[1])
 
 
 def _candidate_shares(source: Path, payload: Payload) -> tuple[np.ndarray, np.ndarray]:

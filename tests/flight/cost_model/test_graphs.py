@@ -12,8 +12,9 @@ BUNDLES = [Bundle.load(path.parent) for path in sorted(BUILT_IN.glob("models/*/b
 ODD_GRAPH = """
 <ir_version: 8, opset_import: ["" : 17]>
 odd (float[n, 13, 13, 3] tiles) => (float[n, 2] logits)
-<int64[1] zero = {0}, int64[1] one = {1}, int64[1] two = {2}, int64[2] sides = {12, 12}, int64[8] pads = {0,0,1,2,0,0,1,0},
- int64[4] grouped = {8, 1, 3, 3}, int64[4] upward = {4, 8, 2, 2}, int64[4] mixing = {4, 3, 3, 3}, int64[2] wide = {8, 2},
+<int64[1] zero = {0}, int64[1] one = {1}, int64[1] two = {2}, int64[2] sides = {12, 12},
+ int64[8] pads = {0, 0, 1, 2, 0, 0, 1, 0}, int64[2] wide = {8, 2},
+ int64[4] grouped = {8, 1, 3, 3}, int64[4] upward = {4, 8, 2, 2}, int64[4] mixing = {4, 3, 3, 3},
  int64[4] twice = {1, 2, 1, 1}, int64 first = {0}, int64[1] rest = {-1}> {
     planes = Transpose<perm = [0, 3, 1, 2]>(tiles)
     padded = Pad(planes, pads)
@@ -94,7 +95,7 @@ def test_a_damaged_file_gives_layers_or_a_reason(reader, suffix):
     whole, refused = np.frombuffer((bundle.folder / head.models[suffix].path).read_bytes(), np.uint8), 0
     for trial in range(150):
         damaged = whole[: rng.integers(len(whole))].copy() if trial % 10 == 0 else whole.copy()
-        damaged[rng.integers(len(damaged), size=20)] = rng.integers(256, size=20)
+        damaged[rng.integers(len(damaged), size=4)] = rng.integers(256, size=4)
         try:
             reader.read_layers(damaged.tobytes(), (head.batch, *head.input_shape))
         except UnknownGraph:

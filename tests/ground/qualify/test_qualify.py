@@ -19,10 +19,9 @@ from ground_tools.cli.main import main as ground
 from ground_tools.qualify import compare
 from ground_tools.qualify.checks import validity
 from ground_tools.qualify.early_stopping import percentile_verdict, samples_needed
-from ground_tools.qualify.load import design_columns, write_load
+from ground_tools.qualify.load import design_ground, write_load
 from ground_tools.qualify.measures import energy_per_scene_j
 from ground_tools.qualify.samples import Flight
-from ground_tools.simulate import simulate
 from tests.support import tiny_models
 from tests.support.bench_rig import PATIENT, Cable, flags, serving
 from tests.support.synthetic import PROFILE, fly, landscape, write_pass
@@ -165,11 +164,11 @@ def test_the_load_is_the_middle_of_a_pass_repeated_across(tmp_path):
     assert path.stat().st_size <= 110_000
 
 
-@pytest.mark.parametrize("profile", ["pi3-landsat", "xavier-mwir"])
+@pytest.mark.parametrize("profile", ["pi3-landsat", "xavier-mwir", "pi3-master"])
 def test_the_simulated_load_has_the_designs_share_of_candidates(tmp_path, profile):
     payload = Payload.load(load_profile(profile), simulated=True)
-    source = simulate(tmp_path / "p.pass", profile)
-    load = write_load(source, tmp_path / "load", 1024, span=design_columns(source, payload))
+    with design_ground(None, tmp_path, RunOptions(profile), None, print) as ground:
+        load = write_load(ground.path, tmp_path / "load", 1024, span=ground.span)
     summary = run_file(load, tmp_path / "run", RunOptions(profile, sets=["budgets.memory_mib=100000"]))
     share = summary["gates"]["fire"]["candidates"] / (1024 * summary["pass"]["lines"])
     assert 1 <= share / payload.profile.design_load.candidate_share < 2

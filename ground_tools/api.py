@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from ground_tools.evaluate.results import Results
     from ground_tools.incidents import Incident, incidents
     from ground_tools.ingest import IngestOptions, ingest
+    from ground_tools.mission import mission
     from ground_tools.mission_control.contacts import contact_table, find_contacts, read_stations
     from ground_tools.mission_control.udp import send_downlink
     from ground_tools.mission_control.xtce import xtce
@@ -28,8 +29,8 @@ if TYPE_CHECKING:
 __all__ = [
     "Alert", "BudgetError", "DecodedPass", "Explanation", "Failure", "Incident", "IngestOptions", "InputError",
     "RefusalError", "RemoteUnit", "Results", "RunOptions", "Setting", "contact_table", "decode", "evaluate", "explain",
-    "export", "find_contacts", "fly_on_unit", "incidents", "ingest", "read_downlink", "read_satellite", "read_stations",
-    "replay", "run", "send_downlink", "simulate", "train", "xtce",
+    "export", "find_contacts", "fly_on_unit", "incidents", "ingest", "mission", "read_downlink", "read_satellite",
+    "read_stations", "replay", "run", "send_downlink", "simulate", "train", "xtce",
 ]  # fmt: skip
 
 _HOMES = {
@@ -42,6 +43,7 @@ _HOMES = {
     "ground_tools.evaluate.results": ("Results",),
     "ground_tools.incidents": ("Incident", "incidents"),
     "ground_tools.ingest": ("IngestOptions", "ingest"),
+    "ground_tools.mission": ("mission",),
     "ground_tools.mission_control.contacts": ("contact_table", "find_contacts", "read_stations"),
     "ground_tools.mission_control.udp": ("send_downlink",),
     "ground_tools.mission_control.xtce": ("xtce",),

@@ -21,13 +21,24 @@ from flightsw.config.profile import BUILT_IN
 from flightsw.executive import run_folder
 from flightsw.executive.startup import run_pass
 from flightsw.passfile import MAGIC, PassReader
-from flightsw.protocol import ccsds
+from flightsw.pipeline.chip_picture import picture_of
+from flightsw.protocol import ccsds, packets
+from flightsw.uplink import store
+from flightsw.uplink.receiver import Receiver
+from flightsw.uplink.staging import Staging
+from ground_tools.datasets.scene_list import SceneList
 from ground_tools.decode import decode_passes
-from ground_tools.decode.records import receive
+from ground_tools.decode.chips import join_chips
+from ground_tools.decode.records import receive, table
 from ground_tools.ingest.readers.landsat.mtl import Mtl
+from ground_tools.mission import loading
+from ground_tools.orbits.elements import read_satellite
 from ground_tools.products.chart import alert_properties
-from tests.support import tiny_models
-from tests.support.synthetic import PROFILE, fly, landscape, options, write_pass
+from tests.flight.test_navigation import eastward
+from tests.flight.uplink import fuzzing
+from tests.support import orbits, tiny_models
+from tests.support.flown import make_packet
+from tests.support.synthetic import BANDS, PROFILE, fly, landscape, options, write_pass
 
 REFUSALS = (InputError, BudgetError, BackendError, OSError)
 #: Flights are fuzzed up to this size; the time of a larger one is the job's own.
@@ -48,7 +59,10 @@ MTL = {
 
 
 class Targets:
-    NAMES = ("pass_file", "packets", "telecommand", "bench_link", "mtl", "profile", "bundle", "journal", "trace")
+    NAMES = (
+        "pass_file", "packets", "chip", "telecommand", "bench_link", "cfdp", "archive", "kept_settings", "mtl",
+        "profile", "bundle", "journal", "trace", "orbit", "scenario", "scene_list",
+    )  # fmt: skip
 
     def __init__(self, folder):
         self.folder, self.out = folder, folder / "out"
@@ -65,15 +79,81 @@ class Targets:
         return getattr(self, f"{name}_seeds")()
 
     def pass_file_seeds(self):
-        return [self.scene.read_bytes()[22:]]
+        navigated = write_pass(self.folder / "navigated.pass", landscape(20, 21, fires=4), ties=eastward())
+        return [self.scene.read_bytes(), navigated.read_bytes()]
 
     def pass_file(self, data):
-        text_bytes = data.find(b"]}}") + 3
-        checksum = zlib.crc32(data[: text_bytes + 32])
-        lead = MAGIC + struct.pack("<HIII", 1, text_bytes, 32, checksum)
-        reader = PassReader(io.BufferedReader(io.BytesIO(data if data.startswith(MAGIC) else lead + data)))
+        with contextlib.suppress(ValueError, RecursionError, struct.error):  # mends the lead, where there is one
+            version, _, tie_bytes = struct.unpack_from("<HII", data, len(MAGIC))
+            body = data[22:]
+            text_bytes = json.JSONDecoder().raw_decode(body.decode("latin-1"))[1]
+            checksum = zlib.crc32(body[: text_bytes + tie_bytes])
+            data = MAGIC + struct.pack("<HIII", version, text_bytes, tie_bytes, checksum) + body
+        reader = PassReader(io.BufferedReader(io.BytesIO(data)))
         if max(reader.header.width, 64) * max(reader.header.lines, 16) <= MAX_FLOWN_PIXELS:
             run_pass(reader, self.payload, self.out, options(self.model, threads=1))
+
+    def chip_seeds(self):
+        return [picture_of(landscape(8, 8, fires=2)[:3], BANDS[:3])]
+
+    def chip(self, data):
+        """The decoder passes over a picture that it cannot read, so that is raised here."""
+        data, offset = bytearray(data[:1024]), 8
+        while (
+            offset + 12 <= len(data)
+            and (end := offset + 8 + int.from_bytes(data[offset : offset + 4])) <= len(data) - 4
+        ):
+            data[end : end + 4], offset = zlib.crc32(data[offset + 4 : end]).to_bytes(4), end + 4
+        packet = make_packet(packets.CHIP, [(byte,) for byte in data], total=len(data))
+        parts = table(
+            [part for parts in receive(packet, "fuzz").passes.values() for part in parts.values()], packets.CHIP
+        )
+        require(join_chips(parts, 1, 1), "the picture was refused")
+
+    def cfdp_seeds(self):
+        return _uplink_seeds(b"\0")
+
+    def cfdp(self, data):
+        """The receiver answers a bad conversation with a failure code, so here only a bad first PDU is raised."""
+        fuzzing.feed(b"\0" + data)
+        Receiver(Staging(self.folder / "staging")).receive(data[1 : 1 + data[0]] if data else b"", 160)
+
+    def archive_seeds(self):
+        return _uplink_seeds(b"\1")
+
+    def archive(self, data):
+        fuzzing.feed(b"\1" + data)
+
+    def kept_settings_seeds(self):
+        return _uplink_seeds(b"\2")
+
+    def kept_settings(self, data):
+        """The unit sets a damaged file aside and goes on, so that is raised here."""
+        (self.folder / store.FILE).write_bytes(data)
+        require(store.Store(self.folder).kept.thresholds, "the file was set aside")
+
+    def scenario_seeds(self):
+        whole = loading.EXAMPLE.read_bytes()
+        return [re.sub(rb"(?m)^    [B-Z].*\n", b"", whole)]  # with few targets, so that the other keys are struck
+
+    def scenario(self, data):
+        (self.folder / "scenario.yaml").write_bytes(data)
+        loading.scenario_profile(loading.load_scenario(self.folder / "scenario.yaml"))
+
+    def orbit_seeds(self):
+        forms = (orbits.omm_csv, orbits.omm_json, orbits.omm_xml)
+        return [text.encode() for text in (orbits.TLE, *(form(orbits.OMM) for form in forms))]
+
+    def orbit(self, data):
+        (self.folder / "orbit").write_bytes(data)
+        read_satellite(self.folder / "orbit")
+
+    def scene_list_seeds(self):
+        return [b"input,mask,split\nscene.pass,,train\n", b'Input;Split\r\n"scene.pass";test\r\n']
+
+    def scene_list(self, data):
+        (self.folder / "scenes.csv").write_bytes(data)
+        return SceneList(self.folder / "scenes.csv").rows
 
     def packets_seeds(self):
         return [fly(self.scene, self.out, self.model).bytes]
@@ -182,6 +262,10 @@ class Targets:
         (self.folder / "trace").write_bytes(data)
         with PassReader.open(self.scene) as reader:
             run_pass(reader, self.payload, self.out, options(self.model, threads=1, trace=self.folder / "trace"))
+
+
+def _uplink_seeds(parser):
+    return [seed[1:] for seed in fuzzing.seeds() if seed.startswith(parser)]
 
 
 _SCALAR = rb'"[^"\n]*":?|-?\d[\d.e+-]*|null|true|false'

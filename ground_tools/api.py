@@ -21,16 +21,19 @@ if TYPE_CHECKING:
     from ground_tools.mission_control.xtce import xtce
     from ground_tools.orbits.elements import read_satellite
     from ground_tools.products.folder import decode
+    from ground_tools.qualify import QualifyOptions, qualify
     from ground_tools.replay import replay
     from ground_tools.replay.explain import Explanation, explain
     from ground_tools.simulate import simulate
+    from ground_tools.sizing import size
     from ground_tools.train.api import export, train
 
 __all__ = [
     "Alert", "BudgetError", "DecodedPass", "Explanation", "Failure", "Incident", "IngestOptions", "InputError",
-    "RefusalError", "RemoteUnit", "Results", "RunOptions", "Setting", "contact_table", "decode", "evaluate", "explain",
-    "export", "find_contacts", "fly_on_unit", "incidents", "ingest", "mission", "read_downlink", "read_satellite",
-    "read_stations", "replay", "run", "send_downlink", "simulate", "train", "xtce",
+    "QualifyOptions", "RefusalError", "RemoteUnit", "Results", "RunOptions", "Setting", "contact_table", "decode",
+    "evaluate", "explain", "export", "find_contacts", "fly_on_unit", "incidents", "ingest", "mission", "qualify",
+    "read_downlink", "read_satellite", "read_stations", "replay", "run", "send_downlink", "simulate", "size", "train",
+    "xtce",
 ]  # fmt: skip
 
 _HOMES = {
@@ -49,9 +52,11 @@ _HOMES = {
     "ground_tools.mission_control.xtce": ("xtce",),
     "ground_tools.orbits.elements": ("read_satellite",),
     "ground_tools.products.folder": ("decode",),
+    "ground_tools.qualify": ("QualifyOptions", "qualify"),
     "ground_tools.replay": ("replay",),
     "ground_tools.replay.explain": ("Explanation", "explain"),
     "ground_tools.simulate": ("simulate",),
+    "ground_tools.sizing": ("size",),
     "ground_tools.train.api": ("export", "train"),
 }
 

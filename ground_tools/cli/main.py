@@ -21,7 +21,7 @@ COMMANDS = {
     "compare": "compare two qualifications, or two runs alert by alert",
     "command": "send a telecommand to a bench unit",
     "contacts": "make a contact table from an orbit and stations",
-    "size": "find the highest line rate that a profile holds on each board",
+    "size": "say how fast a sensor each board keeps up with, and what a pass costs",
     "mission": "fly a day of orbits, with contacts, battery and storage",
     "campaign": "replay many passes against many profiles",
     "evaluate": "score the flight loop beside its peers",

@@ -18,6 +18,7 @@ from flightsw.bench import link, session
 from flightsw.config.loading import load_profile
 from flightsw.config.payload import Payload
 from flightsw.config.profile import BUILT_IN
+from flightsw.cost_model import UnknownGraph, onnx_graph, tflite_graph
 from flightsw.executive import run_folder
 from flightsw.executive.startup import run_pass
 from flightsw.passfile import MAGIC, PassReader
@@ -61,7 +62,7 @@ MTL = {
 class Targets:
     NAMES = (
         "pass_file", "packets", "chip", "telecommand", "bench_link", "cfdp", "archive", "kept_settings", "mtl",
-        "profile", "bundle", "journal", "trace", "orbit", "scenario", "scene_list",
+        "profile", "bundle", "graph", "journal", "trace", "orbit", "scenario", "scene_list",
     )  # fmt: skip
 
     def __init__(self, folder):
@@ -227,6 +228,15 @@ class Targets:
     def bundle(self, data):
         (self.folder / "bundle/bundle.json").write_bytes(data)
         fly(self.scene, self.out, self.folder / "bundle", threads=1)
+
+    def graph_seeds(self):
+        return [path.read_bytes() for path in sorted(BUILT_IN.glob("models/master-mlp/fire.*"))]
+
+    def graph(self, data):
+        try:
+            (tflite_graph if data[4:8] == b"TFL3" else onnx_graph).read_layers(data, (8, 4))
+        except UnknownGraph as error:
+            raise InputError(error) from None
 
     def journal_seeds(self):
         """A run that was cut off just before its summary."""

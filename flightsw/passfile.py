@@ -170,6 +170,7 @@ class PassReader:
         document = build(_Document, parse_json(text, source), source)
         self.header = document.header
         self.ties = decode_geolocation(document.ties, document.navigation, planes, source)
+        self._relabelled = False
         self.content_checksum = 0  # known in advance only for a file
 
     @classmethod
@@ -191,10 +192,13 @@ class PassReader:
             raise
 
     def relabel(self, header: PassHeader, ties: Geolocation | None) -> None:
-        """Reads the same counts as another pass, such as one taken at another time and place."""
+        """Reads the same counts as another pass, such as one taken at another time and place.
+
+        Its lines then come evenly, at the new header's period.
+        """
         same = all(getattr(header, name) == getattr(self.header, name) for name in ("width", "lines", "strip_lines"))
         require(same and len(header.bands) == len(self.header.bands), "a relabelled pass keeps its size")
-        self.header, self.ties = header, ties
+        self.header, self.ties, self._relabelled = header, ties, True
         self.header_checksum = _LEAD.unpack_from(encode_header(header, ties))[-1]
 
     def strips(self, from_line: int = 0) -> Iterator[Strip]:
@@ -218,7 +222,8 @@ class PassReader:
                 return
             if first_line >= next_line and crc32(counts.data) == checksum:
                 next_line = first_line + lines
-                yield Strip(first_line, time_us, counts)
+                even_us = round(first_line * (header.line_period_s or 0) * 1e6)
+                yield Strip(first_line, even_us if self._relabelled else time_us, counts)
 
     def read_counts(self) -> np.ndarray:
         """The whole pass as (bands, lines, width), with fill on lost lines. For the ground: it does not stream."""

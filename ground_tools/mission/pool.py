@@ -63,9 +63,9 @@ class PassPool:
         sight = motion.pushbroom_sight(header.width, self.field_of_view_deg(footage))
         navigation = Navigation(start_s, footage.period_s, states, attitudes, sight, errors=self._errors)
         labels = {key: text for key, text in header.labels.items() if key not in ("path", "row")}
-        place = {"start_time_s": start_s, "crs": None, "transform": None, "labels": labels, "simulated": True}
+        moved = replace(header, start_time_s=start_s, crs=None, transform=None, labels=labels, simulated=True)
         reader = PassReader.open(footage.path)
-        reader.relabel(replace(header, name=name, line_period_s=footage.period_s, **place), navigation)
+        reader.relabel(replace(moved, name=name, line_period_s=footage.period_s), navigation)
         return reader
 
     def _recorded(self, scenario: Scenario, folder: Path) -> list[Footage]:

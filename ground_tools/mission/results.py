@@ -24,6 +24,8 @@ from ground_tools.text import iso_time
 
 FORMAT_VERSION = 1
 PERCENTILES = {"p50": 50, "p90": 90, "max": 100}
+#: Enough orbits that the energy of an unfinished one does not decide the balance.
+_HOURS_FOR_A_TREND = 12
 _SKIPPED = {
     "battery": "the battery would have fallen below its reserve",
     "storage": "storage was full",
@@ -48,6 +50,8 @@ def results(
     undelivered = sum(one.fire_pieces for one in flown) - ground.fire_pieces
     latency_s, parts_s = _latency(ground.latencies_s, undelivered)
     battery = spacecraft.battery if scenario.power else None
+    scars_sought = any("scar" in payload.labels(record.footage.header) for record in records if record.flown)
+    scars = ground.scars if scars_sought else None
     figures = {
         "passes": len(flown),
         "passes_skipped": skipped.total(),
@@ -57,7 +61,7 @@ def results(
         "skipped_for": dict(skipped),
         "targets_passed_over": plan.passed_over,
         "alert_latency_parts_s": parts_s,
-        "alerts": {"fire": len(ground.latencies_s), "scar": ground.scars, "undelivered_fire_pieces": undelivered},
+        "alerts": {"fire": len(ground.latencies_s), "scar": scars, "undelivered_fire_pieces": undelivered},
         "budgets_broken": dict(broken),
         "contacts_missed": len(spacecraft.missed_contacts),
         "storage_peak_gib": round(max(spacecraft.storage_peak_bytes, unit.spool_peak_bytes) / GIB, 6),
@@ -66,7 +70,7 @@ def results(
         "packets": {**unit.packets, "queued": unit.queued_packets, "received": ground.packets},
         "energy_wh": battery and _energy(battery),
     }
-    limited_by, reason = _limit(figures)
+    limited_by, reason = _limit(figures, scenario.hours)
     assert costs
     return {
         "format_version": FORMAT_VERSION,
@@ -111,14 +115,18 @@ def _energy(battery: Battery) -> dict[str, Any]:
     return {**{name: round(wh, 6) for name, wh in entries.items()}, "used_by": used_by}
 
 
-def _limit(figures: dict[str, Any]) -> tuple[str | None, str]:
+def _limit(figures: dict[str, Any], hours: float) -> tuple[str | None, str]:
     """Returns what limits the design, and why: first whatever loses ground or alerts, then whatever delays them."""
     flown, packets, broken = figures["passes"], figures["packets"], figures["budgets_broken"]
     if figures["skipped_for"]:
         cause, count = max(figures["skipped_for"].items(), key=lambda item: item[1])
         return cause, f"{count:,} of {flown + figures['passes_skipped']:,} passes were skipped: {_SKIPPED[cause]}."
-    if figures["energy_wh"] and (figures["energy_wh"]["unmet"] or figures["contacts_missed"]):
+    energy = figures["energy_wh"]
+    if energy and (energy["unmet"] or figures["contacts_missed"]):
         return "battery", "The battery ran too low for the spacecraft's own loads or its radio."
+    if energy and hours >= _HOURS_FOR_A_TREND and energy["used"] > energy["solar"]:
+        ledger = f"The loads took {energy['used']:,.0f} Wh and the array made {energy['solar']:,.0f}"
+        return "battery", f"{ledger}, so the battery will run flat."
     if not flown:
         return None, "The plan has no pass in this time."
     if shed := {budget: count for budget, count in broken.items() if budget != "spool"}:

@@ -68,7 +68,8 @@ class Spacecraft:
         sky = self._sky
         ticks_s = [sky.imaging_s, sky.last_s, *(contact.end_s for contact in sky.contacts)]
         events: list[tuple[float, Any]] = [(time_s, None) for time_s in ticks_s]
-        events += [(event.start_s, event) for event in (*sky.contacts, *plan.passes)]
+        events += [(contact.start_s, contact) for contact in sky.contacts]
+        events += [(opportunity.start_s, opportunity) for opportunity in plan.passes]
         for time_s, event in track(sorted(events, key=lambda event: event[0]), "Flying"):
             self._advance(time_s)
             if isinstance(event, Opportunity):

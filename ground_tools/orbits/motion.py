@@ -97,7 +97,7 @@ def vertical_below(position: np.ndarray) -> np.ndarray:
     """Returns the direction of the ellipsoid's normal that passes through each position."""
     up = _unit(position)
     for _ in range(5):  # each step divides the error by 150
-        up = _unit(position + (0, 0, 1) * surface_point(up) * (ECCENTRICITY_SQUARED / (1 - ECCENTRICITY_SQUARED)))
+        up = _unit(position + surface_point(up) * (0, 0, ECCENTRICITY_SQUARED / (1 - ECCENTRICITY_SQUARED)))
     return up
 
 

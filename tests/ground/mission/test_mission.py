@@ -113,6 +113,11 @@ def test_a_small_battery_skips_passes_and_says_so(usual, fly, tmp_path):
     assert "skipped for battery" in (tmp_path / "out/report.html").read_text()
 
 
+def test_a_battery_that_is_running_down_is_the_limit_before_it_skips_anything(fly):
+    result = fly("hours=12", "imaging.slew_s=6000", "power.battery_wh=500", "power.solar_w=6")
+    assert result["limited_by"] == "battery" and not result["passes_skipped"]
+
+
 def test_with_no_room_for_a_pass_nothing_is_claimed(fly):
     result = fly("storage_gib=0.0001", "power=null")
     assert (result["passes"], result["limited_by"], result["battery_min_wh"]) == (0, "storage", None)
@@ -149,7 +154,7 @@ def test_processing_that_falls_behind_queues_and_then_fills_storage(fly, slow_co
     result = fly(*BACK_TO_BACK, slow_costs, "stations={under: {latitude: 0, longitude: -22.5}}")
     rows = result["timeline"]["passes"]
     assert result["passes"] == 4 and [row["began_s"] for row in rows[1:]] == [row["ended_s"] for row in rows[:-1]]
-    assert rows[-1]["began_s"] > rows[-1]["start_s"] + 20
+    assert rows[0]["duration_s"] == pytest.approx(96 / 13) and rows[-1]["began_s"] > rows[-1]["start_s"] + 20
     assert result["alert_latency_parts_s"]["max"]["queue"] > 20 and result["limited_by"] == "processing"
     assert fly(*BACK_TO_BACK, slow_costs, "storage_gib=0.0002")["limited_by"] == "storage"
 

@@ -70,23 +70,18 @@ def _stops_short(pixels: Pixels, floors: Mapping[str, float]) -> bool:
     return len(walled) >= 2 and bool(np.corrcoef(walled[0], walled[1])[0, 1] > 0.5)
 
 
-def negative_shares(pixels: Pixels) -> list[float]:
-    """Returns the share of each band that is too negative to be noise, largest first."""
-    return sorted((float(np.mean(values < _NEGATIVE)) for values in pixels.values()), reverse=True)
-
-
-def offset_taken_twice(pixels: Pixels) -> bool:
-    """Returns whether reflectance from which Sentinel-2's offset has been taken never held it."""
-    return _enough(pixels) and negative_shares(pixels)[0] > 0.03
+def never_held_offset(pixels: Pixels) -> bool:
+    """Returns whether taking Sentinel-2's offset off has left reflectance far below that of any water or shadow."""
+    return _enough(pixels) and max(np.mean(values < 3 * _NEGATIVE) for values in pixels.values()) > 0.03
 
 
 def check_negatives(name: str, pixels: Pixels, offset: float | None) -> None:
     """Checks that daytime reflectance, to which `offset` has been added, is not negative beyond its noise."""
     if not _enough(pixels):
         return
-    shares = negative_shares(pixels)
+    shares = sorted((float(np.mean(values < _NEGATIVE)) for values in pixels.values()), reverse=True)
     _refuse_if(
-        offset_taken_twice(pixels) if np.isclose(offset or 0, SENTINEL_2_OFFSET) else shares[1] > 0.1,
+        shares[0] > 0.03 if np.isclose(offset or 0, SENTINEL_2_OFFSET) else shares[1] > 0.1,
         f"{name} has negative reflectance in {shares[0]:.0%} of a band, so its offset was probably taken off twice",
         "Give --offset 0." if offset else "Give --offset 0.1 to put Sentinel-2's back.",
     )

@@ -78,10 +78,9 @@ class Metadata:
     def angles(self) -> Angles | None:
         """Returns the tile's grids of the sun's angles, and of the view's in B12."""
         code, west, north = self.text("HORIZONTAL_CS_CODE"), self.number("ULX"), self.number("ULY")
-        step_m = self.number("Sun_Angles_Grid/Zenith/COL_STEP")
-        if not (
-            code and re.fullmatch(r"EPSG:32[67](0[1-9]|[1-5]\d|60)", code) and step_m and west and north is not None
-        ):
+        step_m = self.number("Sun_Angles_Grid/Zenith/COL_STEP") or 0
+        in_utm = re.fullmatch(r"EPSG:32[67](0[1-9]|[1-5]\d|60)", code or "")
+        if not in_utm or step_m < 1 or west is None or north is None:
             return None
         paths = {"sun": "Sun_Angles_Grid", "view": f"Viewing_Incidence_Angles_Grids[@bandId='{_BAND_IDS['swir2']}']"}
         planes = {}

@@ -16,7 +16,7 @@ from flightsw.base.errors import require
 from ground_tools.ingest.encoding import Image
 from ground_tools.ingest.nodata import without_undeclared_nodata
 from ground_tools.ingest.physical import check_images, physical_layer, sample_pixels
-from ground_tools.ingest.plausibility import offset_taken_twice
+from ground_tools.ingest.plausibility import never_held_offset
 from ground_tools.ingest.product import (
     Found,
     IngestOptions,
@@ -78,7 +78,7 @@ def _open(files: Sentinel2Files, options: IngestOptions, stack: contextlib.ExitS
     if all(map(is_tiff, files.bands.values())) and _HUB_MARK not in files.stem:
         images = without_undeclared_nodata(images)
 
-    as_downloaded = files.root.suffix == ".SAFE" and not any(map(is_tiff, files.bands.values()))
+    as_downloaded = not any(map(is_tiff, files.bands.values()))
     notes: list[str] = []
     if product and as_downloaded and (options.scale, options.offset) == (None, None):
         scaling = {role: product.scaling(role) for role in images}
@@ -149,7 +149,7 @@ def _checked_scaling(
 
     if options.offset is not None:
         offset = options.offset
-    elif offset and offset_taken_twice(sample_pixels(_scaled(previews, scaling(offset)))):
+    elif offset and never_held_offset(sample_pixels(_scaled(previews, scaling(offset)))):
         offset = 0.0
         notes.append("the product's offset has already been taken off these bands, so it is not taken off again")
     chosen = dataclasses.replace(options, scale=None if converted and not options.scale else scale, offset=offset)

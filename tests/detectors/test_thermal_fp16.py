@@ -1,4 +1,4 @@
-"""The Xavier's bundles, computed with every weight, tensor and running sum in FP16."""
+"""The Xavier's bundles, computed in FP16 but for the normalisations, which the engine builder holds in FP32."""
 
 import numpy as np
 import onnx
@@ -9,10 +9,10 @@ from onnx import helper, numpy_helper
 from flightsw.bundle import Bundle
 from flightsw.config.profile import BUILT_IN
 
-BUNDLES = ["embernet-mwir", "densemae-32-trt", "densemae-64-dwres"]
+BUNDLES = ["embernet-mwir", "embernet-thermal", "densemae-32-trt", "densemae-64-dwres"]
 #: Ops that TensorRT 8.5 imports with no plugin.
 OPS = {"Add", "Cast", "Clip", "Concat", "Constant", "Conv", "Div", "Erf", "Identity", "MaxPool", "Mul", "ReduceMean"}
-OPS |= {"Resize", "Sigmoid", "Sqrt", "Sub", "Transpose"}
+OPS |= {"Reshape", "Resize", "Sigmoid", "Sqrt", "Sub", "Transpose"}
 
 
 def load(name):
@@ -38,16 +38,12 @@ def run_in_fp16(model, tiles):
     tensors["tiles"] = halved(tiles)
     for node in model.graph.node:
         inputs = {name: tensors[name] for name in node.input if name}
-        if node.op_type == "ReduceMean":
-            (axis,) = helper.get_node_attr_value(node, "axes")
-            sums = np.cumsum(inputs[node.input[0]], axis, np.float16)
-            result = sums.take([-1], axis).astype(np.float32) / sums.shape[axis]
-        else:
-            types = {name: helper.np_dtype_to_tensor_dtype(array.dtype) for name, array in inputs.items()}
-            sources = [helper.make_tensor_value_info(name, kind, None) for name, kind in types.items()]
-            graph = helper.make_graph([node], "one", sources, [helper.make_empty_tensor_value_info(node.output[0])])
-            result = run(helper.make_model(graph, opset_imports=model.opset_import, ir_version=8), inputs)
-        tensors[node.output[0]] = halved(np.asarray(result))
+        types = {name: helper.np_dtype_to_tensor_dtype(array.dtype) for name, array in inputs.items()}
+        sources = [helper.make_tensor_value_info(name, kind, None) for name, kind in types.items()]
+        graph = helper.make_graph([node], "one", sources, [helper.make_empty_tensor_value_info(node.output[0])])
+        result = np.asarray(run(helper.make_model(graph, opset_imports=model.opset_import, ir_version=8), inputs))
+        normalising = result.ndim == 3  # only within a GroupNorm are the features flattened by group
+        tensors[node.output[0]] = result if normalising else halved(result)
         assert np.isfinite(tensors[node.output[0]]).all(), node.name
     return tensors["logits"]
 
@@ -76,11 +72,11 @@ def test_tensorrt_8_5_can_import_it_and_its_fp16_weights_are_under_a_megabyte(na
 
 
 @pytest.mark.parametrize("kind", ["flat", "saturated", "fire", "sharp fire", "large fire"])
-@pytest.mark.parametrize("name", [BUNDLES[0], *(pytest.param(name, marks=pytest.mark.slow) for name in BUNDLES[1:])])
+@pytest.mark.parametrize("name", [*BUNDLES[:2], *(pytest.param(name, marks=pytest.mark.slow) for name in BUNDLES[2:])])
 def test_fp16_stays_finite_and_close(name, kind):
     head, model = load(name)
-    tiles = head.normalise({"mwir": deviations(kind, head.tile)})
+    levels = deviations(kind, head.tile)
+    tiles = head.normalise({"mwir": levels, "t4": 300 + levels / 4, "t11": 295 + np.minimum(levels / 40, 30)})
     exact, rough = (np.tanh(logits / 2) / 2 for logits in (run(model, {"tiles": tiles}), run_in_fp16(model, tiles)))
     assert np.abs(exact - rough).max() < 0.03
-    known_miss = (name, kind) == ("densemae-32-trt", "sharp fire")
-    assert (exact > 0).any() or "fire" not in kind or known_miss
+    assert (exact > 0).any() or "fire" not in kind

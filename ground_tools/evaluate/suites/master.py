@@ -8,12 +8,11 @@ import numpy as np
 
 from flightsw.config.options import RunOptions
 from ground_tools.datasets import data_folder
-from ground_tools.datasets.mwir import load_background, select, source_path
+from ground_tools.datasets.mwir import as_background, load, scored_on, select
 from ground_tools.evaluate import Request
 from ground_tools.evaluate.flown_scene import fly
 from ground_tools.evaluate.metrics import FIRE, Counts, label_events, pixel_counts
 from ground_tools.evaluate.results import Cell, Results, Table
-from ground_tools.ingest import IngestOptions, load_scene
 from ground_tools.progress import track
 from ground_tools.science.scene import Scene
 from ground_tools.science.thermal_rules import threshold_rule, viirs_contextual
@@ -35,21 +34,22 @@ def evaluate(request: Request) -> Results:
     }
     totals: dict[float, dict[tuple[bool, str], Counts]] = {cover: defaultdict(Counts) for cover in (DECOY_COVER, 0)}
     real: list[dict[str, Cell]] = []
-    for source in track([source for source in select(request.scenes) if source.split == "test"], "Scenes"):
-        ground = load_background(data_folder(), source)
-        assert ground.t11 is not None
+    sources, standing = scored_on(select(request.scenes))
+    for source in track(sources, "Scenes"):
+        real_scene = load(data_folder(), source)
+        ground = as_background(source, real_scene)
+        if ground.t11 is None:
+            continue
         for cover, total in totals.items():
             seed = int(np.random.default_rng([request.seed, *source.name.encode()]).integers(1 << 31))
             values, excess = burning_scene(ground.t4, ground.t11, ground.night, seed, PREVALENCE, FireMix(), cover)
             fire, fringe = fire_truth(excess)
-            scene = Scene(source.name, values, header={"simulated": True})
+            scene = Scene(source.name, values, header={**real_scene.header, "simulated": True})
             for name, found in _verdicts(scene, ground.night, detectors).items():
                 total[ground.night, name] += pixel_counts(found, fire, fringe | ground.suspect)
-        options = IngestOptions(roles=("t4", "t11"), optional_roles=("swir",))
-        scene = load_scene(source_path(data_folder(), source), options)
-        events = {name: label_events(found)[1] for name, found in _verdicts(scene, ground.night, detectors).items()}
-        real.append({"scene": source.name, "bands": " ".join(scene.values), **events})
-    simulated = "Simulated fire and SWIR over real held-out T4 and T11. The counts are pixels."
+        verdicts = _verdicts(real_scene, ground.night, detectors)
+        real.append({"scene": source.name, **{name: label_events(found)[1] for name, found in verdicts.items()}})
+    simulated = f"Simulated fire and SWIR over the real T4 and T11 of {standing}. The counts are pixels."
     return Results(
         [
             _table(

@@ -14,15 +14,14 @@ from flightsw.config.loading import load_profile
 from flightsw.config.options import RunOptions
 from flightsw.pipeline.self_calibration import condition_block
 from ground_tools.datasets import data_folder
-from ground_tools.datasets.mwir import NOAA_FIRES, Background, ThermalSource, load_background, select, source_path
+from ground_tools.datasets.mwir import NOAA_FIRES, Background, ThermalSource, as_background, load, scored_on, select
 from ground_tools.evaluate import Request
 from ground_tools.evaluate.flown_scene import fly
 from ground_tools.evaluate.metrics import FIRE, Counts, average_precision, event_counts, label_events, ratio
 from ground_tools.evaluate.results import Cell, Results, Table
-from ground_tools.ingest import IngestOptions, load_scene
 from ground_tools.progress import track
 from ground_tools.science.scene import Scene
-from ground_tools.science.thermal_rules import median_excess, robust_deviation, viirs_contextual
+from ground_tools.science.thermal_rules import median_excess, robust_deviation
 from ground_tools.simulate.thermal.microbolometer import Microbolometer
 from ground_tools.simulate.thermal.mwir import WAVELENGTH_UM, FireMix, fire_truth, fires_at_prevalence, glint
 
@@ -35,9 +34,8 @@ DETECTORS = {
     PROFILE: RunOptions(PROFILE),
     "DenseMAE 64 + DW-Res + HR": RunOptions("xavier-densemae"),
     "DenseMAE 32 + TRT-Head": RunOptions("xavier-densemae", sets=("model=densemae-32-trt",)),
-    "the same with no gate": RunOptions("xavier-densemae", sets=("model=densemae-32-trt", "gates.fire=null")),
 }
-_LOW_THRESHOLD = "thresholds.fire_confidence_percent={value: 5, source: assumed}"
+_LOW_THRESHOLD = "fire_confidence_percent=5"
 _PEER_THRESHOLDS = np.geomspace(1, 64, 37)
 
 
@@ -76,19 +74,21 @@ def evaluate(request: Request) -> Results:
         name: dataclasses.replace(options, backend=request.backend, threads=1, sets=(*options.sets, *request.sets))
         for name, options in (chosen or DETECTORS).items()
     }
-    grounds = {source: load_background(data, source) for source in select(request.scenes)}
-    held_out = [ground for source, ground in grounds.items() if source.split == "test"]
+    scenes = {source: load(data, source) for source in select(request.scenes)}
+    sources, standing = scored_on(list(scenes))
+    # Self-calibration would take the chips in a sheet for one scene, so only whole scenes are flown.
+    grounds = [as_background(source, scenes[source]) for source in sources if not source.series]
     trials = [
         InjectedScene.inject(ground, with_glint, (request.seed, with_glint, *ground.name.encode()))
-        for ground in held_out
+        for ground in grounds
         for with_glint in (False, True)
     ]
     first = next(iter(detectors))
-    tables = [_injected(trials, detectors), _invariance(trials, first, detectors[first])] if trials else []
-    return Results([*tables, _real(grounds, first, detectors[first])])
+    tables = [_injected(trials, detectors, standing), _invariance(trials, first, detectors[first])] if trials else []
+    return Results([*tables, _real(scenes, detectors)])
 
 
-def _injected(trials: Sequence[InjectedScene], detectors: Mapping[str, RunOptions]) -> Table:
+def _injected(trials: Sequence[InjectedScene], detectors: Mapping[str, RunOptions], standing: str) -> Table:
     scenes, rows = [trial.scene() for trial in trials], []
     largest = np.argmax([trial.radiance.size for trial in trials])
     for name, options in detectors.items():
@@ -107,7 +107,7 @@ def _injected(trials: Sequence[InjectedScene], detectors: Mapping[str, RunOption
         "the threshold that is best on these very scenes. For AP, a network's pixel has its alert's confidence. "
         "Core-seconds are those of the whole flight process on the largest scene, on this host."
     )
-    return Table("Injected fire on held-out backgrounds", note, rows)
+    return Table(f"Injected fire on {standing}", note, rows)
 
 
 def _scores(
@@ -116,9 +116,6 @@ def _scores(
     events = [trial.events(mask) for trial, mask in zip(trials, found, strict=True)]
     total = sum(events, Counts())
     plain = sum((counts for trial, counts in zip(trials, events, strict=True) if not trial.has_glint), Counts())
-    fire_free = sum(
-        (counts for trial, counts in zip(trials, events, strict=True) if "slstr" not in trial.name), Counts()
-    )
     kept = [~trial.ignore & (trial.fire | (plane > 0.5)) for trial, plane in zip(trials, scores, strict=True)]
     ranked, truth = (
         np.concatenate([plane[mask] for plane, mask in zip(planes, kept, strict=True)])
@@ -130,7 +127,6 @@ def _scores(
         "missed": total.true - total.found,
         "false": total.false,
         "F1 with no glint": plain.f1,
-        "F1 with no SLSTR": fire_free.f1,
     }
 
 
@@ -182,29 +178,21 @@ def _invariance(trials: Sequence[InjectedScene], name: str, options: RunOptions)
     return Table("Gain and offset", f"Simulated: the same scenes and sensor faults, flown by {name}.", rows)
 
 
-def _real(grounds: Mapping[ThermalSource, Background], name: str, options: RunOptions) -> Table:
+def _real(scenes: Mapping[ThermalSource, Scene], detectors: Mapping[str, RunOptions]) -> Table:
     rows: list[dict[str, Cell]] = []
-    for source, ground in track(grounds.items(), "Real scenes"):
-        scene = load_scene(source_path(data_folder(), source), IngestOptions(roles=("mwir",)))
+    for source, scene in track([item for item in scenes.items() if not item[0].series], "Real scenes"):
+        ground = as_background(source, scene)
+        reference = ground.fire.copy()
         if ground.t11 is None:
-            reference = np.zeros(ground.t4.shape, bool)
             reference[tuple(np.transpose(NOAA_FIRES))] = True
-        else:
-            reference = viirs_contextual(ground.t4, ground.t11, ground.night)
-        counts = event_counts(fly(scene, options).detections == FIRE, reference)
-        rows.append(
-            {
-                "scene": source.name,
-                "split": source.split,
-                "events": counts.reported,
-                "also in the reference": counts.correct,
-                "reference events": counts.true,
-                "of those, found": counts.found,
-            }
-        )
+        one_band = dataclasses.replace(scene, values={role: scene.values[role] for role in ("mwir", "t4")})
+        for name, options in detectors.items():
+            counts = event_counts(fly(one_band, options).detections == FIRE, reference)
+            found = {"reference events": counts.true, "of those, found": counts.found, "other events": counts.false}
+            rows.append({"scene": source.name, "split": source.split, "detector": name, **found})
     note = (
-        f"Real, unaltered and unlabelled, flown by {name}. The reference is the two-band VIIRS contextual rule with no "
-        "cloud mask, or NOAA's fire mask for GOES-16. It is another algorithm, not truth."
+        "Real, unaltered and unlabelled, and flown with their 4 um band alone. The reference is the two-band VIIRS "
+        "contextual rule with no cloud mask, or NOAA's fire mask for GOES-16. It is another algorithm, not truth."
     )
     return Table("Real scenes", note, rows)
 

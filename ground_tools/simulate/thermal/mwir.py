@@ -21,12 +21,13 @@ _PAD = 3
 
 @dataclass(frozen=True)
 class FireMix:
-    """What burns, and how the optics spread it. Fires that are neither fronts nor large are sub-pixel points."""
+    """What burns, and how the optics spread it. Fires that are not fronts, large or clusters are sub-pixel points."""
 
     peak_radiance: tuple[float, float] = PEAK_RADIANCE
     blur_pixels: float = 0.4
     front_share: float = 0.25
     large_share: float = 0.0
+    cluster_share: float = 0.0
 
 
 def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
@@ -41,6 +42,10 @@ def add_fire(excess: np.ndarray, mix: FireMix, rng: np.random.Generator) -> None
     elif kind < mix.large_share + mix.front_share:
         places = _front(rng, int(log_uniform(rng, 3, 16)))
         powers = rng.lognormal(0, 0.8, len(places))
+    elif kind < mix.large_share + mix.front_share + mix.cluster_share:  # many fields or spot fires, burning together
+        count = int(log_uniform(rng, 3, 60))
+        places = rng.uniform(-1, 1, (count, 2)) * math.sqrt(count) * rng.uniform(0.5, 1.5, 2)
+        powers = rng.lognormal(0, rng.uniform(0.1, 0.6), count)
     else:
         places, powers = np.zeros((1, 2)), np.ones(1)
     places += rng.random(2) * excess.shape - places.mean(0)

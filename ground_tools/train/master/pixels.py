@@ -73,7 +73,7 @@ def injected(job: TrainingRun, crops: int) -> Split:
         images = [_burning_crop(scenes, rng) for rng in track(rngs, "Simulating fire")]
         parts.append(Pixels.join(image[judged & _passed(gate, image)] for image, judged in images))
     picture = max((image for image, _ in images), key=lambda image: np.count_nonzero(image.values["swir"] > 4))
-    ground = "real VIIRS scenes and procedural ground" if job.data else "procedural ground alone"
+    ground = "real VIIRS and SLSTR scenes and procedural ground" if job.data else "procedural ground alone"
     description = (
         f"Trained on {len(parts[0].fire):,} pixels: fire, sun-heated rock, sunlit cloud and glint injected into "
         f"{ground}. All SWIR is simulated. It has seen no real fire and no MASTER data."

@@ -11,7 +11,7 @@ from scipy import ndimage
 from flightsw.bands import FILL, Band, planck_radiance
 from flightsw.bundle import Channel
 from flightsw.pipeline.self_calibration import condition_block
-from ground_tools.datasets.mwir import Background, backgrounds
+from ground_tools.datasets.mwir import Background
 from ground_tools.progress import track
 from ground_tools.simulate.optical.landscape import Window
 from ground_tools.simulate.thermal.microbolometer import Microbolometer
@@ -22,17 +22,16 @@ from ground_tools.simulate.thermal.mwir import (
     fire_truth,
     glint,
     log_uniform,
-    procedural_ground,
 )
-from ground_tools.train.recipe import TrainingRun
+from ground_tools.train.thermal.backgrounds import Ground, cut_edges, random_crop
+from ground_tools.train.thermal.gated import IGNORED
 
 SHAPE = (224, 320)
-IGNORED = -1
+PROFILE = "xavier-mwir"
 #: Nearly linear over the background, so local contrast does not depend on the level; compressive over fire.
 DEVIATIONS = Channel("mwir", transform="asinh", knee=32.0, clip=(-1.8, 3.6))
 PIXEL_SIZE_M = (100.0, 4000.0)
 FAINTEST_RADIANCE = 0.08
-PROCEDURAL_SHARE = 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,28 +41,25 @@ class Block:
     labels: np.ndarray  # int8: 1 fire, 0 not, or IGNORED
 
 
-def training_blocks(job: TrainingRun, count: int) -> Iterator[Block]:
-    """Makes the training blocks. Without `job.data` all of the ground is procedural."""
-    scenes = backgrounds(job.data, "train") if job.data else []
+def training_blocks(ground: Ground, count: int, seed: int) -> Iterator[Block]:
     for index in track(range(count), "Simulating blocks"):
-        yield random_block(scenes, np.random.default_rng([job.seed, index]))
+        yield random_block(ground.scenes, np.random.default_rng([seed, index]))
 
 
-def describe_blocks(job: TrainingRun, count: int) -> str:
-    ground = "five real VIIRS and GOES-16 scenes and procedural ground" if job.data else "procedural ground alone"
+def describe_blocks(ground: Ground, count: int) -> str:
     return (
         f"Trained on {count:,} simulated blocks of {SHAPE[0]} x {SHAPE[1]} pixels: fire and glint injected into "
-        f"{ground}, seen through random sensors. It has seen no real fire and no real microbolometer."
+        f"{ground.description}, seen through simulated sensors."
     )
 
 
 def random_block(scenes: Sequence[Background], rng: np.random.Generator) -> Block:
-    radiance, suspect, night = _ground(scenes, rng)
+    radiance, real_fire, suspect, night = _ground(scenes, rng)
     if not night and rng.random() < 0.4:
         radiance += glint(SHAPE, int(rng.integers(1, 5)), rng)
     excess, blur = np.zeros(SHAPE, np.float32), rng.uniform(0.1, 0.7)
     mixes = (
-        FireMix(blur_pixels=blur, large_share=0.03),
+        FireMix(blur_pixels=blur, large_share=0.03, cluster_share=0.06),
         FireMix((FAINTEST_RADIANCE * (1 if night else 3), 1.5), blur, 0.15),
     )
     for index in range(int(rng.uniform(0, 70))):
@@ -72,7 +68,7 @@ def random_block(scenes: Sequence[Background], rng: np.random.Generator) -> Bloc
     if rng.random() < 0.15:  # a scanner's amplifier undershoots after a fire
         radiance -= np.minimum(np.roll(excess, rng.integers(1, 4), rng.integers(2)) * 0.03, 0.5 * radiance)
     fire, fringe = fire_truth(excess, FAINTEST_RADIANCE)
-    labels = np.where(fire, 1, np.where(fringe | suspect, IGNORED, 0)).astype(np.int8)
+    labels = np.where(fire | real_fire, 1, np.where(fringe | suspect, IGNORED, 0)).astype(np.int8)
     sensor = _sensor(rng)
     counts = sensor.counts(radiance, rng)
     if rng.random() < 0.15:  # the hottest pixels of some sensors fold over to cold, or to fill
@@ -81,37 +77,28 @@ def random_block(scenes: Sequence[Background], rng: np.random.Generator) -> Bloc
     if rng.random() < 0.25:  # regridding repeats pixels
         picks = np.ix_(*((np.arange(side) / rng.uniform(1, 2)).astype(int) for side in SHAPE))
         counts, labels = counts[picks], labels[picks]
-    _cut_edges(counts, rng)
+    cut_edges(counts, FILL, rng)
     band = condition_block(counts, sensor.band)
     labels[counts == FILL] = IGNORED
     stretch = log_uniform(rng, 0.7, 1.4)  # a wider swath holds other ground, and so has another deviation
     return Block(counts, Band("mwir", band.scale * stretch, band.offset * stretch, saturation=band.saturation), labels)
 
 
-def _ground(scenes: Sequence[Background], rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, bool]:
-    """Returns radiance, the pixels that may hold real fire, and whether it is night."""
-    if not scenes or rng.random() < PROCEDURAL_SHARE:
-        night = bool(rng.random() < 0.5)
-        t4, _ = procedural_ground(Window(int(rng.integers(1 << 31)), *SHAPE), night)
-        return planck_radiance(t4, WAVELENGTH_UM).astype(np.float32), np.zeros(SHAPE, bool), night
-    weights = np.array([np.sqrt(scene.t4.size) * (1 if scene.night else 2) for scene in scenes])
-    scene = scenes[rng.choice(len(scenes), p=weights / weights.sum())]
-    kelvin = scene.t11 if scene.t11 is not None and rng.random() < 0.1 else scene.t4
-    turns, every = int(rng.integers(4)), rng.choice([1, 1, 2])
-    kelvin, suspect = (np.rot90(plane, turns)[::every, ::every] for plane in (kelvin, scene.suspect))
-    for _ in range(10):
-        corner = rng.integers(np.subtract(kelvin.shape, SHAPE) + 1)
-        crop = tuple(slice(start, start + side) for start, side in zip(corner, SHAPE, strict=True))
-        if np.isnan(kelvin[crop][::8, ::8]).mean() < 0.4:
-            break
-    radiance = planck_radiance(kelvin[crop] + rng.uniform(-6, 8), WAVELENGTH_UM).astype(np.float32)
+def _ground(scenes: Sequence[Background], rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, np.ndarray, bool]:
+    """Returns radiance, the pixels of real fire and those that may hold some, and whether it is night."""
+    crop = random_crop(scenes, SHAPE, rng)
+    kelvin, fire = crop.t4, crop.fire
+    if crop.t11 is not None and rng.random() < 0.1:
+        kelvin, fire = crop.t11, np.zeros(SHAPE, bool)
+    radiance = planck_radiance(kelvin + rng.uniform(-6, 8), WAVELENGTH_UM).astype(np.float32)
     if rng.random() < 0.25:
         radiance = ndimage.gaussian_filter(radiance, rng.uniform(0.4, 0.8), radius=1)
     if rng.random() < 0.15:  # a calm sea or a cloud deck over most of the block leaves a small deviation
         calm = Window(int(rng.integers(1 << 31)), *SHAPE).noise("calm", 150, 6, 0.55) + rng.uniform(0, 1.6)
         level = np.nan_to_num(radiance).mean() * rng.uniform(0.15, 1.1)
-        radiance += np.clip(calm * rng.uniform(2, 8), 0, 1) * (level - radiance)
-    return radiance, suspect[crop], scene.night
+        cover = np.clip(calm * rng.uniform(2, 8), 0, 1)
+        radiance, fire = radiance + cover * (level - radiance), fire & (cover == 0)
+    return radiance, fire, crop.suspect, crop.night
 
 
 def _sensor(rng: np.random.Generator) -> Microbolometer:
@@ -124,13 +111,3 @@ def _sensor(rng: np.random.Generator) -> Microbolometer:
     return Microbolometer(
         900, 4000, noise, *stripes, rng.uniform(0, 0.03), rng.uniform(0, 0.012), 1e-4, saturation_radiance
     )
-
-
-def _cut_edges(counts: np.ndarray, rng: np.random.Generator) -> None:
-    """Sets pixels to fill, as beyond the swath's edge and where lines were lost."""
-    for view in (counts, counts.T, counts[::-1], counts.T[::-1]):
-        if rng.random() < 0.2:
-            view[: rng.integers(1, 40)] = FILL
-    if rng.random() < 0.1:
-        first = rng.integers(len(counts))
-        counts[first : first + rng.integers(1, 17)] = FILL

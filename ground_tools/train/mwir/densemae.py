@@ -3,94 +3,54 @@
 from __future__ import annotations
 
 import functools
-from dataclasses import dataclass
 
 import numpy as np
 import torch
-from scipy import ndimage
 from torch.nn import functional
 
-from flightsw.bands import FILL
-from flightsw.bundle import Channel, Head, Target
-from ground_tools.evaluate.metrics import average_precision, label_events
+from ground_tools.evaluate.metrics import average_precision
 from ground_tools.train.logistic import logistic_logits
-from ground_tools.train.loop import channels_first, fit
-from ground_tools.train.mwir.blocks import IGNORED, PIXEL_SIZE_M, SHAPE, describe_blocks, training_blocks
-from ground_tools.train.mwir.densemae_network import HALO, Autoencoder, DenseMae, Encoder
+from ground_tools.train.loop import fit
+from ground_tools.train.mwir.densemae_network import Autoencoder, DenseMae, Encoder
+from ground_tools.train.mwir.segmentation import STEPS, BlockPool, train_on_crops
 from ground_tools.train.recipe import Recipe, Trained, TrainingRun
 
-TILE = 224
-STEPS = 4500
 MASK_RATIO, MASK_BLOCK = 0.5, 4
-FIRE_CROP_SHARE = 0.7
-#: (crops, side) of a batch, drawn afresh at each step. Small crops are cheap, and the large one shows GroupNorm
-#: statistics like those of a flight tile.
-BATCH_SHAPES = ((8, 32), (8, 32), (3, 64), (1, 160))
-#: Fire is far commoner in training than in flight. These shifts of the logit, without and with the refinement, give
-#: the best event F1 on new fires over the training backgrounds.
-PRIOR_SHIFT = (3.3, 4.0)
-CHANNEL = Channel("mwir", transform="asinh", knee=6.0, clip=(-4.0, 6.0))
-HEAD = Head("fire", "segment", (CHANNEL,), (Target("fire"),), tile=TILE, stride=TILE - 2 * HALO, halo=HALO, batch=8)
+DISTILLATION_WEIGHT, TEACHER_MOMENTUM = 0.02, 0.99
 VARIANTS = {"32-trt": (32, False), "64-trt": (64, False), "32-dwres": (32, True), "64-dwres": (64, True)}
-MODES = {"": "pretrained and fine-tuned", "frozen": "pretrained and frozen", "scratch": "trained from scratch"}
+MODES = {
+    "": "pretrained and fine-tuned",
+    "frozen": "pretrained and frozen",
+    "scratch": "trained from scratch",
+    "ema": "pretrained with EMA distillation, and fine-tuned",
+}
 
 
-@dataclass(frozen=True, eq=False)
-class BlockPool:
-    """Normalised blocks, their labels and valid pixels, and (block, row, column) at the middle of each fire."""
-
-    inputs: np.ndarray
-    labels: np.ndarray
-    valid: np.ndarray
-    fires: np.ndarray
-
-    @classmethod
-    def simulate(cls, job: TrainingRun, count: int) -> BlockPool:
-        inputs, labels, valid = (np.empty((count, *SHAPE), dtype) for dtype in (np.float16, np.int8, bool))
-        fires = []
-        for index, block in enumerate(training_blocks(job, count)):
-            inputs[index] = CHANNEL.normalise({"mwir": block.band.values(block.counts)})
-            labels[index], valid[index] = block.labels, block.counts != FILL
-            for box in ndimage.find_objects(label_events(block.labels == 1)[0]):
-                fires.append((index, *((side.start + side.stop) // 2 for side in box)))
-        return cls(inputs, labels, valid, np.array(fires))
-
-    def crops(
-        self, rng: np.random.Generator, count: int, side: int, fire_share: float
-    ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-        """Returns inputs, labels and valid pixels, each (count, 1, side, side).
-
-        `fire_share` of the crops hold a fire.
-        """
-        windows = []
-        for _ in range(count):
-            index, *place = self.fires[rng.integers(len(self.fires))]
-            room = np.subtract(SHAPE, side)
-            at_fire = np.clip(place - rng.integers(side, size=2), 0, room)
-            top, left = at_fire if rng.random() < fire_share else rng.integers(room + 1)
-            windows.append(np.s_[index, top : top + side, left : left + side])
-        inputs, labels, valid = (
-            channels_first(np.stack([plane[window] for window in windows])[..., None])
-            for plane in (self.inputs, self.labels, self.valid)
-        )
-        return inputs, labels, valid
-
-
-def reconstruction_loss(
+def pretraining_loss(
     network: Autoencoder, inputs: torch.Tensor, valid: torch.Tensor, rng: np.random.Generator
 ) -> torch.Tensor:
-    """Returns L1 against the area-downsampled input, over the pixels that are both masked and valid."""
+    """Returns L1 against the area-downsampled input, over the pixels that are both masked and valid.
+
+    If the network has a teacher, that moves one step towards the encoder. The loss then gains the cosine distance of
+    each valid embedding from the one that the teacher gives with nothing masked.
+    """
     blocks = rng.random((len(inputs), 1, *(side // MASK_BLOCK for side in inputs.shape[2:]))) < MASK_RATIO
     masked = torch.from_numpy(blocks.repeat(MASK_BLOCK, 2).repeat(MASK_BLOCK, 3)).float()
-    counted = (functional.avg_pool2d(masked * valid, 2) == 1).float()
-    error = (network(inputs * (1 - masked)).float() - functional.avg_pool2d(inputs, 2)).abs()
-    return (error * counted).sum() / counted.sum().clamp(1)
+    prediction, embedding = network(inputs * (1 - masked))
+    loss = _mean_where((prediction - functional.avg_pool2d(inputs, 2)).abs(), masked * valid)
+    if network.teacher is None:
+        return loss
+    with torch.no_grad():
+        for average, current in zip(network.teacher.parameters(), network.encoder.parameters(), strict=True):
+            average.lerp_(current, 1 - TEACHER_MOMENTUM)
+        taught = network.teacher(inputs)[1]
+    return loss + DISTILLATION_WEIGHT * _mean_where(1 - functional.cosine_similarity(embedding, taught)[:, None], valid)
 
 
-def masked_bce(logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
-    judged = (labels != IGNORED).float()
-    total = functional.binary_cross_entropy_with_logits(logits.float(), labels.clamp(0), judged, reduction="sum")
-    return total / judged.sum().clamp(1)
+def _mean_where(errors: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
+    """Returns the mean of half-resolution `errors` over the cells that lie wholly in the full-resolution `mask`."""
+    counted = (functional.avg_pool2d(mask, 2) == 1).float()
+    return (errors * counted).sum() / counted.sum().clamp(1)
 
 
 @torch.no_grad()
@@ -107,42 +67,28 @@ def linear_probe(encoder: Encoder, pool: BlockPool, seed: int) -> float:
 
 
 def train(job: TrainingRun, variant: str, mode: str) -> Trained:
-    steps = job.steps or STEPS
-    blocks, pretraining_steps = max(steps // 3, 4), max(steps // 2, 1)
     network = DenseMae(*VARIANTS[variant]).to(memory_format=torch.channels_last)
-    pool = BlockPool.simulate(job, blocks)
-    card = (
-        f"DenseMAE {variant}, {MODES[mode]}. {describe_blocks(job, blocks)} {steps:,} steps on crops of 32 to 160 "
-        f"pixels, seed {job.seed}."
-    )
-
-    def batch(rng: np.random.Generator, fire_share: float) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-        return pool.crops(rng, *BATCH_SHAPES[rng.integers(len(BATCH_SHAPES))], fire_share)
-
-    def pretraining_loss(rng: np.random.Generator) -> torch.Tensor:
-        inputs, _, valid = pool.crops(rng, 8, 32, 0)
-        return reconstruction_loss(autoencoder, inputs, valid, rng)
-
-    def fire_loss(rng: np.random.Generator) -> torch.Tensor:
-        inputs, labels, _ = batch(rng, FIRE_CROP_SHARE)
-        return masked_bce(network(inputs), labels)
-
+    pool, title = BlockPool.simulate(job), f"DenseMAE {variant}, {MODES[mode]}."
     if mode != "scratch":
-        before = linear_probe(network.encoder, pool, job.seed)
-        autoencoder = Autoencoder(network.encoder).to(memory_format=torch.channels_last)
-        fit(autoencoder, pretraining_loss, job, pretraining_steps, 3e-3, stage="pretrain", warm_up_steps=50)
-        after = linear_probe(network.encoder, pool, job.seed)
-        probe = (
-            f"{pretraining_steps:,} steps of pretraining moved the linear probe's AP from {before:.3f} to {after:.3f}."
-        )
-        print(probe, flush=True)
-        card += f" Before those, {probe}"
+        title += f" {_pretrain(network.encoder, pool, job, distilled=mode == 'ema')}"
     network.encoder.requires_grad_(mode != "frozen")
-    fit(network, fire_loss, job, steps, 3e-3, weight_decay=0.02, warm_up_steps=50)
-    last = network.head[-1] if network.refine is None else network.refine[-1]
-    last.bias.data -= PRIOR_SHIFT[network.refine is not None]
-    tiles = pool.crops(np.random.default_rng(job.seed), 6, TILE, 1.0)[0].movedim(1, -1).numpy()
-    return Trained(network, HEAD, tiles[:3], tiles[3:], card, PIXEL_SIZE_M)
+    return train_on_crops(network, network.last_layer, pool, job, title)
+
+
+def _pretrain(encoder: Encoder, pool: BlockPool, job: TrainingRun, distilled: bool) -> str:
+    """Pretrains the encoder for half of the job's steps, and returns a sentence on what that gained."""
+
+    def loss_of_batch(rng: np.random.Generator) -> torch.Tensor:
+        inputs, _, valid = pool.crops(rng, 8, 32, 0)
+        return pretraining_loss(autoencoder, inputs, valid, rng)
+
+    steps, before = max((job.steps or STEPS) // 2, 1), linear_probe(encoder, pool, job.seed)
+    autoencoder = Autoencoder(encoder, distilled).to(memory_format=torch.channels_last)
+    fit(autoencoder, loss_of_batch, job, steps, 3e-3, stage="pretrain", warm_up_steps=50)
+    after = linear_probe(encoder, pool, job.seed)
+    sentence = f"{steps:,} steps of pretraining moved the linear probe's AP from {before:.3f} to {after:.3f}."
+    print(sentence, flush=True)
+    return sentence
 
 
 RECIPES = {

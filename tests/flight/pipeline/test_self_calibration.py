@@ -38,10 +38,11 @@ def test_elements_that_see_nothing_become_fill_and_no_others():
     image[:, 0] = image[:, 30] = image[:, 31] = BAND.saturation
     image[:, 60] = 12
     image[:, 90] += rng.normal(0, 30 * NOISE, len(image))
-    image[:, 120] += 4000  # hot, but it still sees
+    image[:, 120] += 4000  # a hot element, or else a front that fits it exactly
+    image[:, 140] -= 4000  # cold, but it still sees
     counts, _ = conditioned(image)
-    assert np.flatnonzero((counts == FILL).any(0)).tolist() == [0, 30, 31, 60, 90]
-    assert abs((counts - ground())[:, 120].mean()) < NOISE
+    assert np.flatnonzero((counts == FILL).any(0)).tolist() == [0, 30, 31, 60, 90, 120]
+    assert abs((counts - ground())[:, 140].mean()) < NOISE
 
 
 @pytest.mark.parametrize("lines", [1, 3, 15, 16, 32, 50, 192])
@@ -60,6 +61,34 @@ def test_a_straight_front_and_a_large_saturated_fire_survive():
     counts, band = conditioned(image)
     assert np.abs(counts - image).max() < 2 * NOISE
     assert band.values(counts)[10:140, 20].min() > 50
+
+
+@pytest.mark.parametrize("patchiness", [0, 1])
+@pytest.mark.parametrize(
+    "fire", [np.s_[:64], np.s_[:, :53], np.s_[40:140, 30:130], np.s_[:, 70:72], np.s_[70:72], np.s_[:, 3:12]]
+)
+def test_a_fire_over_up_to_a_third_of_the_block_sets_neither_its_scale_nor_its_stripes(fire, patchiness):
+    image = ground()
+    _, unburnt = conditioned(image)
+    image[fire] += 3000 * (1 + patchiness * np.random.default_rng(3).exponential(size=image[fire].shape))
+    counts, band = conditioned(image)
+    assert band.scale == pytest.approx(unburnt.scale, rel=0.1)
+    assert np.abs(counts - image).max() < 3 * NOISE
+
+
+def test_an_element_stuck_hot_is_no_front_though_warm_ground_or_a_fire_lies_beside_it():
+    image = ground()
+    image[:, 100:] += 600
+    image[40:140, 20:60] = image[:, 40] = image[:, 130] = BAND.saturation
+    assert np.flatnonzero((conditioned(image)[0] == FILL).any(0)).tolist() == [40, 130]
+
+
+def test_a_scanners_hot_lines_become_fill_but_one_hot_line_is_a_front():
+    image = ground()
+    image[5] += 3000
+    assert abs((conditioned(image)[0] - image)[5]).max() < NOISE
+    image[21::16] += 3000
+    assert np.flatnonzero((conditioned(image)[0] == FILL).any(1)).tolist() == list(range(5, 192, 16))
 
 
 @given(st.floats(0.5, 2), st.integers(-3000, 20000))

@@ -1,0 +1,87 @@
+"""More fire never gives fewer detections."""
+
+import numpy as np
+import pytest
+
+from ground_tools.evaluate.metrics import FIRE, NOT_EXAMINED
+from tests.support.thermal_scenes import SHAPE, flown, ground, plain, scene, share_for, with_fire
+
+#: Each default profile and the bands that it is given, with the coolest fire that must be found at any size, by day
+#: and at night. A cooler large fire cannot be told from hot ground, glint or cirrus.
+DETECTORS = {
+    ("xavier-mwir", "counts"): (385, 375),
+    ("xavier-mwir", "mwir t4"): (361, 325),
+    ("pi3-master", "t4 t11"): (348, 318),
+    ("pi3-thermal", "t4 t11"): (348, 318),
+    ("xavier-thermal", "t4 t11"): (348, 318),
+}
+THIRD_OF_A_BLOCK = 192 * SHAPE[1] // 3
+
+
+def rectangle(centre, length, width, angle):
+    down, across = np.indices(SHAPE) - np.reshape(centre, (2, 1, 1))
+    along, beside = down * np.cos(angle) + across * np.sin(angle), across * np.cos(angle) - down * np.sin(angle)
+    return (np.abs(along - 0.01) < length / 2) & (np.abs(beside - 0.01) < width / 2)
+
+
+def growing_fire(rng, coolest_k):
+    """Yields each pixel's burning share as one fire grows: longer, wider, hotter and at last to a third of a block."""
+    centre = rng.integers((60, 60), np.subtract(SHAPE, 60))
+    angle = rng.choice([0, np.pi / 2, np.pi / 4, rng.uniform(0, np.pi)])
+    patchiness = 1 + rng.choice([0, 0.3, 3]) * rng.exponential(size=SHAPE)
+    kelvin = coolest_k + rng.choice([0, 10, 50])
+    length = rng.integers(20, 180)
+    steps = [(1, 1, 0), (length, 1, 0), (length, rng.integers(2, 20), 0), (900, rng.integers(3, 8), 20)]
+    for length, width, hotter_k in [*steps, (900, 64, 20), (135, 135, 20), (135, 135, rng.uniform(30, 300))]:
+        share = rectangle(centre, length, width, angle) * share_for(kelvin + hotter_k) * patchiness
+        yield np.minimum(share, 1)
+
+
+@pytest.mark.parametrize(
+    ("profile", "roles", "seed"),
+    [
+        pytest.param(*detector, seed, marks=() if seed == number % 2 else pytest.mark.slow)
+        for number, detector in enumerate(DETECTORS)
+        for seed in range(6)
+    ],
+)
+def test_a_fire_stays_found_as_it_grows(profile, roles, seed):
+    night, rng = bool(seed % 2), np.random.default_rng([seed, *profile.encode(), *roles.encode()])
+    unburnt = flown(profile, scene(roles, *ground(seed, night), night)).detections == FIRE
+    for step, share in enumerate(growing_fire(rng, DETECTORS[profile, roles][night])):
+        burning = with_fire(*ground(seed, night), share)
+        found = flown(profile, scene(roles, *burning, night)).detections == FIRE
+        assert found[share > 0].mean() >= 0.95, step
+        assert (found & ~unburnt)[share == 0].sum() <= 2 + 0.02 * found.sum(), step
+
+
+@pytest.mark.parametrize("kelvin", [420, 700], ids=["hot", "saturated"])
+@pytest.mark.parametrize("roles", ["counts", "mwir t4"])
+@pytest.mark.parametrize("front", [np.s_[:, 100:104], np.s_[100:104], np.s_[100], np.s_[20:180, 100]], ids=str)
+def test_a_straight_even_front_is_no_stripe(roles, front, kelvin):
+    t4, _ = ground()
+    t4[front] = kelvin
+    assert (flown("xavier-mwir", scene(roles, t4)).detections[front] == FIRE).mean() >= 0.95
+
+
+def test_a_front_that_fits_one_column_exactly_is_fire_if_calibrated_and_never_clear():
+    t4, _ = ground(shape=(384, 64))
+    t4[:, 30] = 400
+    assert (flown("xavier-mwir", scene("mwir t4", t4)).detections[:, 30] == FIRE).all()
+    assert (flown("xavier-mwir", scene("counts", t4)).detections[:, 30] == NOT_EXAMINED).all()
+
+
+@pytest.mark.parametrize("roles", ["counts", "mwir t4"])
+def test_a_dense_cluster_of_moderate_fires_is_found(roles):
+    t4, rng = plain(312, (192, 128)) + np.random.default_rng(0).normal(0, 2, (192, 128)), np.random.default_rng(1)
+    fire = np.zeros(t4.shape, bool)
+    fire[90:98, 60:70] = rng.random((8, 10)) < 0.3
+    t4[fire] = rng.uniform(341, 360, fire.sum())
+    assert (flown("xavier-mwir", scene(roles, t4)).detections[fire] == FIRE).mean() >= 0.9
+
+
+@pytest.mark.parametrize("roles", ["counts", "mwir t4"])
+def test_a_hot_coast_beside_a_calm_sea_is_no_fire(roles):
+    t4 = plain(292, (192, 256))
+    t4[:, :70] = plain(318, (192, 70))
+    assert not (flown("xavier-mwir", scene(roles, t4)).detections == FIRE).any()

@@ -5,8 +5,10 @@ import numpy as np
 import pytest
 
 from flightsw.base.errors import InputError
+from ground_tools import api
 from ground_tools.ingest import IngestOptions, ingest, load_scene, split_products
 from ground_tools.science.scene import Scene
+from tests.support.flown import detections
 from tests.support.input_files import OPTICAL, distance_m, landscape, read
 from tests.support.thermal_files import bow_tie, ground_k, write_viirs_granule
 
@@ -50,6 +52,14 @@ def test_a_scenes_reflectance_is_corrected_for_the_sun_once():
         scene = in_memory({f"B{index}": plane for index, plane in enumerate(planes)}, "%", sensor=sensor)
         values = load_scene(scene, IngestOptions(sun_elevation_deg=30)).values
         assert np.allclose([values[role] for role in OPTICAL], truth, atol=1e-4)
+
+
+@needs_satpy
+def test_a_scene_is_replayed(tmp_path):
+    t4, t11 = ground_k()
+    t4[40, 50], t11[40, 50] = 400, 300
+    api.replay(in_memory({"C07": (t4, 3.9), "C14": (t11, 11.2)}, "K"), tmp_path / "run")
+    assert np.argwhere(detections(tmp_path / "run") == 1).tolist() == [[40, 50]]
 
 
 @needs_satpy

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import json
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -131,7 +132,7 @@ def _section(document: dict[str, Any], name: str) -> dict[str, Any]:
 def _beside(folder: Path, name: str) -> str:
     """Returns the path of a file of that name if there is one, and otherwise the name."""
     require(name.isprintable(), f"{name!r} is not a file's name")
-    path = folder / Path(name).expanduser()
+    path = folder / os.path.expanduser(name)  # noqa: PTH111
     return str(path.absolute()) if path.exists() else name
 
 

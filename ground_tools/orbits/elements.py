@@ -54,8 +54,9 @@ def read_satellite(path: Path | str, name: str | None = None) -> EarthSatellite:
         if not chosen:
             raise unknown("satellite", name, [one.name or one.number for one in sets[:20]])
         sets = chosen
-    spacecraft = {one.number or one.name for one in sets}
-    require(len(spacecraft) == 1, f"{path} holds several satellites; pick one with --satellite")
+    spacecraft = dict.fromkeys(one.number or one.name for one in sets)
+    some = ", ".join(repr(one[:24]) for one in list(spacecraft)[:3])
+    require(len(spacecraft) == 1, f"{path} holds several satellites, such as {some}; pick one with --satellite")
     satellites = [named_satellite(one.model(), one.name or one.number, str(path)) for one in sets]
     return max(satellites, key=lambda satellite: satellite.epoch.tt)
 
@@ -121,9 +122,11 @@ def _two_line_model(first: str, second: str, path: Path) -> Satrec:
         require(len(line) == _TLE_CHARACTERS and line.isascii(), f"{path}: {length}: {line[:80]!r}")
         require(line[-1] == str(compute_checksum(line)), f"{path}: the checksum is wrong in {line!r}")
     try:
-        return Satrec.twoline2rv(first, second)
+        model = Satrec.twoline2rv(first, second)
     except ValueError:
         raise InputError(f"{path}: the elements are not in the two-line format") from None
+    require(0 <= model.epochdays < 367 and 0 <= model.epochyr < 100, f"{path}: the epoch is no date in {first!r}")
+    return model
 
 
 def _json_rows(text: str, path: Path) -> Iterator[Row]:

@@ -65,6 +65,7 @@ def test_the_unit_reads_the_table(write, tmp_path):
     [
         (TLE.replace("98.2000", "98.3000"), "checksum"),
         (TLE.replace("  ", " "), "69 ASCII characters"),
+        (fix_checksum(LINES[0].replace("257.5000", "25795000")) + "\n" + LINES[1], "no date"),
         (LINES[0], "no two-line elements"),
         (TLE + "\n".join(fix_checksum(line.replace("99999", "99998")) for line in LINES), "--satellite"),
     ],

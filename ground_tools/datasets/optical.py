@@ -182,7 +182,7 @@ def _older_scars(scene: Scene) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _kakadu_scar(scene: Scene) -> tuple[np.ndarray, np.ndarray]:
-    """Labels the plainest scars by their burn ratio. This label serves training only."""
+    """Labels the plainest scars by their burn ratio. It is too rough to score against."""
     burnt = optical_rules.nbr(scene.values) < 0.05
     return burnt, ~burnt & _older_scars(scene)[1]
 

@@ -9,8 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
-from flightsw.api import RunOptions, run
 from flightsw.base.errors import BudgetError
+from flightsw.config.options import RunOptions
+from flightsw.executive.startup import run_file
 from ground_tools.decode import read_downlink
 from ground_tools.evaluate.metrics import FIRE, SCAR
 from ground_tools.science.optical_rules import grow
@@ -65,7 +66,7 @@ def fly(source: Scene | Path, options: RunOptions) -> Detections:
     with tempfile.TemporaryDirectory(prefix="flightsw-evaluate-") as scratch:
         folder = Path(scratch)
         path = source if isinstance(source, Path) else source.write_pass(folder / "scene.pass")
-        summary = run(path, folder / "run", dataclasses.replace(options, sets=(*_UNBOUNDED, *options.sets)))
+        summary = run_file(path, folder / "run", dataclasses.replace(options, sets=(*_UNBOUNDED, *options.sets)))
         if summary["status"] == "stopped":
             raise BudgetError(f"the flight loop stopped on {source.name}, so there is nothing to score")
         (decoded,) = read_downlink(folder / "run" / "downlink.bin")

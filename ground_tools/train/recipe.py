@@ -8,7 +8,7 @@ import pickle
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Optional
 
 import numpy as np
 import torch
@@ -90,7 +90,7 @@ class _TrainingRecord:
     heads: tuple[Head, ...] = ()  # empty until training has finished
     card: str = ""
     pixel_size_m: tuple[float, ...] = ()
-    held_out_fold: int | None = None
+    held_out_fold: Optional[int] = None  # noqa: UP045 - the schema reads this spelling
     own_scenes: tuple[str, ...] = ()
     format_version: int = FORMAT_VERSION
 

@@ -32,7 +32,7 @@ PATCH = 2 * HALO + 1
 _MARGIN = HALO - 2  # of a tile, which the convolutions do not see
 THRESHOLD_PERCENT = 50
 
-STEPS, FINE_TUNING_STEPS = 40_000, 2_000
+STEPS, FINE_TUNING_STEPS = 32_000, 2_000
 BATCH = 256
 IMAGE_SIDE = 80
 STEPS_PER_IMAGE = 4
@@ -41,14 +41,14 @@ MIX = PaintingMix(
     points=0.65,
     point_count=80,
     point_glow=(0.08, 1.0),
-    sheet=0.1,
+    sheet=0.13,
     real_fire=0.15,
     decoys=0.4,
     decoy_count=90,
     cloud=0.22,
     shifted_bands=0.08,
     aircraft=0.15,
-    glint=0.08,
+    glint=0.1,
     night=0.04,
     at_place=0.55,
 )
@@ -58,9 +58,9 @@ LOOSER_GATE = {"point_rise": 0.022, "point_rise_without_swir1": 0.045}
 #: What flames add to swir2. A pixel between the two is not trained on.
 FIRE_GLOW, CLEAR_GLOW = 0.055, 0.025
 #: The cost of missing a fire of each glow, where a false alarm costs 1. Faint fires have many lookalikes.
-MISS_COSTS = {FIRE_GLOW: 0.05, 0.12: 0.1, 0.25: 0.6}
+MISS_COSTS = {FIRE_GLOW: 0.09, 0.12: 0.12, 0.25: 0.5}
 #: Fire is far rarer in flight than in training, so the trained network's odds are divided by e to this power.
-RARITY_LOGIT = 2.5
+RARITY_LOGIT = 2.0
 MAX_PATCHES_PER_CLASS = 60
 MAX_MINED = 600
 

@@ -20,7 +20,7 @@ from ground_tools.train.optical.scar_tiles import ROLES, ScarTiles
 from ground_tools.train.recipe import Recipe, Trained, TrainingRun
 
 TILE, SCALE, HALO = 32, 2, 16
-STEPS, FINE_TUNING_STEPS = 12_000, 500
+STEPS, FINE_TUNING_STEPS = 9_000, 500
 _BATCH = 64
 
 _CARD = """\

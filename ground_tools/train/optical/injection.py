@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 from scipy import ndimage
 
-from flightsw.bands import OPTICAL_ROLES
+from flightsw.bands import OPTICAL_ROLES, planck_radiance
 from flightsw.gate.engine import Gate
 from ground_tools.datasets.optical import Sample, swir_only_fires
 from ground_tools.science.candidates import candidates
@@ -198,9 +198,11 @@ def _sheet(rng: np.random.Generator, side: int) -> Flames:
     along, across = y * math.sin(angle) + x * math.cos(angle), y * math.cos(angle) - x * math.sin(angle)
     depth = _log_uniform(rng, 0.5, side / 3)
     lines, columns = np.nonzero((np.abs(along) < _log_uniform(rng, depth, side)) & (np.abs(across) < depth))
-    glow = _log_uniform(rng, 0.25, 1.5 if rng.random() < 0.6 else 300)
-    one = wildfire.flames_glowing(rng, lines[:1], columns[:1], np.array([glow]))
-    return Flames(lines, columns, np.repeat(one.area_m2, len(lines)), np.repeat(one.temperature_k, len(lines)))
+    glow = _log_uniform(rng, 0.2, 1.0 if rng.random() < 0.55 else 3000)
+    kelvin = rng.uniform(600, 1500)
+    share = glow * physics.WHITE_RADIANCE["swir2"] / planck_radiance(kelvin, physics.WAVELENGTH_UM["swir2"])
+    area_m2 = min(float(share), 1) * physics.PIXEL_AREA_M2
+    return Flames(lines, columns, np.full(len(lines), area_m2), np.full(len(lines), kelvin))
 
 
 def _cloudy_crop(rng: np.random.Generator, material: Palette, side: int) -> Canvas:

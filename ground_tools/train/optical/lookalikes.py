@@ -78,10 +78,10 @@ def add_specular_glint(canvas: Canvas, rng: np.random.Generator, count: int, blu
     """Adds rows of glass or panels that mirror the sun: bright in every band, often most of all in the SWIR."""
     for _ in range(count):
         cover = np.zeros(canvas.shape, np.float32)
-        (top, left), (height, width) = rng.integers(0, canvas.shape), np.exp(rng.uniform(0, 2.8, 2)).astype(int)
+        (top, left), (height, width) = rng.integers(0, canvas.shape), np.exp(rng.uniform(0, 3.5, 2)).astype(int)
         cover[top : top + height, left : left + width] = 1
         cover = ndimage.gaussian_filter(cover, blur_pixels)
-        spectrum = np.exp(rng.uniform(-0.8, 1) + rng.uniform(0, 0.12) * np.arange(-5, 1) + rng.normal(0, 0.06, 6))
+        spectrum = np.exp(rng.uniform(-0.8, 1.1) + rng.uniform(0, 0.1) * np.arange(-5, 1) + rng.normal(0, 0.06, 6))
         shifts = band_shifts(rng, rng.uniform(0, 1.2) * (rng.random() < 0.4))
         for index, plane in canvas.optical:
             plane += shifted(cover, shifts[index]) * (spectrum[index] - plane)

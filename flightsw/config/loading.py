@@ -17,6 +17,7 @@ DEFAULT_PROFILE = "pi3-landsat"
 #: The default profiles in order of preference, and the bands that each requires.
 DEFAULTS = {
     DEFAULT_PROFILE: ("blue", "green", "red", "nir", "swir2"),
+    "pi3-thermal": ("t4", "t11"),
     "pi3-master": ("t4", "t11"),
     "xavier-mwir": ("mwir",),
 }
@@ -32,9 +33,10 @@ def default_profile(roles: Sequence[str], labels: Mapping[str, str] | None = Non
     """Returns the first default profile that can fly these bands, or says what the nearest one lacks."""
     lacking = {name: [role for role in required if role not in roles] for name, required in DEFAULTS.items()}
     nearest = min(DEFAULTS, key=lambda name: len(lacking[name]) / len(DEFAULTS[name]))
-    needs = f"the nearest, {nearest}, also needs the band {' and '.join(lacking[nearest])}"
+    needs = f"the nearest, {nearest}, also needs {', '.join(lacking[nearest])}"
     require(not lacking[nearest], f"no built-in profile can fly {', '.join(roles)}: {needs}. Give your own --profile")
-    return nearest
+    airborne = (labels or {}).get("instrument") == "MASTER"  # which keeps the network that was published for it
+    return "pi3-master" if airborne and nearest == "pi3-thermal" else nearest
 
 
 def backend_name(spelling: str) -> str:

@@ -60,7 +60,7 @@ def describe_fires(
     )
     pieces["tier"] = Tier.POSSIBLE
     if not unconfirmed:
-        likely = likely_runs(runs, event, np.repeat(glint, counts), continues[order], alerts)
+        likely = likely_runs(runs, event, np.repeat(pieces["flags"], counts), continues[order], alerts)
         pieces["tier"][likely[starts]] = Tier.LIKELY
 
     items = np.empty(len(runs), packets.FIRE.item_dtype)

@@ -71,14 +71,6 @@ def test_a_bad_file_is_refused(tmp_path, text, message):
         load_profile(tmp_path / "p.yaml")
 
 
-def test_default_profiles_follow_the_bands():
-    assert [default_profile(roles) for roles in (["nir", "tir"], ["mwir"], ["t4", "t11"])] == [
-        "pi3-landsat",
-        "xavier-mwir",
-        "pi3-master",
-    ]
-
-
 def test_a_newer_bundle_is_refused_by_name(tmp_path):
     (tmp_path / "bundle.json").write_text(json.dumps({"format_version": 2}))
     with pytest.raises(InputError, match=r"bundle.json has format version 2"):
@@ -107,5 +99,7 @@ def test_the_default_profile_is_one_that_can_fly_the_bands():
     for name, required in DEFAULTS.items():
         assert load_profile(name).sensor.required_bands == required
     assert default_profile(["red", "nir", "swir2", "mwir"]) == "xavier-mwir"
-    with pytest.raises(InputError, match="pi3-landsat, also needs the band blue and green"):
+    with pytest.raises(InputError, match="pi3-landsat, also needs blue, green"):
         default_profile(["red", "nir", "swir2"])
+    assert default_profile(["mwir", "t4", "t11"], {"instrument": "VIIRS"}) == "pi3-thermal"
+    assert default_profile(["t4", "t11", "swir"], {"instrument": "MASTER"}) == "pi3-master"

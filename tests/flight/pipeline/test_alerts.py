@@ -163,3 +163,13 @@ def test_runs_connect_as_a_flood_fill_does(seed, share):
         root = np.empty_like(line)
         checked(run_kernel).connect(line, column, length, root)
         assert np.array_equal((line * 15 + column)[root], labels[line, column])
+
+
+def test_a_large_event_towards_the_suns_mirror_image_is_likely_only_if_saturated(tmp_path, bundles):
+    angles = {"sun_zenith": 20, "sun_azimuth": 90, "view_zenith": 20, "view_azimuth": 270}
+    planes = {name: np.full((2, 2), angle) for name, angle in angles.items()}
+    ties = TiePoints.from_degrees(100, 100, latitude=[[1, 1], [0, 0]], longitude=[[0, 1], [0, 1]], **planes)
+    counts = landscape(32, 60)
+    counts[SWIR2, 10:14, 10:14], counts[SWIR2, 10:14, 30:34] = 9000, 65535
+    flown = fly(write_pass(tmp_path / "p", counts, ties=ties), tmp_path / "out", bundles["pixel"])
+    assert [fire["tier"] for fire in flown.of(packets.MARKED_FIRE)] == [Tier.POSSIBLE, Tier.LIKELY]

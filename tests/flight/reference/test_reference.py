@@ -28,6 +28,8 @@ FLIGHTS = {
     "pi3-tinyfirenet": ("landsat-cloud", "ai_edge_litert"),
     "pi3-tinyfirenet-published": ("landsat-cloud", "ai_edge_litert"),
     "pi3-master": ("master", "ai_edge_litert"),
+    "pi3-thermal": ("master", "ai_edge_litert"),
+    "xavier-thermal": ("master", "onnxruntime"),
     "xavier-mwir": ("mwir", "onnxruntime"),
     "xavier-densemae": ("mwir", "onnxruntime"),
 }

@@ -111,10 +111,10 @@ def test_loose_bands_ask_for_the_offset_only_if_they_may_hold_one(tmp_path, trut
 def test_finer_bands_are_averaged_and_keep_their_fill_and_saturation(safe, tmp_path):
     copy = Path(shutil.copytree(safe, tmp_path / safe.name))
     blue = np.tile(np.uint16([[1400, 1600], [1800, 2000]]), (70, 40))
-    blue[0, 0], blue[3, 3] = 0, 65535
+    blue[:2, :3], blue[3, 3] = 0, 65535
     write_band(next(copy.rglob("*B02.jp2")), blue, 10)
     expected = np.full((70, 40), 1700)
-    expected[0, 0], expected[1, 1] = 0, 65535
+    expected[0, :2], expected[1, 1] = (0, 1800), 65535
     assert np.array_equal(read(copy)[1][0], expected)
 
 

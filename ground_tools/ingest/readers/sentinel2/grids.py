@@ -66,16 +66,22 @@ def _with_validity(dataset: DatasetReader) -> Image:
 
 
 def _binned(image: Image, factor: int) -> Image:
-    """Returns the mean of each square of pixels. It is fill if any is fill, and saturated if any is saturated."""
+    """Returns the mean of the readings in each square of pixels. It is saturated if any of them is."""
 
     def read(rows: slice) -> np.ndarray:
-        raw = image.read(slice(factor * rows.start, factor * rows.stop))
-        missing = np.ma.getmaskarray(raw) | (np.asarray(raw) == image.nodata)
-        mean = _reduce(np.add, np.asarray(raw, np.float32), factor) / factor**2
-        stored = (mean if image.dtype.kind == "f" else np.rint(mean)).astype(image.dtype)
-        if image.dtype == np.uint16 and np.max(raw) == MAX_COUNT:
-            stored[_reduce(np.logical_or, np.asarray(raw) == MAX_COUNT, factor)] = MAX_COUNT
-        return np.ma.masked_array(stored, _reduce(np.logical_or, missing, factor)) if missing.any() else stored
+        masked = image.read(slice(factor * rows.start, factor * rows.stop))
+        raw = np.asarray(masked)
+        missing = (
+            np.ma.getmaskarray(masked) | (raw == image.nodata) | (np.isnan(raw) if raw.dtype.kind == "f" else False)
+        )
+        readings = np.array(factor**2)
+        if missing.any():
+            raw, readings = np.where(missing, 0, raw), _reduce(np.add, (~missing).astype(np.float32), factor)
+        mean = _reduce(np.add, raw.astype(np.float32), factor) / np.maximum(readings, 1, dtype=np.float32)
+        stored = (mean if raw.dtype.kind == "f" else np.rint(mean)).astype(raw.dtype)
+        if raw.dtype == np.uint16 and raw.max() == MAX_COUNT:
+            stored[_reduce(np.logical_or, raw == MAX_COUNT, factor)] = MAX_COUNT
+        return np.ma.masked_array(stored, readings == 0) if missing.any() else stored
 
     return dataclasses.replace(image, shape=tuple(size // factor for size in image.shape), read=read)
 

@@ -72,7 +72,7 @@ def _stops_short(pixels: Pixels, floors: Mapping[str, float]) -> bool:
 
 def never_held_offset(pixels: Pixels) -> bool:
     """Returns whether taking Sentinel-2's offset off has left reflectance far below that of any water or shadow."""
-    return _enough(pixels) and max(np.mean(values < 3 * _NEGATIVE) for values in pixels.values()) > 0.03
+    return _enough(pixels) and any(np.mean(values < 3 * _NEGATIVE) > 0.03 for values in pixels.values())
 
 
 def check_negatives(name: str, pixels: Pixels, offset: float | None) -> None:

@@ -36,14 +36,14 @@ def describe_fires(
     """
     event = connect(runs["line"], runs["column"], runs["length"])
     order = np.argsort(event, kind="stable")
-    runs, event = runs[order], event[order]
+    runs, event = runs.take(order), event[order]
     line, column, length = runs["line"], runs["column"], runs["length"]
     starts = np.flatnonzero((np.arange(len(runs)) - np.searchsorted(event, event)) % capacity == 0)
     pieces = describe_pieces(line, column, length, runs["heat"], starts, packets.FIRE.dtype)
     pieces["count"] = counts = np.append(starts[1:], len(runs)) - starts
     placer.place(pieces)
 
-    pixel_m2 = placer.pixel_m2(line, column, length)
+    pixel_m2 = placer.pixel_m2(line, column + (length - 1) / 2)
     pieces["footprint_m2"] = plain_nan(np.add.reduceat(pixel_m2 * length, starts))
     pieces["power_mw"] = plain_nan(np.add.reduceat(np.round(pixel_m2 * runs["density_mw_per_m2"], 6), starts))
     one = np.uint8(1)  # NO_SCORE wraps round to the bottom, so that any real score beats it

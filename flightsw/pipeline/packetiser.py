@@ -12,7 +12,7 @@ from flightsw.passfile import PassHeader
 from flightsw.pipeline import fire_kernel
 from flightsw.pipeline.chips import ChipCutter
 from flightsw.pipeline.fire_alerts import FirePieces, describe_fires
-from flightsw.pipeline.fires import FireMeter
+from flightsw.pipeline.fires import FIRE_RUN, FireMeter
 from flightsw.pipeline.pieces import Placer, describe_pieces, plain_nan
 from flightsw.pipeline.scars import Scars, select_scars
 from flightsw.protocol import packets
@@ -106,11 +106,12 @@ class Packetiser:
         edge, self._own.likely_edge = self._own.likely_edge, ()
         if not self._fires:
             return
-        every_run, self._fires = np.concatenate(self._fires), []
+        # np.concatenate is slow on records, since it compares their fields.
+        every_run, self._fires = np.frombuffer(b"".join(part.tobytes() for part in self._fires), FIRE_RUN), []
         unconfirmed = every_run["basis"] == Basis.GATE
         self._own.unconfirmed_pixels += int(every_run["length"][unconfirmed].sum())
         capacity = self._telemetry.capacity(packets.FIRE)
-        for runs in (every_run[~unconfirmed], every_run[unconfirmed]):
+        for runs in (every_run[~unconfirmed], every_run[unconfirmed]) if unconfirmed.any() else (every_run,):
             if len(runs):
                 continues = (runs["line"] == self._own.lines_mapped) & touches_edge(
                     runs["column"], runs["length"], edge
@@ -129,14 +130,19 @@ class Packetiser:
         marked, likely, counts = pieces["flags"] & _MARKS != 0, pieces["tier"] == Tier.LIKELY, pieces["count"]
         kinds = ((packets.FIRE, likely & ~marked), (packets.POSSIBLE_FIRE, ~likely & ~marked))
         for kind, chosen in (*kinds, (packets.MARKED_FIRE, marked)):
-            if chosen.any():
+            if chosen.all():
+                self._telemetry.send_many(kind, pieces, runs)
+            elif chosen.any():
                 self._telemetry.send_many(kind, pieces[chosen], runs[np.repeat(chosen, counts)])
         self._chips.send(pieces, likely & ~marked)
 
-        if likely.any() and self._map:
+        last_line = self._map[-1][0][-1] if self._map else -1
+        reaching = likely & (pieces["top"] + pieces["height"] == last_line + 1)
+        if reaching.any():
             lines = np.repeat(pieces["top"], counts) + runs["run_line"]
-            last = np.sort(runs[np.repeat(likely, counts) & (lines == self._map[-1][0][-1])], order="run_column")
-            own.likely_edge = edge_of(last["run_column"].astype(int), last["run_length"])
+            last = np.flatnonzero(np.repeat(reaching, counts) & (lines == last_line))
+            last = last[np.argsort(runs["run_column"][last])]
+            own.likely_edge = edge_of(runs["run_column"][last].astype(int), runs["run_length"][last])
         own.fire_pieces += len(pieces)
         own.likely_pieces += int(likely.sum())
         if self.oldest_alert_line is None:
@@ -149,8 +155,9 @@ class Packetiser:
         line, column, length, _ = scars.map.take(scars.kept)
         pieces = describe_pieces(line, column, length, length, scars.starts, packets.SCARS.item_dtype)
         pieces["confidence"] = np.maximum.reduceat(scores[scars.kept], scars.starts)
-        footprints_m2 = self._placer.pixel_m2(line, column, length) * length
-        pieces["footprint_m2"] = plain_nan(np.add.reduceat(footprints_m2, scars.starts))
+        pixels = pieces["pixels"].astype(float)
+        middle = np.add.reduceat((column + (length - 1) / 2) * length, scars.starts) / pixels
+        pieces["footprint_m2"] = plain_nan(self._placer.pixel_m2(pieces["line"].astype(int), middle) * pixels)
         self._placer.place(pieces)
         self._date(pieces)
         self._telemetry.send_items(packets.SCARS, pieces)

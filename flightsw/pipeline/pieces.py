@@ -28,11 +28,11 @@ class Placer:
         self._ties = ties
         self._nominal_m2 = header.pixel_size_m**2 if header.pixel_size_m else np.nan
 
-    def pixel_m2(self, line: np.ndarray, column: np.ndarray, length: np.ndarray) -> np.ndarray:
-        """Returns the footprint of the pixel in the middle of each run. A pass with no position has one pixel size."""
+    def pixel_m2(self, line: np.ndarray, column: np.ndarray) -> np.ndarray:
+        """Returns the footprint of each pixel. A pass with no position has one pixel size."""
         if self._ties is None:
             return np.full(len(line), self._nominal_m2)
-        return self._ties.footprint_m2(line, column + (length - 1) / 2)
+        return self._ties.footprint_m2(line, column)
 
     def place(self, pieces: np.ndarray) -> None:
         """Fills in each piece's position and its uncertainty."""

@@ -61,12 +61,14 @@ class ChipCutter:
         if len(self._held) > _MOST_HELD:
             self._held = sorted(self._held, key=lambda cutting: -cutting.heat)[:_MOST_HELD]
 
-    def send(self, pieces: np.ndarray, likely: np.ndarray) -> None:
-        """Sends a picture for each piece that none shows yet, likely and large ones first, within the budget."""
-        order = np.lexsort((-pieces["pixels"].astype(np.int64), ~likely)) if self._held else np.zeros(0, int)
+    def send(self, pieces: np.ndarray, likely: np.ndarray) -> int:
+        """Sends a picture for each piece that none shows yet, likely and large ones first. Returns how many fitted."""
+        if not self._held:
+            return 0
+        before, order = self._own.chips, np.lexsort((-pieces["pixels"].astype(np.int64), ~likely))
         lines, columns = pieces["line"][order].astype(int), pieces["column"][order].astype(int)
         served = np.array([self._serves(cutting, lines, columns) for cutting in self._held])
-        waiting = np.flatnonzero(served.any(0)) if self._held else order
+        waiting = np.flatnonzero(served.any(0))
         while len(waiting) and self._has_room(bool(likely[order[waiting[0]]])):
             first = waiting[0]
             best = min(
@@ -74,6 +76,7 @@ class ChipCutter:
             )
             self._send(self._held[best], int(lines[first]), int(columns[first]), bool(likely[order[first]]))
             waiting = waiting[~served[best, waiting]]
+        return self._own.chips - before
 
     def forget(self) -> None:
         self._held = []

@@ -23,6 +23,8 @@ from flightsw.state.ring import Ring
 from flightsw.state.run_state import RunState
 
 _MARKS = int(AlertFlag.GLINT | AlertFlag.STANDING_SOURCE)
+#: Work, in units of one run of the map: for a piece of fire, a block's fires, a stretch's fires, scars and map, a chip.
+_PIECE_WORK, _MEASURE_WORK, _FIRES_WORK, _SCARS_WORK, _MAP_WORK, _CHIP_WORK = 30, 400, 3500, 1500, 400, 2400
 
 
 class Packetiser:
@@ -55,7 +57,7 @@ class Packetiser:
         return not self._map and self._own.lines_mapped % len(self._times_us) == 0
 
     def add(self, block: Block, above: Block | None, below: Block) -> int:
-        """Takes a judged block, with its neighbours for their cloud and fill. Returns the work done, in runs coded."""
+        """Takes a judged block, with its neighbours for their cloud and fill. Returns the work done."""
         self._work, width = 0, self._header.width
         first = block.first_line % len(self._times_us)
         self._times_us[first : first + block.lines] = block.times_us[: block.lines]
@@ -80,6 +82,7 @@ class Packetiser:
     def _hold_fires(self, runs: np.ndarray, block: Block) -> None:
         self._fires.append(runs)
         self._chips.cut(runs, block)
+        self._work += _MEASURE_WORK
 
     def _hold_map(self, runs: Runs, block: Block) -> None:
         scores = np.zeros(len(runs.line), np.uint8)
@@ -100,7 +103,7 @@ class Packetiser:
         self._send_scars(scars, scores)
         self._send_map(scars.map)
         self._own.scar_edge, self._own.lines_mapped = scars.edge, int(line[-1]) + 1
-        self._work += len(line)
+        self._work += _MAP_WORK + len(line)
 
     def _send_fires(self) -> None:
         edge, self._own.likely_edge = self._own.likely_edge, ()
@@ -134,7 +137,7 @@ class Packetiser:
                 self._telemetry.send_many(kind, pieces, runs)
             elif chosen.any():
                 self._telemetry.send_many(kind, pieces[chosen], runs[np.repeat(chosen, counts)])
-        self._chips.send(pieces, likely & ~marked)
+        chips = self._chips.send(pieces, likely & ~marked)
 
         last_line = self._map[-1][0][-1] if self._map else -1
         reaching = likely & (pieces["top"] + pieces["height"] == last_line + 1)
@@ -147,7 +150,7 @@ class Packetiser:
         own.likely_pieces += int(likely.sum())
         if self.oldest_alert_line is None:
             self.oldest_alert_line = int(pieces["top"][0])
-        self._work += 8 * len(pieces)
+        self._work += _FIRES_WORK + _PIECE_WORK * len(pieces) + _CHIP_WORK * chips
 
     def _send_scars(self, scars: Scars, scores: np.ndarray) -> None:
         if not len(scars.kept):
@@ -162,6 +165,7 @@ class Packetiser:
         self._date(pieces)
         self._telemetry.send_items(packets.SCARS, pieces)
         self._own.scar_pieces += len(pieces)
+        self._work += _SCARS_WORK
 
     def _send_map(self, runs: Runs) -> None:
         coded = ((runs.value << packets.RUN_LENGTH_BITS) + runs.length - 1).astype(">u2")

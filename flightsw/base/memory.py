@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import ctypes
-import mmap
-import re
 import resource
 import sys
 from pathlib import Path
 
+MIB = 1 << 20
+#: Within this of its budget the process is near the limit, so a plan leaves it free.
+HEADROOM_MIB = 1.0
 LINUX = sys.platform == "linux"
 MEMORY_MEASURE = "VmHWM" if LINUX else "ru_maxrss (portable; it may include the parent's peak)"
 _STATUS = Path("/proc/self/status")
-_CLEAN_LIBRARY_MAPPING = re.compile(rb"^(\w+)-(\w+) r-.p .*\.so[.\d]*\n(?:[A-Z].*\n)*?Anonymous: +0 kB", re.MULTILINE)
 _MALLOC_OPTIONS = ((-1, 16 << 20), (-3, 4 << 20), (-8, 1))  # M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX
 
 
@@ -38,20 +38,3 @@ def tune_allocator() -> None:
     if hasattr(libc, "malloc_trim"):
         for option, value in _MALLOC_OPTIONS:
             libc.mallopt(option, value)
-
-
-def release_start_up_pages() -> None:
-    """Unmaps the unmodified pages of shared libraries. Only start-up touches half; the rest come back on use."""
-    libc = ctypes.CDLL(None)
-    for start, end in _CLEAN_LIBRARY_MAPPING.findall(Path("/proc/self/smaps").read_bytes()) if LINUX else ():
-        size = int(end, 16) - int(start, 16)
-        libc.madvise(ctypes.c_void_p(int(start, 16)), ctypes.c_size_t(size), mmap.MADV_DONTNEED)
-    if hasattr(libc, "malloc_trim"):
-        libc.malloc_trim(0)
-
-
-MIB = 1 << 20
-
-
-#: Within this of its budget the process is near the limit, so a plan leaves it free.
-HEADROOM_MIB = 1.0

@@ -14,7 +14,7 @@ from flightsw.state.ring import Geometry
 
 _SHORT_CALL_US = 20_000  # on the board
 _QUEUES_MIB = 1.8
-_SCRATCH_BYTES_PER_PIXEL = 34  # of one block, for float planes and masks; measured on a host
+_SCRATCH_BYTES_PER_PIXEL = 8  # of one block, for the masks of one step
 
 
 @dataclass(frozen=True)

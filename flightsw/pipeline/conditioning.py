@@ -51,7 +51,7 @@ class Conditioning:
         """Returns the columns that it found to have failed. They and the failed lines become flaws."""
         counts = self._ring.plane(role, block)[: block.lines, : self._ring.geometry.width]
         had_columns, had_lines = counts.max(0) > 0, counts.max(1) > 0
-        band = condition_block(counts, block.bands[role])
+        band = condition_block(counts, block.bands[role], self._sensor.fire_deviations)
         block.bands = {**block.bands, role: band}
         columns, lines = had_columns & (counts.max(0) == 0), had_lines & (counts.max(1) == 0)
         every_line, every_column = range(block.first_line, block.first_line + block.lines), range(counts.shape[1])

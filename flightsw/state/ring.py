@@ -69,6 +69,6 @@ class Ring:
         stop = start + self.geometry.block_lines + 2 * margin
         return counts[start:stop] if stop <= len(counts) else counts.take(np.arange(start, stop), 0, mode="wrap")
 
-    def planes(self, block: Block, _margin: int = 0) -> Planes:
+    def planes(self, block: Block) -> Planes:
         """What a gate reads, for masks of the block."""
         return Planes(self.counts, self.roles, block.bands, block.first_line % self.counts.shape[1], block.night)

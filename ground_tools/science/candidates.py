@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from flightsw.gate.engine import Gate, gate_image
+from flightsw.passfile import NIGHT_SUN_ELEVATION_DEG
 from ground_tools.science.scene import Scene
 
 
@@ -20,4 +21,5 @@ def candidates(gate: Gate | None, scene: Scene, required: Sequence[str]) -> np.n
         return usable
     bands = {role: scene.band(role) for role in scene.values}
     counts = {role: band.counts(scene.values[role]) for role, band in bands.items()}
-    return gate_image(gate, bands, counts, usable)
+    sun_deg = scene.header.get("sun_elevation_deg")
+    return gate_image(gate, bands, counts, usable, night=sun_deg is not None and sun_deg < NIGHT_SUN_ELEVATION_DEG)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import errno
 import tempfile
 import threading
 from collections.abc import Callable, Iterator
@@ -12,10 +13,11 @@ from pathlib import Path
 from typing import Any
 
 from flightsw import api
+from flightsw.base.errors import InputError
 from flightsw.config.loading import DEFAULT_PROFILE, default_profile, load_profile
 from flightsw.config.options import RunOptions
 from flightsw.config.profile import Profile
-from flightsw.executive.run_folder import DOWNLINK, CutShortError, held_folder, own_flight_let_in
+from flightsw.executive.run_folder import DOWNLINK, SUMMARY, CutShortError, held_folder, own_flight_let_in
 from flightsw.passfile import PassReader
 from ground_tools.decode import decode_passes, read_reception
 from ground_tools.decode.passes import decode_pass
@@ -69,6 +71,19 @@ def as_pass(
         yield path, profile
 
 
+@contextlib.contextmanager
+def _explaining_a_full_disk(out: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        raise InputError(
+            f"the disk filled while writing {error.filename or out}. The pass has flown, and {SUMMARY} is whole; "
+            f"for the remaining products, use `flightsw-ground decode {out / DOWNLINK} --out DIR` with another disk"
+        ) from None
+
+
 def _profile(options: RunOptions, name: str | Path) -> Profile:
     return load_profile(name, options.settings, options.backend)
 
@@ -97,7 +112,8 @@ class Replayer:
                     except CutShortError as error:
                         self._decode(path, profile, out, error.summary["pass"]["number"], None, survey)
                         raise
-                    return summary, self._decode(path, profile, out, summary["pass"]["number"], summary, survey)
+                    with _explaining_a_full_disk(out):
+                        return summary, self._decode(path, profile, out, summary["pass"]["number"], summary, survey)
 
     @contextlib.contextmanager
     def _surveying(self, path: Path, profile: Profile) -> Iterator[Callable[[], PassSurvey]]:

@@ -98,7 +98,7 @@ def test_a_unit_flies_a_fed_pass(tmp_path, bundle):
         try:
             with socket.create_connection(link.parse_address(unit.stdout.readline().split()[-1])) as connection:
                 channel = Channel(connection, 120)
-                channel.greet(b"")
+                channel.greet(link.read_key(None))
                 channel.send_json(Frame.REQUEST, {"name": "status"})
                 status = json.loads(channel.receive()[1])
                 start = Start("a" * 16, status["profile"]["sha256"], status["model"]["sha256"], held=False)

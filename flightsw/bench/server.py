@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Callable
 
 from backends import runtimes
+from flightsw.base import memory
 from flightsw.base.errors import InputError, require
 from flightsw.bench.link import TICK_S, Channel, LinkError, parse_address, read_key
 from flightsw.bench.outbox import Outbox
@@ -39,6 +40,7 @@ def serve(
     require(
         runtimes.installed(profile.backend), f"the {profile.backend} runtime is not installed; see `flightsw check`"
     )
+    memory.tune_allocator()  # before any thread can make an arena of its own
     with _listen(address, key_file is not None) as listener:
         key = read_key(key_file)
         host, port = listener.getsockname()[:2]

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import io
 import os
-import tempfile
 import time
 from dataclasses import replace
 from typing import Any, BinaryIO, Iterator
@@ -84,8 +83,7 @@ class Feed(io.RawIOBase):
 
 def receive_held(channel: Channel) -> BinaryIO:
     """Keeps a pass in a file in memory, which is read and never mapped, so it is no part of the resident size."""
-    in_memory = hasattr(os, "memfd_create")
-    file = os.fdopen(os.memfd_create("held.pass"), "w+b") if in_memory else tempfile.TemporaryFile()  # noqa: SIM115
+    file = _nameless_file()
     try:
         kind, payload = channel.receive()
         while kind == Frame.DATA and file.tell() + len(payload) <= MAX_HELD_BYTES:
@@ -96,6 +94,14 @@ def receive_held(channel: Channel) -> BinaryIO:
     except BaseException:
         file.close()
         raise
+
+
+def _nameless_file() -> BinaryIO:
+    if hasattr(os, "memfd_create"):
+        return os.fdopen(os.memfd_create("held.pass"), "w+b")
+    import tempfile  # which a board is spared the memory of
+
+    return tempfile.TemporaryFile()
 
 
 class LoopedPass(PassReader):

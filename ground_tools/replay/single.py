@@ -53,7 +53,7 @@ def as_pass(
 
             say("No INPUT: flying a SIMULATED pass.")
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="flightsw-")))
-            source = simulate(folder / "demo.pass", options.profile or DEFAULT_PROFILE)
+            source = simulate(folder / "demo.pass", profile or _profile(options, DEFAULT_PROFILE))
         with open_product(source, ingest_options.for_profile(profile) if profile else ingest_options) as product:
             if profile is None:
                 profile = _profile(options, default_profile(product.header.roles, product.header.labels))

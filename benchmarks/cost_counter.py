@@ -5,7 +5,6 @@ cost_counter.py JOBS.json      prints one line of JSON for each job
 
 from __future__ import annotations
 
-import collections
 import contextlib
 import json
 import os
@@ -13,19 +12,25 @@ import sys
 import tempfile
 import threading
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
 
 from backends.runtimes import RUNTIMES, open_backend
 from flightsw.bundle import Bundle
 from flightsw.config.options import RunOptions
+from flightsw.environment.interface import Outcome
+from flightsw.environment.real import RealEnvironment
 from flightsw.executive.startup import run_file
+from flightsw.inference.workers import Call
 
 CLOCK_FILE = 1000  # see deploy/emulator/tally.c
 #: Emulated time means nothing, and the emulator's own memory counts as the process's.
 UNBOUNDED = [f"budgets.{name}=1e9" for name in ("memory_mib", "model_mib", "inference_latency_ms", "watchdog_ms")]
+_COLLECT = RealEnvironment.collect
 
 
 def instructions() -> int:
@@ -46,23 +51,23 @@ def network(bundle: str, head: int, backend: str) -> int:
 
 
 def flight(scene: str, profile: str, sets: list[str], backend: str) -> dict[str, Any]:
-    """Returns the units and instructions of each stage, and each call's instructions in all and in the runtime.
+    """Returns the units and instructions of each stage, and of each call: all, the runtime's, and its tiles.
 
     The real clock gives handing calls to a worker, and taking them back, to no stage. Here they go to the tile loop.
     """
-    units, spent, calls = collections.Counter(), collections.Counter(), collections.defaultdict(list)
-    warm: set[str] = set()
-    with tempfile.TemporaryDirectory() as out:
+    calls: dict[str, list[tuple[int, int, int]]] = {}
+
+    def collect(environment: RealEnvironment, due: Sequence[Call]) -> list[Outcome]:
+        outcomes, warm = _COLLECT(environment, due), set(calls)  # a head's first calls also make its tables
+        for call in due:
+            counted = [(1000 * call.work_us, 1000 * call.latency_us, len(call.rows))] * (call.head.name in warm)
+            calls.setdefault(call.head.name, []).extend(counted)
+        return outcomes
+
+    with tempfile.TemporaryDirectory() as out, mock.patch.object(RealEnvironment, "collect", collect):
         summary = run_file(Path(scene), Path(out), RunOptions(profile, backend, 1, "real", sets=[*sets, *UNBOUNDED]))
-        for kind, *values in map(json.loads, Path(out, "trace.jsonl").read_text().splitlines()):
-            if kind == "spent":
-                units[values[0]] += values[1]
-                spent[values[0]] += 1000 * values[2]
-            elif kind == "calls":
-                for name, latency_us, work_us, *_ in values:
-                    if name in warm:  # a head's first calls also make its tables
-                        calls[name].append((1000 * work_us, 1000 * latency_us))
-                warm.update(name for name, *_ in values)
+    units = {name: stage["units"] for name, stage in summary["timing"]["stages"].items()}
+    spent = {name: 1000 * stage["total_us"] for name, stage in summary["timing"]["stages"].items()}
     spent["tile_loop"] += max(round(1e9 * summary["timing"]["processing_s"]) - sum(spent.values()), 0)
     return {"units": units, "instructions": spent, "calls": calls, "status": summary["status"]}
 

@@ -1,6 +1,6 @@
 """Fits the cost model's prices, payload_profiles/boards.json, and prints its errors on what it was not fitted to.
 
-python benchmarks/cost_fit.py DIR [--bundle IMPORTED]... [--dry-run]
+python benchmarks/cost_fit.py DIR [--bundle IMPORTED]... [--dry-run] [--same-flights]
 
 Networks and the work around a call are fitted to random models alone, so every shipped or imported bundle is a test.
 The stages are fitted to short flights, and tested by leaving each out in turn; so are the GPU's seven latencies.
@@ -150,7 +150,9 @@ def flight_jobs(folder: Path) -> dict[str, dict[str, Any]]:
     """Real and simulated ground, every built-in profile that has a TFLite model, and random heads with no gate."""
 
     def job(profile: str, lines: int, width: int, *sets: str) -> dict[str, Any]:
-        scene = simulate(folder / f"{profile}-{lines}-{width}.pass", profile, seed=width, lines=lines, width=width)
+        scene = folder / f"{profile}-{lines}-{width}.pass"
+        if not scene.exists():
+            simulate(scene, profile, seed=width, lines=lines, width=width)
         return {"scene": scene, "profile": profile, "sets": sets, "backend": "tflite"}
 
     small = job("pi3-landsat", 96, 128)
@@ -179,15 +181,23 @@ def fit_handling(flights: Sequence[dict[str, Any]], tflite: Fit) -> tuple[dict[s
         for head in bundle.heads:
             if not flight["calls"].get(head.name):
                 continue
-            layers, (whole, network) = head_layers(bundle, head, "tflite"), np.mean(flight["calls"][head.name], 0)
-            work = handling_work(head, layers[-1].quantised)
+            layers, (whole, network, tiles) = (
+                head_layers(bundle, head, "tflite"),
+                np.transpose(flight["calls"][head.name]),
+            )
+            work, charged = handling_work(head, layers[-1].quantised), flight["payload"].costs.charged_tiles
+            share = np.mean([charged(head.name, count, head.batch) for count in tiles]) / head.batch
             if flight["name"].startswith("random"):
-                works.append(work), costs.append(whole - network), scales.append(whole)
-            elif len(flight["calls"][head.name]) >= 8:
+                works.append({kind: amount * share for kind, amount in work.items()})
+                costs.append(np.mean(whole - network))
+                scales.append(whole.mean())
+            elif len(tiles) >= 8:
                 in_runtime = priced(NETWORK_WORK["tflite"](layers, head.batch), tflite.prices)
-                tests.append((f"{flight['name']}: {head.name}", whole, work, in_runtime))
+                tests.append((f"{flight['name']}: {head.name}", whole.mean(), share, work, in_runtime))
     prices = fit(works, costs, scales)
-    rows = [(name, whole, in_runtime + priced(work, prices)) for name, whole, work, in_runtime in tests]
+    rows = [
+        (name, whole, share * (in_runtime + priced(work, prices))) for name, whole, share, work, in_runtime in tests
+    ]
     return prices, report("a whole call in flight, in M instructions", rows)
 
 
@@ -223,10 +233,11 @@ def stage_error_percent(flights: Sequence[dict[str, Any]]) -> float:
     return report("the loop's stages, in M instructions", rows)
 
 
-def fly(folder: Path) -> list[dict[str, Any]]:
-    jobs = flight_jobs(folder)
-    flights = count(list(jobs.values()), folder)
-    (folder / "flights.json").write_text(json.dumps(dict(zip(jobs, flights, strict=True))))
+def fly(folder: Path, count_again: bool) -> list[dict[str, Any]]:
+    jobs, path = flight_jobs(folder), folder / "flights.json"
+    if count_again:
+        path.write_text(json.dumps(count(list(jobs.values()), folder)))
+    flights = json.loads(path.read_text())
     for (name, job), flight in zip(jobs.items(), flights, strict=True):
         profile = load_profile(job["profile"], [*job["sets"], "budgets.model_mib=100"], "tflite")
         payload = Payload.load(profile, simulated=False)
@@ -239,13 +250,14 @@ def main() -> None:
     parser.add_argument("folder", type=Path, metavar="DIR")
     parser.add_argument("--bundle", type=Path, action="append", default=[], help="a further bundle to test on")
     parser.add_argument("--dry-run", action="store_true", help="print the errors, but keep the shipped prices")
+    parser.add_argument("--same-flights", action="store_true", help="use the flights' counts from the last run")
     args = parser.parse_args()
     folder = args.folder.absolute()
     folder.mkdir(parents=True, exist_ok=True)
 
     tests = [Bundle.load(path.absolute()) for path in (*sorted((BUILT_IN / "models").iterdir()), *args.bundle)]
     runtimes = {backend: fit_runtime(backend, tests, folder) for backend in ("tflite", "onnx_runtime")}
-    flights = fly(folder)
+    flights = fly(folder, count_again=not args.same_flights)
     handling, call_error_percent = fit_handling(flights, runtimes["tflite"])
     runtimes["tflite"] = Fit(runtimes["tflite"].prices, max(runtimes["tflite"].error_percent, call_error_percent))
     prices = Prices(fit_stages(flights), stage_error_percent(flights), handling, {**runtimes, "tensorrt": fit_gpu()})

@@ -31,12 +31,19 @@ class Costs:
     stage_ns: Dict[str, float]  # per unit of STAGE_UNITS
     call_us: Dict[str, float]  # by head: one batch on one worker, with gathering and scoring
     error_percent: Optional[float] = added(None)  # the worst that its method has shown
+    part_tiles: Optional[Dict[str, int]] = added(None)  # by head: a short batch costs whole parts of this many tiles
 
     def __post_init__(self) -> None:
         require(set(self.stage_ns) == set(STAGE_UNITS), f"stage_ns must list exactly {', '.join(STAGE_UNITS)}")
         costs = (*self.stage_ns.values(), *self.call_us.values())
         require(all(0 <= cost <= 1e12 for cost in costs), "a cost must be 0 to 1e12")
         require((self.error_percent or 0) >= 0, "error_percent cannot be negative")
+        require(min((self.part_tiles or {}).values(), default=1) >= 1, "part_tiles must be at least 1")
+
+    def charged_tiles(self, head: str, tiles: int, batch: int) -> int:
+        """Returns the tiles' worth of time that a call takes, if it holds `tiles` in a batch of that size."""
+        part = (self.part_tiles or {}).get(head, batch)
+        return min(-(-tiles // part) * part, batch)
 
 
 @dataclass(frozen=True)

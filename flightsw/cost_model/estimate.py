@@ -105,7 +105,13 @@ def estimate_costs(bundle: Bundle, workload: Workload, board: str, backend: str)
         stage_ns={name: _rounded(priced(work, prices.stages[name]) * instruction_ns) for name, work in stages.items()},
         call_us={head.name: _rounded(call_ns(head) / 1000) for head in bundle.heads},
         error_percent=max(fit.error_percent, prices.stage_error_percent),
+        part_tiles={head.name: _part_tiles(head, backend) for head in bundle.heads},
     )
+
+
+def _part_tiles(head: Head, backend: str) -> int:
+    """ONNX Runtime computes only the tiles that it is given, and TFLite a quarter of a batch at a time."""
+    return {"onnx_runtime": 1, "tflite": head.batch // 4 or head.batch}.get(backend, head.batch)
 
 
 def _rounded(cost: float) -> float:

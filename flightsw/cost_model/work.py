@@ -122,8 +122,10 @@ def stage_work(
 
 
 def _gate_work(gates: Sequence[GateSpec], thresholds: Mapping[str, float]) -> Work:
-    """Counts each band that a test reads. Every pixel meets the first test of each clause of a gate's first step and
-    of its admitting steps; only the pixels that remain meet the others."""
+    """Every pixel meets the leading tests: the first of each clause, in a gate's first step and its admitting steps.
+
+    Only the pixels that remain meet the others. A test of one band is a range of counts, and costs less than a sum.
+    """
     work: Work = collections.defaultdict(float)
     for gate in gates:
         share = 1 / gate.sample**2
@@ -132,6 +134,10 @@ def _gate_work(gates: Sequence[GateSpec], thresholds: Mapping[str, float]) -> Wo
             for place, text in (pair for clause in step.any for pair in enumerate(clause)):
                 test = parse_test(text, thresholds)
                 leading = place == 0 and (number == 0 or step.action == "admit")
-                kind = "later_term" if not leading else "contextual_term" if test.contextual else "leading_term"
-                work[kind] += share * len(test.weights)
+                if not leading:
+                    work["later_test"] += share
+                elif test.contextual:
+                    work["contextual_term"] += share * (1 + len(test.weights))
+                else:
+                    work["leading_range" if len(test.weights) == 1 else "leading_term"] += share * len(test.weights)
     return work

@@ -88,5 +88,7 @@ class SimulatedEnvironment:
         self._now_us, *self._finish_us = state
 
     def _cost_us(self, call: Call) -> int:
-        cost_us = self._costs.call_us[call.head.name] * call.batch / call.head.batch if self._costs else 0
+        costs, head = self._costs, call.head
+        tiles = costs.charged_tiles(head.name, len(call.rows), call.batch) if costs else 0
+        cost_us = costs.call_us[head.name] * tiles / head.batch if costs else 0
         return round(min(cost_us + call.delay_us, 1e18))

@@ -86,10 +86,11 @@ def fly_sample(payload: Payload, load: Path, memory_limit_mib: float, folder: Pa
     with load.open("rb") as file:
         once = LoopedPass(file, None)
         plan = memory_plan(payload, once.header, once.ties.nbytes if once.ties else 0, memory_limit_mib)
-        budgets = replace(profile.budgets, memory_mib=plan.total_mib + HEADROOM_MIB + _ROUNDING_MIB)
-        flown = replace(payload, profile=replace(profile, budgets=budgets))
         reader = LoopedPass(file, max(once.header.lines, LEAST_BLOCKS * profile.sensor.block_lines))
+        scale = profile.design_load.lines / reader.header.lines
+        budgets = replace(profile.budgets, memory_mib=plan.total_mib + HEADROOM_MIB + _ROUNDING_MIB)
+        alerts = replace(profile.alerts, chip_kib=min(profile.alerts.chip_kib / scale, 1e6))  # its share of a pass's
+        flown = replace(payload, profile=replace(profile, budgets=budgets, alerts=alerts))
         summary = run_pass(reader, flown, folder, RunOptions(), abort=threading.Event(), turn=Turn())
-    scale = profile.design_load.lines / summary["pass"]["lines"]
     downlink_bytes = (folder / DOWNLINK).stat().st_size + summary["packets"]["spool_bytes"]
     return Sample(payload, plan, summary, scale, round(downlink_bytes * scale))

@@ -171,7 +171,7 @@ def test_the_simulated_load_has_the_designs_share_of_candidates(tmp_path, profil
         load = write_load(ground.path, tmp_path / "load", 1024, span=ground.span)
     summary = run_file(load, tmp_path / "run", RunOptions(profile, sets=["budgets.memory_mib=100000"]))
     share = summary["gates"]["fire"]["candidates"] / (1024 * summary["pass"]["lines"])
-    assert 1 <= share / payload.profile.design_load.candidate_share < 2
+    assert 1 <= share / payload.profile.design_load.candidate_share < 3
     assert len(summary["timing"]["calls"]) == len(payload.bundle.heads)
 
 

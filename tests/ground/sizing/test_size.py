@@ -71,7 +71,7 @@ def test_a_budget_that_no_rate_can_hold_is_named(sized, key, name):
 
 
 def test_a_cost_table_wins_and_names_the_bottleneck(tmp_path, sized, bundle):
-    result = sized(write_costs(tmp_path / "costs.json", bundle, call_us=140_000))
+    result = sized(write_costs(tmp_path / "costs.json", bundle, call_us=140_000), "board.cores=1")
     assert (result["call_ms"], result["bottleneck"]) == ({"fire": 140}, "fire network")
     assert result["broken_at_design_load"] == ["line_rate"] and 0 < result["max_line_rate_hz"] < 100
 

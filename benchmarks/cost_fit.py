@@ -42,6 +42,7 @@ ONNX_RUNTIME = "onnxruntime==1.32.0"
 LAUNCH_NS = 20_000  # assumed, since the paper's networks are too large to show it
 #: Our rebuilds of two of the paper's networks, which chose other widths than cost_paper.py does.
 NAMESAKES_MS = {"densemae-32-trt": 65.34, "densemae-64-dwres": 141.0}
+START, AFTER_THE_GATE = "start", ("tile_loop", "combine", "packetiser", "supervisor")
 Work = Mapping[str, float]
 
 
@@ -202,23 +203,25 @@ def fit_handling(flights: Sequence[dict[str, Any]], tflite: Fit) -> tuple[dict[s
 
 
 def fit_stages(flights: Sequence[dict[str, Any]]) -> dict[str, dict[str, float]]:
-    """Every stage also costs something for each block, and some for each pixel, whatever their own units. The first
-    is charged to the supervisor, and the second to conditioning."""
-    prices: dict[str, Any] = {stage: collections.Counter() for stage in STAGE_UNITS}
+    """A stage's cost may also grow with blocks, pixels or calls, whatever its own unit. The stage that counts those
+    pays for that part. What a pass costs only once is fitted too, under START, so that it inflates no other price."""
+    prices: dict[str, Any] = collections.defaultdict(collections.Counter)
     totals = [sum(flight["instructions"].values()) for flight in flights]
     for stage in STAGE_UNITS:
-        works = []
-        for flight in flights:
-            work = {
-                (payer, kind): amount * flight["units"].get(payer, 0)
-                for payer in {stage, "supervisor"}
+        payers = {stage, "supervisor", START, *(("conditioning", "tile_loop") if stage in AFTER_THE_GATE else ())}
+        works = [
+            {
+                (payer, kind): amount * flight["units"][payer]
+                for payer in payers
                 for kind, amount in flight["work"][payer].items()
             }
-            works.append(work if stage == "gate" else {**work, ("conditioning", "pixel"): flight["units"]["gate"]})
-        costs = [flight["instructions"].get(stage, 0) for flight in flights]
-        for (payer, kind), price in fit(works, costs, totals).items():
+            for flight in flights
+        ]
+        for (payer, kind), price in fit(works, [flight["instructions"][stage] for flight in flights], totals).items():
             prices[payer][kind] += price
-    return {stage: {kind: float(f"{price:.3g}") for kind, price in kinds.items()} for stage, kinds in prices.items()}
+    return {
+        name: {kind: float(f"{price:.3g}") for kind, price in prices[name].items()} for name in (*STAGE_UNITS, START)
+    }
 
 
 def stage_error_percent(flights: Sequence[dict[str, Any]]) -> float:
@@ -226,23 +229,23 @@ def stage_error_percent(flights: Sequence[dict[str, Any]]) -> float:
     for index, flight in enumerate(flights):
         if not flight["name"].startswith("random"):
             prices = fit_stages(others(flights, index))
-            estimate = sum(
-                units * priced(flight["work"][name], prices[name]) for name, units in flight["units"].items()
-            )
-            rows.append((flight["name"], sum(flight["instructions"].values()), estimate))
+            parts = (units * priced(flight["work"][name], prices[name]) for name, units in flight["units"].items())
+            rows.append((flight["name"], sum(flight["instructions"].values()), sum(parts)))
     return report("the loop's stages, in M instructions", rows)
 
 
 def fly(folder: Path, count_again: bool) -> list[dict[str, Any]]:
     jobs, path = flight_jobs(folder), folder / "flights.json"
     if count_again:
-        path.write_text(json.dumps(count(list(jobs.values()), folder)))
+        path.write_text(json.dumps(dict(zip(jobs, count(list(jobs.values()), folder), strict=True))))
     flights = json.loads(path.read_text())
-    for (name, job), flight in zip(jobs.items(), flights, strict=True):
+    for name, flight in flights.items():
+        job = jobs[name]
         profile = load_profile(job["profile"], [*job["sets"], "budgets.model_mib=100"], "tflite")
         payload = Payload.load(profile, simulated=False)
         flight.update(name=name, payload=payload, work=stage_work(*payload.workload, payload.bundle.heads))
-    return flights[1:]  # the first one also paid for imports
+        flight["units"][START], flight["work"][START] = 1, {"pass": 1}
+    return list(flights.values())[1:]  # the first one also paid for imports
 
 
 def main() -> None:
@@ -260,7 +263,9 @@ def main() -> None:
     flights = fly(folder, count_again=not args.same_flights)
     handling, call_error_percent = fit_handling(flights, runtimes["tflite"])
     runtimes["tflite"] = Fit(runtimes["tflite"].prices, max(runtimes["tflite"].error_percent, call_error_percent))
-    prices = Prices(fit_stages(flights), stage_error_percent(flights), handling, {**runtimes, "tensorrt": fit_gpu()})
+    stages = fit_stages(flights)
+    print(f"\nOnce in a pass, and not charged: {stages.pop(START).get('pass', 0) / 1e6:.0f} M instructions")
+    prices = Prices(stages, stage_error_percent(flights), handling, {**runtimes, "tensorrt": fit_gpu()})
     if not args.dry_run:
         PRICES.write_text(json.dumps(dataclasses.asdict(prices), indent=2, sort_keys=True) + "\n")
 

@@ -16,7 +16,7 @@ STAGE_UNITS = {
     "gate": "pixel",
     "tile_loop": "call",
     "combine": "pixel of a block with candidates, once for each label",
-    "packetiser": "run",
+    "packetiser": "run of the map, or as much other work",
     "supervisor": "block",
 }
 

@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import importlib.util
+import os
+import sys
+import threading
 from pathlib import Path
 from typing import Any, Iterator
 
@@ -12,10 +16,28 @@ import numpy as np
 from backends import BackendError
 from backends.runtimes import RUNTIMES, Preparation, Tensor, import_library
 
+_FIRST_MODEL = threading.Lock()  # taken for good by the first model of the process
+
 
 def prepare(model: Path, batch: int, preparation: Preparation) -> Iterator[tuple[Path, bytes]]:
     """Yields no files: TFLite runs the model as it is."""
     return iter(())
+
+
+@contextlib.contextmanager
+def _without_first_notice() -> Iterator[None]:
+    """Hides the line about XNNPACK that the library writes to standard error once in a process, true or not."""
+    if not _FIRST_MODEL.acquire(blocking=False) or sys.__stderr__ is None:
+        yield
+        return
+    kept = os.dup(2)
+    try:
+        with Path(os.devnull).open("wb") as nowhere:
+            os.dup2(nowhere.fileno(), 2)
+        yield
+    finally:
+        os.dup2(kept, 2)
+        os.close(kept)
 
 
 class Model:
@@ -30,7 +52,8 @@ class Model:
             (source,), (result,) = interpreter.get_input_details(), interpreter.get_output_details()
             if source["shape"][0] != batch:
                 interpreter.resize_tensor_input(source["index"], [batch, *source["shape"][1:]])
-            interpreter.allocate_tensors()
+            with _without_first_notice():
+                interpreter.allocate_tensors()
         except (ValueError, RuntimeError) as error:
             cause = " ".join(str(error).split())
             raise BackendError(

@@ -114,7 +114,7 @@ def stage_work(
         "acquisition": {"band": bands},
         "conditioning": {"pixel": 1, "band": bands, "self_calibrated_band": self_calibrated},
         "gate": _gate_work(gates, thresholds),
-        "tile_loop": {"call": 1},
+        "tile_loop": {"call": 1, "tile": max(head.batch for head in heads)},
         "combine": {"pixel": 1, "window_overlap": max(windows, default=0)},
         "packetiser": {"run": 1},
         "supervisor": {"block": 1, "head": len(heads), "gate": len(gates)},

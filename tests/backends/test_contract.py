@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import json
+import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -117,3 +118,9 @@ def test_a_runtime_that_cannot_load_is_named_with_its_remedy(monkeypatch, tmp_pa
     monkeypatch.setattr(np, "__version__", numpy)
     with pytest.raises(BackendError, match=words):
         open_backend("tflite", BUILT_IN / "models/embernet/fire.tflite", 1)
+
+
+def test_opening_a_tflite_model_prints_nothing():
+    code = "import sys; from backends.runtimes import *; open_backend('tflite', Path(sys.argv[1]), 1); sys.exit('end')"
+    model = BUILT_IN / "models/embernet/fire.tflite"
+    assert subprocess.run([sys.executable, "-c", code, model], capture_output=True).stderr == b"end\n"

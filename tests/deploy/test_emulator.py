@@ -1,12 +1,19 @@
+import dataclasses
 import json
 import re
+from pathlib import Path
 
 import pytest
 
 from flightsw.api import RunOptions, run
+from flightsw.config.loading import load_profile
+from flightsw.config.payload import Payload
+from flightsw.cost_model.estimate import head_layers, priced, shipped_prices
+from flightsw.cost_model.work import xnnpack_work
 from ground_tools.simulate import demo_scene
 
 pytestmark = pytest.mark.slow
+BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
 
 
 def instructions(a53, code):
@@ -29,6 +36,29 @@ other = threading.Thread(target=sum, args=[range(1_000_000)]); other.start(); ot
 print(own - began, now() - own)"""
     own, while_another_works = map(int, a53("--count", "-c", code).stdout.split())
     assert while_another_works < 100_000 * 10 < own
+
+
+ESTIMATE_AND_COUNT = """
+import dataclasses, json, sys
+sys.path.insert(0, sys.argv[1])
+from cost_counter import network
+from flightsw.config.loading import load_profile
+from flightsw.config.payload import Payload
+payloads = [Payload.load(load_profile(name), False) for name in sys.argv[2:]]
+counts = [network(each.bundle.folder, 0, "tflite") for each in payloads if each.backend == "tflite"]
+print(json.dumps([[dataclasses.asdict(each.costs) for each in payloads], counts]))"""
+
+
+def test_estimates_are_the_same_on_arm_and_within_30_percent_of_its_counts(a53):
+    """The prices were fitted to random networks, so every shipped one was left out."""
+    names = ["pi3-landsat", "pi3-master", "pi3-tinyfirenet", "xavier-densemae"]
+    there, counts = json.loads(a53("--count", "-c", ESTIMATE_AND_COUNT, BENCHMARKS, *names).stdout)
+    payloads = [Payload.load(load_profile(name), simulated=False) for name in names]
+    assert there == [dataclasses.asdict(payload.costs) for payload in payloads] and len(counts) == 3
+    for payload, count in zip(payloads, counts):
+        head = payload.bundle.heads[0]
+        work = xnnpack_work(head_layers(payload.bundle, head, "tflite"), head.batch)
+        assert priced(work, shipped_prices().runtimes["tflite"].prices) == pytest.approx(count, rel=0.3)
 
 
 def test_the_a53_sends_the_same_downlink_as_this_host(a53, tmp_path):

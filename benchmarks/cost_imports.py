@@ -13,6 +13,7 @@ import torch
 import yaml
 from torch import nn
 
+from flightsw.config.loading import load_profile
 from ground_tools.models.importer.importer import import_model
 from ground_tools.simulate import simulate
 
@@ -64,7 +65,7 @@ def main(folder: Path) -> None:
         with warnings.catch_warnings(action="ignore"):
             torch.onnx.export(network().eval(), (torch.zeros(1, *shape),), model, opset_version=17, dynamo=False)
         contract.write_text(yaml.safe_dump({"channels": CHANNELS, "targets": ["fire"], **head}))
-        print(f"--bundle={import_model(model, contract, folder / name, [scene]).bundle.folder}")
+        print(f"--bundle={import_model(model, contract, folder / name, [scene], profile=load_profile()).bundle.folder}")
 
 
 if __name__ == "__main__":

@@ -8,8 +8,6 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from flightsw.base.files import replacing
-
 
 def replace_files(folder: Path, pattern: str, files: Iterable[tuple[str, bytes]]) -> None:
     """Makes `files`, each a name and its content, the only ones in the folder whose names match `pattern`.
@@ -18,12 +16,17 @@ def replace_files(folder: Path, pattern: str, files: Iterable[tuple[str, bytes]]
     """
     folder.mkdir(exist_ok=True)
     stale = set(fnmatch.filter(os.listdir(folder), pattern))  # noqa: PTH208
-    for name, content in files:
-        path = folder / name
-        if name not in stale or path.read_bytes() != content:
-            with replacing(path) as partial:
+    partial = folder / ".flightsw.partial"
+    try:
+        for name, content in files:
+            if name not in stale or (folder / name).read_bytes() != content:
                 partial.write_bytes(content)
-        stale.discard(name)
+                os.replace(partial, f"{folder}/{name}")  # noqa: PTH105 (making a Path takes longer than the write)
+            stale.discard(name)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, error.filename or str(folder)) from None
+    finally:
+        partial.unlink(missing_ok=True)
     for name in stale:
         (folder / name).unlink()
     with contextlib.suppress(OSError):

@@ -46,6 +46,8 @@ class _ListedInput:
     sun_elevation_deg: Optional[float] = None
     scale: Optional[float] = None
     offset: Optional[float] = None
+    reader: Optional[str] = None
+    unchecked: bool = False
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,7 @@ def read_input_list(path: Path) -> dict[Path, IngestOptions]:
         exact = (path.parent / entry.path).exists()
         matches = [entry.path] if exact else sorted(glob.glob(entry.path, root_dir=path.parent, recursive=True))  # noqa: PTH207
         require(matches, f"{path}: nothing matches {entry.path}")
-        options = IngestOptions(entry.bands, entry.sun_elevation_deg, entry.scale, entry.offset)
+        options = IngestOptions(**{name: value for name, value in vars(entry).items() if name != "path"})
         inputs |= {path.parent / match: options for match in matches}
     return inputs
 

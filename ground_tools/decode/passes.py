@@ -102,6 +102,13 @@ class DecodedPass:
         return PassFlag(self.described("flags") or 0)
 
     @property
+    def simulated(self) -> bool | None:
+        """None if neither the description nor an alert that says so came down."""
+        if self.description:
+            return PassFlag.SIMULATED in self.flags
+        return any(AlertFlag.SIMULATED in alert.flags for alert in self.alerts) or None
+
+    @property
     def notes(self) -> list[str]:
         return self.texts.get(Subject.NOTES, "").splitlines()
 

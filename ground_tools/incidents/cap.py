@@ -40,6 +40,7 @@ _MESSAGE = """<?xml version="1.0" encoding="UTF-8"?>
   </info>
 </alert>
 """
+_SEEN_OUT = "Fire no longer seen"
 _PARAMETER = "\n    <parameter><valueName>{}</valueName><value>{}</value></parameter>"
 
 
@@ -74,6 +75,8 @@ def cap_messages(incidents: Sequence[Incident]) -> Iterator[tuple[str, str]]:
 def _news(incident: Incident) -> Iterator[_News]:
     track = incident.track
     for number, visit in enumerate(track.visits):
+        if visit.seen_out_s is not None:
+            yield _News(visit.seen_out_s, track.visits[number - 1], _SEEN_OUT, False, [])
         absorbed = [each.id for each in visit.absorbed]
         headline = "Standing heat source" if visit.standing else "Fire"
         headline += " seen again" if number else " detected"
@@ -81,7 +84,7 @@ def _news(incident: Incident) -> Iterator[_News]:
     if incident.merged_into:
         yield _News(track.merged_s or 0, visit, f"Merged into {incident.merged_into}", False, [incident.merged_into])
     elif incident.ended_s is not None and incident.state == NOT_SEEN:
-        yield _News(incident.ended_s, visit, "Fire no longer seen", False, [])
+        yield _News(incident.ended_s, visit, _SEEN_OUT, False, [])
 
 
 def _message(incident: Incident, news: _News, identifier: str, sent: str, references: str, polygons: str) -> str:

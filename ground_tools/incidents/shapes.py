@@ -40,12 +40,16 @@ def perimeters(shapes: np.ndarray, span: np.ndarray | float) -> np.ndarray:
     """Returns one polygon round all the parts of each shape. It follows the bays that are wider than `span`."""
     hulls, spans = shapely.convex_hull(shapes), np.broadcast_to(span, len(shapes))
     points, owner = shapely.get_coordinates(hulls, return_index=True)
-    longest = np.zeros(len(shapes))
-    np.maximum.at(longest, owner[1:], np.hypot(*np.diff(points, axis=0).T) * (np.diff(owner) == 0))
-    for number in np.flatnonzero(longest > spans).tolist():
+    sides = np.flatnonzero((np.diff(owner) == 0) & (np.hypot(*np.diff(points, axis=0).T) > spans[owner[1:]]))
+    middles = shapely.points((points[sides] + points[sides + 1]) / 2)
+    # `concave_hull` takes its span as a share of the longest edge of a triangulation. That edge is at least as long as
+    # the widest gap along the hull, so a share of that gap never cuts into the shape.
+    gaps = np.zeros(len(shapes))
+    np.maximum.at(gaps, owner[sides], 2 * shapely.distance(middles, shapes[owner[sides]]))
+    for number in np.flatnonzero(gaps > spans).tolist():
         outsides = shapely.multilinestrings(shapely.get_exterior_ring(shapely.get_parts(shapes[number])))
         corners = shapely.segmentize(outsides, spans[number] / 2)
-        hulls[number] = shapely.simplify(shapely.concave_hull(corners, spans[number] / longest[number]), 0)
+        hulls[number] = shapely.simplify(shapely.concave_hull(corners, spans[number] / gaps[number]), 0)
     return hulls
 
 

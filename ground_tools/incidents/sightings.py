@@ -10,7 +10,6 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
-from flightsw.protocol.packets import PassFlag
 from ground_tools.decode import Alert, DecodedPass
 from ground_tools.decode.alerts import merge_pairs
 from ground_tools.decode.locator import SwathLocator
@@ -39,7 +38,7 @@ class Source(NamedTuple):
 
     @classmethod
     def of(cls, decoded: DecodedPass) -> Source:
-        simulated = PassFlag.SIMULATED in decoded.flags
+        simulated = bool(decoded.simulated)
         return cls(decoded.spacecraft_id, decoded.pass_number, decoded.name, decoded.acquired_s, simulated)
 
 
@@ -172,7 +171,7 @@ def _from_positions(alerts: Sequence[Alert]) -> shapely.Geometry:
 def _sighting(source: Source, numbers: list[int], alerts: list[Alert], shape: shapely.Geometry | None) -> Sighting:
     lead = alerts[0]
     return Sighting(
-        _id(source, lead),
+        _id(source, min(alerts, key=_sending_order)),
         lead.label,
         source,
         numbers,
@@ -186,6 +185,11 @@ def _sighting(source: Source, numbers: list[int], alerts: list[Alert], shape: sh
         [position for alert in alerts[:MAX_PROBES] if shape is not None and (position := _position(alert))],
         shape,
     )
+
+
+def _sending_order(alert: Alert) -> tuple[bool, int, int]:
+    """The alert that the unit sends first names a sighting, so that the rest of its pass does not rename it."""
+    return alert.tier == "possible", alert.top, alert.left
 
 
 def _id(source: Source, alert: Alert) -> str:

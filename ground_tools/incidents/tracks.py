@@ -12,7 +12,7 @@ from ground_tools.decode.alerts import merge_pairs
 from ground_tools.incidents.neighbours import Neighbours, Place, places_of
 from ground_tools.incidents.sightings import Sighting
 from ground_tools.incidents.standing import RETURN_S, Spot
-from ground_tools.incidents.watch import Watch
+from ground_tools.incidents.watch import NOT_SEEN, Watch
 
 
 @dataclass(slots=True, eq=False)
@@ -23,6 +23,7 @@ class Visit:
     sightings: list[Sighting]
     absorbed: list[Track] = field(default_factory=list)
     standing: bool = False
+    seen_out_s: float | None = None  # when the track had ended on clear ground, if this visit revives it
 
 
 @dataclass(slots=True, eq=False)
@@ -118,15 +119,15 @@ class Linker:
             earlier = track.visits.pop()
             visit = Visit(self.now_s, earlier.sightings + visit.sightings, earlier.absorbed + visit.absorbed)
         elif self._label == "fire":
-            track.spot = track.spot.after(places, self.now_s) if track.spot else Spot.at(places, self.now_s)
+            spot = track.spot.after(places, self.now_s) if track.spot else Spot.at(places, self.now_s)
+            track.spot, track.forerunner = spot, track.forerunner if spot is track.spot else None
         visit.standing = bool(track.spot and track.spot.standing)
-        while visit.standing and (older := track.forerunner) and not older.merged_into:
-            track.visits.append(visit)
-            self._absorb(track, visit)
-            visit = Visit(self.now_s, visit.sightings, [track], standing=True)
+        self._record(track, visit)
+        while visit.standing and (older := track.forerunner):
+            seen_out = self.watch.last_look(older.number, self.now_s)[0] == NOT_SEEN
+            seen_out_s = self.watch.ends_s(older.number) if seen_out else None
+            self._record(older, Visit(self.now_s, visit.sightings, [track], True, seen_out_s))
             older.spot, track = track.spot, older
-        track.visits.append(visit)
-        self._absorb(track, visit)
         for place in places:
             place.track = track.number
         return track
@@ -141,6 +142,7 @@ class Linker:
                 break
         return track
 
-    def _absorb(self, track: Track, visit: Visit) -> None:
+    def _record(self, track: Track, visit: Visit) -> None:
+        track.visits.append(visit)
         for absorbed in visit.absorbed:
             absorbed.merged_into, absorbed.merged_s = track, self.now_s

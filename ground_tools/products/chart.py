@@ -16,7 +16,7 @@ from ground_tools.decode.ground_map import GroundMap
 from ground_tools.decode.passes import DecodedPass
 from ground_tools.text import iso_time, rounded
 
-_MARKS = {flag.name.lower(): flag.value for flag in AlertFlag if flag.name and flag != AlertFlag.UNCONFIRMED}
+_MARKS = {name: AlertFlag[name.upper()].value for name in ("saturated", "folded", "glint", "standing_source")}
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +56,7 @@ def alert_properties(decoded: DecodedPass) -> list[dict[str, Any]]:
         "pass": decoded.name,
         "spacecraft_id": decoded.spacecraft_id,
         "pass_number": decoded.pass_number,
-        "simulated": PassFlag.SIMULATED in flags if decoded.description else None,
+        "simulated": decoded.simulated,
         "pixel_size_m": rounded(size_m, 2),
         "daynight": None if decoded.described("sun_elevation_deg") is None else "DN"[PassFlag.NIGHT in flags],
         **{name: labels.get(name) for name in ("satellite", "instrument", "path", "row")},

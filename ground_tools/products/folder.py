@@ -128,10 +128,6 @@ def write_folder(out: Path, mapped: Chart, charts: Sequence[Chart], context: Rep
         (out / REPORT).unlink(missing_ok=True)
 
 
-def write_products(out: Path, chart: Chart, alerts: object, context: ReportInputs | None) -> None:
-    write_folder(out, chart, [chart, *(Chart.of_pass(each) for each, _ in (context.links if context else ()))], context)
-
-
 def remove_run(folder: Path) -> None:
     """Removes what a run wrote in a folder that it claimed."""
     remove_ground_products(folder)

@@ -88,7 +88,9 @@ class MadePass:
         for top in range(0, len(self.ground), 100):
             band = self.ground[top : top + 100]
             starts = np.flatnonzero(np.diff(band.astype(np.int8), prepend=-1))
-            coded = (band.ravel()[starts].astype(int) << packets.RUN_LENGTH_BITS) + np.diff(starts, append=band.size) - 1
+            coded = (
+                (band.ravel()[starts].astype(int) << packets.RUN_LENGTH_BITS) + np.diff(starts, append=band.size) - 1
+            )
             self.add(packets.MAP, coded.astype(">u2").tobytes(), line=top)
         data, self._packets = b"".join(self._packets), self._packets[:sent]
         return data

@@ -5,7 +5,7 @@ from __future__ import annotations
 import base64
 import io
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -30,8 +30,11 @@ def overview_step(lines: int, width: int) -> int:
     return math.ceil(max(math.sqrt(lines * width / OVERVIEW_PIXELS), max(lines, width) / OVERVIEW_SIDE))
 
 
-def jpeg(colours: np.ndarray) -> str:
-    return _address(Image.fromarray(colours), "jpeg", quality=85, subsampling=0)
+def jpeg(colours: Sequence[np.ndarray]) -> str:
+    """Returns the address of a picture made of red, green and blue planes."""
+    return _address(
+        Image.merge("RGB", [Image.fromarray(plane) for plane in colours]), "jpeg", quality=85, subsampling=0
+    )
 
 
 def _address(image: Image.Image, kind: str, **settings: Any) -> str:

@@ -1,6 +1,7 @@
 // The map. Its coordinates are the pass's columns and lines.
 
 const MARKER_SPACING = 16;  // alerts closer than this on the screen share a marker
+const THUMBNAIL_PIXELS = 32;
 const EARTH_RADIUS_M = 6371008.8;
 const canvas = byId("map");
 const context = canvas.getContext("2d");
@@ -68,18 +69,23 @@ function drawMask(layer, box) {
   }
 }
 
-/** Draws the input at full size round an alert, where the overview is shrunk. */
-function drawDetail(target, index) {
-  const { size, across, most, addresses } = data.sheets;
-  const address = index < most && addresses[Math.floor(index / across ** 2)];
-  if (!address || !image(address)) return;
-  const [x, y] = [index % across, Math.floor(index / across) % across].map(cell => cell * size);
-  target.drawImage(image(address), x, y, size, size, alerts.column[index] - size / 2, alerts.line[index] - size / 2, size, size);
+const detailNumbers = new Map(data.details.places.map(([row, column], number) => [`${row},${column}`, number]));
+/** Draws the input at full size round the fires in a box, where the overview is shrunk. */
+function drawDetails(target, box) {
+  const { size, across, sheets } = data.details;
+  for (let row = Math.floor(box.top / size); row * size < box.bottom; row++) {
+    for (let column = Math.floor(box.left / size); column * size < box.right; column++) {
+      const number = detailNumbers.get(`${row},${column}`);
+      const sheet = number !== undefined && image(sheets[Math.floor(number / across ** 2)]);
+      const [x, y] = [number % across, Math.floor(number / across) % across].map(cell => cell * size);
+      if (sheet) target.drawImage(sheet, x, y, size, size, column * size, row * size, size, size);
+    }
+  }
 }
 
 /** Draws an alert's chip from the downlink; or else the input round it; or else its outline. */
 function drawThumbnail(picture) {
-  const index = +picture.dataset.alert, target = picture.getContext("2d"), size = data.sheets.size;
+  const index = +picture.dataset.alert, target = picture.getContext("2d"), size = THUMBNAIL_PIXELS;
   if (alerts.chip[index] !== null) {
     const [address, , , width, height] = data.chips[alerts.chip[index]];
     [picture.width, picture.height] = [width, height];
@@ -90,9 +96,10 @@ function drawThumbnail(picture) {
   if (!onMap(index)) return;
   const extent = Math.max(alerts.width[index], alerts.height[index]) + 4;
   if (backdrop && (kinds[index] !== "scar" || extent < size)) {
-    target.translate(size / 2 - alerts.column[index], size / 2 - alerts.line[index]);
+    const [left, top] = [alerts.column[index] - size / 2, alerts.line[index] - size / 2];
+    target.translate(-left, -top);
     drawOverview(target, backdrop);
-    return drawDetail(target, index);
+    return drawDetails(target, { left, top, right: left + size, bottom: top + size });
   }
   const scale = Math.min(size / extent, 1);
   target.setTransform(scale, 0, 0, scale, size / 2, size / 2);
@@ -106,7 +113,7 @@ function drawMap() {
   const [width, height] = [canvas.clientWidth, canvas.clientHeight];
   [canvas.width, canvas.height] = [width * ratio, height * ratio];
   const box = { left: x, top: y, right: x + width / scale, bottom: y + height / scale };
-  const margin = data.sheets.size;
+  const margin = MARKER_SPACING / scale;
   const inSight = (left, top, across, down) =>
     left + across > box.left - margin && left < box.right + margin && top + down > box.top - margin && top < box.bottom + margin;
   const alertInSight = index => onMap(index) && inSight(alerts.left[index], alerts.top[index], alerts.width[index], alerts.height[index]);
@@ -118,7 +125,7 @@ function drawMap() {
   context.fillRect(0, 0, data.width, data.lines);
   if (view.layer) {
     drawOverview(context, view.layer);
-    if (view.layer === backdrop && scale >= 1) for (const index of everyAlert.filter(alertInSight)) drawDetail(context, index);
+    if (view.layer === backdrop && scale >= 1) drawDetails(context, box);
     context.fillStyle = `rgb(0 0 0 / ${view.shade})`;
     context.fillRect(0, 0, data.width, data.lines);
   }

@@ -12,7 +12,6 @@ import jinja2
 
 from flightsw import __version__
 from flightsw.base.files import replacing
-from flightsw.protocol.packets import PassFlag
 from ground_tools.decode import DecodedPass, Reception
 from ground_tools.decode.status import worst_status
 from ground_tools.incidents import Incident
@@ -51,7 +50,7 @@ def write_report(
         name=f"{len(passes):,} passes" if len(charts) > 1 and not summary else mapped.name,
         mapped_name=mapped.name if len(charts) > 1 else None,
         status=summary["status"] if summary else worst_status(map(overview.status_of, passes)),
-        simulated=any(PassFlag.SIMULATED in decoded.flags for decoded in passes) or _simulated(summary),
+        simulated=any(decoded.simulated for decoded in passes) or _simulated(summary),
         facts=overview.facts(mapped),
         cards=overview.cards(charts, incidents, summary),
         notes=overview.notes(mapped, charts, inputs.reception, summary),

@@ -17,12 +17,14 @@ from ground_tools.incidents.layers import properties
 from ground_tools.incidents.shapes import gathered, perimeters
 from ground_tools.incidents.sightings import SPAN_LINKS, link_pixels
 from ground_tools.products.chart import Chart
+from ground_tools.products.report.details import CELL
 from ground_tools.products.report.layers import TILE, Layer, MaskLayer, data_address
-from ground_tools.products.report.pictures import CHIP, CHIPS_ACROSS, MAX_CHIPS, Pictures
+from ground_tools.products.report.pictures import CELLS_ACROSS, Pictures
 from ground_tools.products.report.terms import MARKS, SHADES
 
 #: Positions are interpolated between this many points along each side of the map.
 POSITION_POINTS = 33
+MAX_CHIPS = 20_000
 _PLACES = ("line", "column", "top", "left", "height", "width")
 _ALERT_COLUMNS = (
     *("class", "tier", "pixels", "area_ha", "confidence", "latitude", "longitude", "uncertainty_m", "frp_mw"),
@@ -56,11 +58,11 @@ def script_data(
         "views": [[name, dataclasses.asdict(layer)] for name, layer in pictures.views.items()] if pictures else [],
         "gate": dataclasses.asdict(pictures.gate) if pictures else None,
         "unexamined": dataclasses.asdict(_shades(mapped)),
-        "sheets": {
-            "size": CHIP,
-            "across": CHIPS_ACROSS,
-            "most": MAX_CHIPS,
-            "addresses": pictures.chip_sheets if pictures else [],
+        "details": {
+            "size": CELL,
+            "across": CELLS_ACROSS,
+            "sheets": pictures.detail_sheets if pictures else [],
+            "places": pictures.detail_places if pictures else [],
         },
         "chips": [[data_address(chip.png, "png"), chip.left, chip.top, chip.width, chip.height] for chip in chips],
         "mapped_chips": len(mapped.passes[0].chips) if len(mapped.passes) == 1 else 0,

@@ -9,9 +9,10 @@ from scipy import ndimage
 
 from flightsw.base.errors import InputError
 from flightsw.protocol import ccsds, packets
-from flightsw.protocol.packets import Ground
+from flightsw.protocol.packets import Basis, Ground, Tier
 from ground_tools.decode import NOT_RECEIVED, decode_passes, framing, read_downlink, receive
 from tests.support.flown import burning_run, decoded, fly, make_packet, split, without
+from tests.support.made_passes import MadePass
 from tests.support.synthetic import START_S, SWIR2, Flown, landscape
 
 
@@ -167,3 +168,44 @@ def test_a_newer_format_is_refused_by_name():
 def test_an_absurd_size_is_refused(packet):
     with pytest.raises(InputError, match="the limit is"):
         decoded(packet)
+
+
+def test_a_joined_fire_takes_its_best_piece_and_sums_their_footprints():
+    made = MadePass().fire(10, 10, tier=Tier.POSSIBLE, basis=Basis.CERTAIN, confidence=3, footprint_m2=100)
+    made.fire(11, 11, confidence=packets.NO_SCORE, footprint_m2=250, uncertainty_m=40, peak_mwir=400)
+    made.fire(50, 50, tier=Tier.POSSIBLE, basis=Basis.CERTAIN, confidence=packets.NO_SCORE)
+    joined, alone = decoded(bytes(made)).alerts
+    assert (joined.tier, joined.basis, joined.confidence) == ("likely", "network", 3)
+    assert (joined.footprint_m2, joined.uncertainty_m) == (350, 40)
+    assert (alone.tier, alone.basis, alone.confidence, alone.uncertainty_m) == ("possible", "certain", None, None)
+
+
+def test_each_kind_of_ground_has_its_detection_code():
+    made = MadePass(shape=(len(Ground), 4))
+    made.ground[:] = np.array(list(Ground))[:, None]
+    codes = dict(zip(Ground, decoded(bytes(made)).detections[:, 0].tolist(), strict=True))
+    examined = {Ground.CLEAR: 0, Ground.FIRE: 1, Ground.SCAR: 2, Ground.NO_FIRE_SEEN: 3}
+    assert codes == dict.fromkeys(Ground, 255) | examined
+
+
+def test_lines_that_the_unit_never_read_are_no_loss_of_the_downlink():
+    made = MadePass(shape=(300, 10)).add(packets.SUMMARY, lines_mapped=200)
+    found = decoded(b"".join(packet for _, packet in split(bytes(made))[:-2]))
+    counts = {name: count for name, count in found.map.pixel_counts().items() if count}
+    assert counts == {"clear": 1000, "not_received": 1000, "unread": 1000}
+    assert (found.detections[100:] == 255).all()
+
+
+def test_a_burst_between_passes_is_no_pass():
+    assert len(receive(make_packet(packets.BURST, rate_bps=800) + bytes(MadePass()), "test").passes) == 1
+
+
+def test_copies_of_a_text_complete_each_other_only_if_they_agree():
+    def notes(*parts):
+        made = MadePass()
+        for offset, text in parts:
+            made.add(packets.TEXT, text, subject=packets.Subject.NOTES, offset=offset, total=6).add(packets.EVENT)
+        return decoded(bytes(made)).notes
+
+    assert notes((2, b"cd"), (0, b"ab"), (4, b"ef"), (0, b"ab")) == ["abcdef"]
+    assert notes((0, b"ab"), (2, b"cd"), (2, b"XX"), (4, b"ef")) == notes((0, b"ab"), (4, b"ef")) == []

@@ -11,7 +11,9 @@ from hypothesis import strategies as st
 from pyproj import Transformer
 from rasterio.transform import GCPTransformer
 
+from flightsw.bands import KELVIN, RADIANCE, planck_radiance
 from flightsw.base.errors import InputError
+from flightsw.executive.run_folder import held_folder
 from flightsw.geolocation import TiePoints
 from flightsw.protocol import ccsds, packets
 from ground_tools.cli.main import main
@@ -19,6 +21,7 @@ from ground_tools.decode import decode_passes, receive
 from ground_tools.products.chart import Chart
 from ground_tools.products.folder import decode, write_passes
 from tests.support.flown import burning_run, decoded, detections, features, fly, make_packet, split
+from tests.support.made_passes import MadePass, write_downlinks
 from tests.support.synthetic import SWIR2, landscape
 
 NAME = '=HYPERLINK("x")</script><img src=x onerror=alert(1)>'
@@ -137,3 +140,42 @@ def test_nonsense_under_a_sound_checksum_gives_products_or_a_refusal(tmp_path_fa
         assert "limit" in str(error)
     else:
         assert len(features(out)) > 10
+
+
+def _rows(tmp_path, made):
+    decode(write_downlinks(tmp_path, [made])[0], tmp_path / "out", report=False)
+    return list(csv.DictReader((tmp_path / "out/alerts.csv").read_text().splitlines()))
+
+
+def test_the_csv_gives_tiers_in_the_words_of_firms_and_each_alert_its_own_pixel_size(tmp_path):
+    made = (
+        MadePass().fire(10, 10, flags=packets.AlertFlag.SATURATED, confidence=0).fire(30, 10, 2, 2, footprint_m2=16e6)
+    )
+    rows = _rows(tmp_path, made.fire(50, 10, tier=packets.Tier.POSSIBLE))
+    assert [(row["confidence"], row["tier"], row["score"]) for row in rows] == [
+        ("high", "likely", "0"),
+        ("nominal", "likely", "90"),
+        ("low", "possible", "90"),
+    ]
+    assert [(row["scan"], row["area_ha"]) for row in rows[:2]] == [("0.111", "1.2321"), ("2.0", "1600.0")]
+
+
+@pytest.mark.parametrize(
+    ("labels", "peak", "kelvin"),
+    [
+        ({}, 400, "400.0"),
+        ({"mwir_unit": KELVIN}, 400, "400.0"),
+        ({"mwir_unit": RADIANCE, "mwir_wavelength_um": "3.74"}, float(planck_radiance(400, 3.74)), "400.0"),
+        ({"mwir_unit": RADIANCE}, 9, ""),
+        ({"mwir_unit": "counts"}, 400, ""),
+    ],
+)
+def test_bright_ti4_is_given_wherever_the_input_can_give_kelvin(tmp_path, labels, peak, kelvin):
+    made = MadePass().text(packets.Subject.LABELS, json.dumps(labels)).fire(10, 10, peak_mwir=peak)
+    assert _rows(tmp_path, made)[0]["bright_ti4"] == kelvin
+
+
+def test_decode_stays_out_of_a_folder_that_a_run_holds(tmp_path):
+    (downlink,) = write_downlinks(tmp_path, [MadePass()])
+    with held_folder(tmp_path / "out"), pytest.raises(InputError, match="in use"):
+        decode(downlink, tmp_path / "out")

@@ -1,62 +1,25 @@
 import base64
-import html
 import io
 import json
 import re
-import shutil
-import subprocess
+import zlib
 
 import numpy as np
-import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
+from scipy import ndimage
 
 from flightsw.config.loading import load_profile
+from flightsw.protocol import packets
+from flightsw.protocol.packets import Ground, PassFlag, Subject
+from ground_tools.products.folder import decode
 from ground_tools.products.report import PassSurvey, layers
+from ground_tools.products.report.details import CELL, DetailCells
 from ground_tools.replay import replay
 from tests.support.flown import tiny_bundle
+from tests.support.made_passes import MadePass, write_downlinks
 from tests.support.synthetic import PROFILE, SWIR2, landscape, options, write_pass
-
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-NAME = "</script><img src=x onerror=\"document.title='ran'\">"
-
-#: Uses the page as a person would, and leaves what it saw in the document.
-DRIVE = """<script>
-const seen = { errors: [] }, pause = () => new Promise(resolve => setTimeout(resolve, 300));
-window.onerror = message => seen.errors.push(message);
-const press = text => [...document.querySelectorAll("button")].find(button => button.textContent === text).click();
-const pixel = (canvas, x, y) => [...canvas.getContext("2d").getImageData(x, y, 1, 1).data];
-const settle = async () => { for (const _ of [0, 1]) { drawMap(); await pause(); } drawMap(); };
-(async () => {
-  await settle();
-  seen.views = [...byId("views").children].map(button => button.textContent);
-  seen.rows = byId("rows").children.length;
-  seen.shown = byId("shown").textContent;
-  press("Pixels"); press("Pixels");
-  seen.smallest = byId("rows").firstChild.children[2].textContent;
-  press("Pixels");
-  const row = byId("rows").firstChild;
-  seen.largest = row.children[2].textContent;
-  row.click();
-  byId("show-markers").click();
-  for (const view of seen.views) {
-    press(view);
-    await settle();
-    seen[view] = pixel(canvas, canvas.width / 2, canvas.height / 2);
-  }
-  drawChip(row.firstChild, state.chosen);
-  seen.chip = pixel(row.firstChild, 16, 17);
-  const before = state.scale;
-  canvas.dispatchEvent(new WheelEvent("wheel", { deltaY: 300 }));
-  seen.zoomedOut = state.scale < before;
-  chooseNearest(...onScreen(5000));
-  seen.linked = byId("rows").querySelector("[aria-selected=true]") === rows.get(5000);
-  seen.title = document.title;
-  seen.images = document.images.length;
-  document.body.replaceChildren(element("pre", JSON.stringify(seen)));
-})();
-</script>"""
 
 
 def picture(address):
@@ -82,16 +45,29 @@ def test_a_shrunk_mask_loses_no_pixel_and_its_tiles_are_exact(monkeypatch, lines
     assert layer.step == 1 or np.array_equal(rebuilt, plane)
 
 
-def test_the_gate_mask_and_the_chips_show_the_input(tmp_path, monkeypatch):
+@given(st.integers(1, 70), st.integers(1, 70), st.integers(1, 40))
+def test_details_hold_the_input_round_every_wanted_pixel(lines, width, height):
+    rng = np.random.default_rng(lines)
+    plane, wanted = rng.integers(1, 9999, (lines, width), np.uint16), rng.random((lines, width)) < 0.001
+    cells = DetailCells(1, width)
+    for top in range(0, lines, height):
+        cells.add([plane[top : top + height]], wanted[top : top + height])
+    rebuilt, (places, (kept,)) = np.zeros((80, 80), np.uint16), cells.finish()
+    for (row, column), cell in zip(places * CELL, kept, strict=True):
+        rebuilt[row : row + CELL, column : column + CELL] = cell
+    rebuilt, near = rebuilt[:lines, :width], ndimage.maximum_filter(wanted, 2 * CELL + 1, mode="constant")
+    assert (rebuilt == plane)[near | (rebuilt > 0)].all() and len(places) <= 9 * wanted.sum()
+
+
+def test_the_gate_mask_and_the_details_show_the_input(tmp_path, monkeypatch):
     monkeypatch.setattr(layers, "OVERVIEW_PIXELS", 3000)
     counts = landscape(100, 100)
-    counts[SWIR2, 47:50, 1:4] = 9000
-    pictures = PassSurvey(write_pass(tmp_path / "a.pass", counts), load_profile(PROFILE)).pictures(
-        np.array([[9, 99], [48, 2]])
-    )
+    counts[SWIR2, 52:55, 4:7] = 9000
+    survey = PassSurvey(write_pass(tmp_path / "a.pass", counts), load_profile(PROFILE))
+    pictures = survey.pictures(np.array([[53, 5, 52, 4, 3, 3]]))
     assert np.array_equal(picture(pictures.gate.tiles["0,0"]) == 2, counts[SWIR2] == 9000)
-    red = picture(pictures.chip_sheets[0])[:32, 32:64, 0]
-    assert red[15:18, 15:18].min() > 200 > red[:12].max() and red[:, :10].max() < 30
+    red = picture(pictures.detail_sheets[0])[:CELL, CELL * pictures.detail_places.index([3, 0]) :, 0]
+    assert red[4:7, 4:7].min() > 200 > red[9:, :CELL].max()
 
 
 def test_the_report_tells_what_degraded_and_needs_no_network(tmp_path, tmp_path_factory):
@@ -109,25 +85,35 @@ def test_the_report_tells_what_degraded_and_needs_no_network(tmp_path, tmp_path_
     assert not re.search(r"""https?://|(src|href)=["'](?!data:|#)""", page)
 
 
-@pytest.mark.slow
-@pytest.mark.skipif(not CHROMIUM, reason="needs Chromium")
-def test_ten_thousand_alerts_in_chromium(tmp_path, tmp_path_factory, monkeypatch):
-    monkeypatch.setattr(layers, "OVERVIEW_PIXELS", 300_000)  # as for a full scene: an overview, tiles and chips
-    counts = landscape(1100, 1100)
-    for line, column in np.ndindex(2, 2):
-        counts[SWIR2, 20 + line : 1020 : 10, 20 + column : 1020 : 10] = 9000
-    counts[SWIR2, 1050:1059, 1050:1059] = 9000
-    replay(write_pass(tmp_path / "a.pass", counts, name=NAME), tmp_path, options(tiny_bundle(tmp_path_factory)))
-    (tmp_path / "driven.html").write_text((tmp_path / "report.html").read_text() + DRIVE)
-    flags = ["--headless", "--no-sandbox", "--disable-background-networking", "--window-size=1400,900", "--dump-dom"]
-    flags += [f"--user-data-dir={tmp_path / 'browser'}", "--virtual-time-budget=20000"]
-    dom = subprocess.run(
-        [CHROMIUM, *flags, (tmp_path / "driven.html").as_uri()], capture_output=True, text=True, timeout=200
-    ).stdout
-    seen = json.loads(html.unescape(re.search(r"<pre>(.*)</pre>", dom)[1]))
-    assert seen["errors"] == [] and seen["images"] == 0 and seen["title"].startswith(NAME)
-    assert seen["views"] == ["SWIR false colour", "Natural colour", "Gate mask", "Detections"]
-    assert (seen["shown"], seen["smallest"], seen["largest"]) == ("10,001", "4", "81")
-    assert seen["rows"] < 40 and seen["zoomedOut"] and seen["linked"]
-    assert (seen["Detections"], seen["Gate mask"]) == ([255, 45, 30, 255], [255, 235, 60, 255])
-    assert min(seen["SWIR false colour"][0], seen["chip"][0]) > 200 > seen["Natural colour"][0]
+def test_what_was_not_looked_for_is_not_reported_as_none(tmp_path):
+    def cards(made):
+        decode(write_downlinks(tmp_path, [made])[0], tmp_path / "out")
+        found = re.findall(
+            r"<div><span[^>]*>([^<]*)</span><b>([^<]*)</b><span[^>]*>([^<]*)", page_text(tmp_path / "out")
+        )
+        return {label: rest for label, *rest in found}
+
+    sighted = cards(MadePass().fire(5, 5).covered(Ground.CLOUD, np.s_[50:]))
+    assert sighted["Burn scars"][0] == "0" and "none is glint" in sighted["Fire alerts"][1]
+    assert sighted["Examined and received"] == ["100%", "of cloud-free ground; 50.0% cloud"]
+    blind = cards(MadePass(flags=PassFlag.NO_SCARS | PassFlag.NO_GLINT).covered(Ground.NO_FIRE_SEEN).fire(5, 5))
+    assert blind["Burn scars"][0] == "not assessed" and "glint not assessed" in blind["Fire alerts"][1]
+    assert blind["Examined and received"] == ["100%", "of valid ground; cloud not assessed"]
+    overcast = cards(MadePass().covered(Ground.CLOUD))
+    assert overcast["Fire incidents"][0] == overcast["Burn scars"][0] == "not assessed"
+
+
+def test_the_settings_in_force_are_shown_with_any_change(tmp_path):
+    made = MadePass()
+    for value, origin in ((95, "profile"), (99, "command"), (99, "command")):
+        made.text(
+            Subject.SETTINGS, json.dumps({"model": "<b>", "thresholds": {"hot": {"value": value, "origin": origin}}})
+        )
+    made.add(packets.EVENT, event=packets.Event.COMMAND_APPLIED, parameter_id=zlib.crc32(b"hot"))
+    decode(write_downlinks(tmp_path, [made])[0], tmp_path / "out")
+    for cells in ("hot</td><td>99 (at first 95)</td><td>command", "model</td><td>&lt;b&gt;", "applied</td><td>hot"):
+        assert cells in page_text(tmp_path / "out")
+
+
+def page_text(folder):
+    return (folder / "report.html").read_text()

@@ -42,15 +42,25 @@ def perimeters(shapes: np.ndarray, span: np.ndarray | float) -> np.ndarray:
     points, owner = shapely.get_coordinates(hulls, return_index=True)
     sides = np.flatnonzero((np.diff(owner) == 0) & (np.hypot(*np.diff(points, axis=0).T) > spans[owner[1:]]))
     middles = shapely.points((points[sides] + points[sides + 1]) / 2)
-    # `concave_hull` takes its span as a share of the longest edge of a triangulation. That edge is at least as long as
-    # the widest gap along the hull, so a share of that gap never cuts into the shape.
     gaps = np.zeros(len(shapes))
     np.maximum.at(gaps, owner[sides], 2 * shapely.distance(middles, shapes[owner[sides]]))
     for number in np.flatnonzero(gaps > spans).tolist():
-        outsides = shapely.multilinestrings(shapely.get_exterior_ring(shapely.get_parts(shapes[number])))
-        corners = shapely.segmentize(outsides, spans[number] / 2)
-        hulls[number] = shapely.simplify(shapely.concave_hull(corners, spans[number] / gaps[number]), 0)
+        hulls[number] = _concave_hull(shapes[number], spans[number], gaps[number]) or hulls[number]
     return hulls
+
+
+def _concave_hull(shape: shapely.Geometry, span: float, gap: float) -> shapely.Geometry | None:
+    """Returns the tightest hull that cuts into no part, trying wider spans in turn, or None if each one does."""
+    outsides = shapely.get_exterior_ring(shapely.get_parts(shape))
+    edges = shapely.segmentize(shapely.multilinestrings(outsides), span / 2)
+    while span < gap:
+        # Its span is a share of the longest edge of a triangulation, which is at least the widest gap along the hull.
+        hull = shapely.concave_hull(edges, span / gap)
+        shapely.prepare(hull)
+        if hull.covers(edges):
+            return shapely.simplify(hull, 0)
+        span *= 2
+    return None
 
 
 def for_export(shapes: np.ndarray) -> np.ndarray:

@@ -90,8 +90,8 @@ def _placemark(incident: Incident, values: dict[str, Any], shape: str | None) ->
         " ".join(filter(None, [incident.tier, "standing source" if incident.standing else incident.label])),
         f"merged into {incident.merged_into}" if incident.merged_into else incident.state,
         values["last_seen"] and f"last seen {values['last_seen']}",
-        incident.area_ha and f"{incident.area_ha:,.1f} ha",
-        incident.power_mw and f"{incident.power_mw:,.1f} MW",
+        f"{incident.area_ha:,.1f} ha" if incident.area_ha else None,
+        f"{incident.power_mw:,.1f} MW" if incident.power_mw else None,
     )
     end = f"<end>{values['ended']}</end>" if values["ended"] else ""
     span = f"<TimeSpan><begin>{values['first_seen']}</begin>{end}</TimeSpan>" if values["first_seen"] else ""

@@ -11,7 +11,7 @@ from flightsw.protocol.packets import Ground
 from ground_tools.decode import DecodedPass
 
 DAY_S = 86_400.0
-#: An incident whose ground was last seen clear ends this long after its last sighting, as in NASA's FEDS.
+#: An incident whose ground was last seen clear ends this long after its last sighting.
 QUIET_S = 5 * DAY_S
 #: Any other ends once no pass has covered it for this much longer.
 UNWATCHED_S = 20 * DAY_S

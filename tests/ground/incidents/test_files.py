@@ -122,7 +122,10 @@ def test_gdal_reads_the_same_incidents_from_both_files(written, name):
     )
     assert not result.stderr
     for theirs, ours in zip(json.loads(result.stdout)["features"], read(written), strict=True):
-        assert [theirs["properties"][key] for key in ("id", "state")] == [ours["id"], ours["properties"]["state"]]
+        assert [(theirs | theirs["properties"])[key] for key in ("id", "state")] == [
+            ours["id"],
+            ours["properties"]["state"],
+        ]
         assert shapely.geometry.shape(theirs["geometry"]).equals(shapely.geometry.shape(ours["geometry"]))
 
 

@@ -19,6 +19,7 @@ from flightsw.uplink.transfer import Transfer
 
 #: One more transfer than this displaces the one that has been idle longest.
 MAX_TRANSFERS = 4
+_DISK_CHECK_BYTES = 256 << 10  # passes may fill the disk while a transfer waits, so it is looked at this often
 _MAX_NAKS = 16  # in one answer
 
 
@@ -114,17 +115,14 @@ class Receiver:
         self._transfers[header.transaction] = Transfer.begin(self._folder / header.transaction, metadata)
 
     def _add(self, transfer: Transfer, body: cfdp.Body) -> None:
-        size_bytes = transfer.record.size_bytes
-        wrong_size = _FaultError(Condition.FILE_SIZE_ERROR, Failure.CORRUPT, "the file is not of the size announced")
         if isinstance(body, cfdp.FileData):
-            if body.offset + len(body.data) > size_bytes:
-                raise wrong_size
-            if body.offset + len(body.data) > transfer.reach:
+            end = body.offset + len(body.data)
+            _check_size(end <= transfer.record.size_bytes)
+            if end // _DISK_CHECK_BYTES != transfer.reach // _DISK_CHECK_BYTES:
                 require_disk(self._folder, len(body.data))
             transfer.write(body.offset, body.data)
         elif isinstance(body, cfdp.EndOfFile):
-            if body.size_bytes != size_bytes:
-                raise wrong_size
+            _check_size(body.size_bytes == transfer.record.size_bytes)
             transfer.end(body.checksum)
 
     def _complete(self, header: Header, transfer: Transfer) -> Answer:
@@ -144,6 +142,11 @@ class Receiver:
     def _discard(self, name: str) -> None:
         if name in self._transfers:
             self._transfers.pop(name).discard()
+
+
+def _check_size(holds: bool) -> None:
+    if not holds:
+        raise _FaultError(Condition.FILE_SIZE_ERROR, Failure.CORRUPT, "the file is not of the size announced")
 
 
 def _naks(header: Header, transfer: Transfer, max_pdu_bytes: int) -> list[bytes]:

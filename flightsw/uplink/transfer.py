@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+import errno
 import json
 import os
 import zlib
@@ -72,7 +73,7 @@ class Transfer:
 
     @property
     def whole(self) -> bool:
-        return self.record.checksum is not None and not self.gaps()[1]
+        return self.record.checksum is not None and len(self._edges) <= 2 and not self.gaps()[1]
 
     def gaps(self) -> tuple[int, list[tuple[int, int]]]:
         """Returns how far the file is known to have been sent, and what is missing before there."""
@@ -86,9 +87,13 @@ class Transfer:
         joined = [offset] * (first % 2 == 0) + [end] * (last % 2 == 0)  # an even place lies in a gap
         if not data or (len(self._edges) >= 2 * MAX_GAPS and len(joined) > last - first):
             return
-        with self.data_path.open("r+b") as file:
-            file.seek(offset)
-            file.write(data)
+        file = os.open(self.data_path, os.O_WRONLY)
+        try:
+            written = os.pwrite(file, data, offset)
+        finally:
+            os.close(file)
+        if written < len(data):
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         self._edges[first:last] = joined
         self._unsaved_bytes += len(data)
         if self._unsaved_bytes >= _SAVE_BYTES:

@@ -120,7 +120,7 @@ class Opening:
 @dataclass(frozen=True)
 class Start:
     run: str  # chosen by the bench, which fetches the run's files by it
-    profile_sha256: str  # see flightsw.bench.pacing.shared_digest
+    profile_sha256: str  # as the unit's status gives it, or flightsw.bench.pacing.shared_digest
     model_sha256: str
     held: bool  # fly the pass that the unit holds; otherwise one follows on this connection
     lines: Optional[int] = None  # loop the held pass to this length

@@ -236,7 +236,11 @@ def _check_hashes(start: Start, payload: Payload, original: Payload) -> None:
     accepted = [payload, original] if start.as_activated else [payload]
     hashes = {
         "model": (start.model_sha256, [each.bundle.digest for each in accepted], payload.bundle.manifest.name),
-        "profile": (start.profile_sha256, [shared_digest(each) for each in accepted], payload.profile.name),
+        "profile": (
+            start.profile_sha256,
+            [*map(shared_digest, accepted), payload.profile_digest],
+            payload.profile.name,
+        ),
     }
     for what, (theirs, ours, name) in hashes.items():
         refuse_unless(

@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    from ground_tools.train.api import export
+    from ground_tools.models.api import export
 
     bundle = export(args.runs, args.out, args.name)
     print(f"Wrote bundle {bundle.manifest.name} to {args.out}; heads: {', '.join(head.name for head in bundle.heads)}")

@@ -12,12 +12,14 @@ thresholds:
   cloud_tir_k: {value: 300, source: assumed, range: [250, 330]}
   cloud_cold_k: {value: 256, source: assumed, range: [200, 290]}
   cloud_night_k: {value: 270, source: assumed, range: [200, 300]}  # winter ground is cold too: that is the safe error
-  evidence_swir2: {value: 0.12, source: measured, range: [0.02, 0.5]}
+  evidence_swir2: {value: 0.15, source: measured, range: [0.02, 0.5]}
   evidence_swir2_per_nir: {value: 1.15, source: measured, range: [0.8, 3.0]}
-  evidence_swir2_per_swir1: {value: 0.95, source: measured, range: [0.7, 2.0]}
+  evidence_swir2_per_swir1: {value: 1.1, source: measured, range: [0.7, 2.0]}  # a fresh scar is near 1
   evidence_swir1: {value: 0.45, source: measured, range: [0.2, 1.0]}
   evidence_swir1_per_nir: {value: 1.6, source: measured, range: [1.0, 3.0]}
   evidence_bright_swir2: {value: 0.35, source: measured, range: [0.1, 1.0]}
+  evidence_blazing_swir2: {value: 0.9, source: assumed, range: [0.5, 10.0]}
+  evidence_blazing_per_blue: {value: 2.0, source: assumed, range: [1.0, 10.0]}
 gates:
   cloud:
     steps:
@@ -35,4 +37,5 @@ gates:
           - [swir2 > evidence_swir2, swir2 > evidence_swir2_per_swir1 * swir1, swir2 > evidence_swir2_per_nir * nir]
           - [swir1 > evidence_swir1, swir1 > evidence_swir1_per_nir * nir]
           - [swir2 > evidence_bright_swir2, swir2 > swir1, swir2 > nir]
+          - [swir2 > evidence_blazing_swir2, swir2 > evidence_blazing_per_blue * blue]  # NIR glows too
           - [saturated(swir2)]

@@ -1,4 +1,4 @@
-# Fire candidates: faint points that no veto removes, and all strong evidence whatever the vetoes say.
+# Fire candidates: faint fire that no veto removes, and all strong evidence whatever the vetoes say.
 # Sunlit land moves swir1 and swir2 together; a flame raises swir2 four to thirty times more.
 thresholds:
   point_swir1_weight: {value: 0.9, source: measured, range: [0.0, 1.5]}
@@ -14,11 +14,27 @@ thresholds:
   cold_tir_k: {value: 250, source: assumed, range: [100, 300]}  # the published 290 K also takes most nights
   certain_swir2: {value: 0.5, source: published, range: [0.3, 10.0]}  # Schroeder 2016
   certain_swir2_per_nir: {value: 1.8, source: published, range: [1.0, 10.0]}  # Schroeder 2016
-  certain_swir2_per_swir1: {value: 1.4, source: published, range: [1.0, 10.0]}  # Murphy 2016
+  certain_swir2_per_swir1: {value: 1.9, source: measured, range: [1.0, 10.0]}  # roofs reach Murphy's 1.4
   certain_red_per_swir2: {value: 0.53, source: published, range: [0.0, 1.0]}  # Kumar and Roy 2018
   certain_red_bias: {value: 0.214, source: published, range: [0.0, 1.0]}  # Kumar and Roy 2018
+  certain_blazing: {value: 0.9, source: assumed, range: [0.5, 10.0]}
+  certain_blazing_red_per_swir2: {value: 0.19, source: measured, range: [0.0, 1.0]}
+  likely_rise: {value: 0.12, source: measured, range: [0.0, 2.0]}
+  likely_swir1_per_swir2: {value: 0.04, source: assumed, range: [0.0, 0.5]}  # that of a flame at about 650 K
+  likely_swir1_rise: {value: 0.005, source: assumed, range: [-1.0, 1.0]}
+alerts:
+  likely_large_pixels: 9
+  likely_percent: 93
+  likely_clear_pixels: 3
 gates:
-  certain:  # the network takes a fire with unusually sharp edges for a roof; it may not reject one this hot
+  likely:  # a small fire must be bright, and show in swir1 at the same place, as an aircraft does not
+    reach: 2
+    steps:
+      - name: plain in both bands
+        action: require
+        any:
+          - [contrast(swir2) > likely_rise, contrast(swir1 - likely_swir1_per_swir2 * swir2) > likely_swir1_rise]
+  certain:  # the network may not reject a fire this hot, whatever its shape
     steps:
       - name: unmistakable fire
         action: require
@@ -27,6 +43,7 @@ gates:
             - swir2 > certain_swir2_per_nir * nir
             - swir2 > certain_swir2_per_swir1 * swir1
             - red < certain_red_per_swir2 * swir2 - certain_red_bias  # a roof is bright in red too
+          - [swir2 > certain_blazing, swir1 > certain_blazing, red < certain_blazing_red_per_swir2 * swir2]
   fire:
     reach: 1
     steps:

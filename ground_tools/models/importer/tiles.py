@@ -12,7 +12,7 @@ import numpy as np
 from flightsw.bands import FILL, Band
 from flightsw.base.errors import require
 from flightsw.bundle import Head
-from flightsw.config.loading import default_profile, load_profile
+from flightsw.config.loading import DEFAULTS, load_profile
 from flightsw.config.profile import Profile
 from flightsw.gate.engine import Gate, gate_image
 from flightsw.pipeline.self_calibration import condition_block
@@ -29,7 +29,7 @@ def draw_tiles(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Returns normalised tiles to calibrate on, and others to check on. The same inputs always give the same tiles."""
     roles = {role for channel in head.channels for role in channel.roles}
-    profile = profile or load_profile(default_profile(sorted(roles)))
+    profile = profile or load_profile(max(DEFAULTS, key=lambda name: len(roles & set(DEFAULTS[name]))))
     optional = set(profile.sensor.optional_bands)
     options = dataclasses.replace(
         options, roles=tuple(sorted(roles - optional)), optional_roles=tuple(sorted(optional))

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from ground_tools.mission_control.contacts import contact_table, find_contacts, read_stations
     from ground_tools.mission_control.udp import send_downlink
     from ground_tools.mission_control.xtce import xtce
+    from ground_tools.models.api import export
     from ground_tools.orbits.elements import read_satellite
     from ground_tools.products.folder import decode
     from ground_tools.qualify import QualifyOptions, qualify
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
     from ground_tools.replay.explain import Explanation, explain
     from ground_tools.simulate import simulate
     from ground_tools.sizing import size
-    from ground_tools.train.api import export, train
+    from ground_tools.train.api import train
 
 __all__ = [
     "Alert", "BudgetError", "DecodedPass", "Explanation", "Failure", "Incident", "IngestOptions", "InputError",
@@ -50,6 +51,7 @@ _HOMES = {
     "ground_tools.mission_control.contacts": ("contact_table", "find_contacts", "read_stations"),
     "ground_tools.mission_control.udp": ("send_downlink",),
     "ground_tools.mission_control.xtce": ("xtce",),
+    "ground_tools.models.api": ("export",),
     "ground_tools.orbits.elements": ("read_satellite",),
     "ground_tools.products.folder": ("decode",),
     "ground_tools.qualify": ("QualifyOptions", "qualify"),
@@ -57,7 +59,7 @@ _HOMES = {
     "ground_tools.replay.explain": ("Explanation", "explain"),
     "ground_tools.simulate": ("simulate",),
     "ground_tools.sizing": ("size",),
-    "ground_tools.train.api": ("export", "train"),
+    "ground_tools.train.api": ("train",),
 }
 
 

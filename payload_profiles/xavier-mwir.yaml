@@ -9,7 +9,6 @@ sensor:
 design_load: {width: 2048, lines: 8192, line_rate_hz: 36, candidate_share: 0.002}  # 200 m pixels from low orbit
 alerts: {likely_large_pixels: 5, likely_percent: 80, likely_clear_pixels: 0}
 thresholds:  # in each block's robust deviations, or in kelvin
-  fire_confidence_percent: {value: 50, source: measured, range: [1, 100]}
   point_rise: {value: 3.5, source: assumed, range: [1, 50]}
   front_rise: {value: 6, source: assumed, range: [1, 100]}
   front_level: {value: -10, source: assumed, range: [-60, 60]}

@@ -1,7 +1,6 @@
 # What is fire on calibrated 4 and 11 um bands: whatever a network says, if none answers, and for a likely alert.
 alerts: {likely_large_pixels: 5, likely_percent: 80, likely_clear_pixels: 0}
 thresholds:
-  fire_confidence_percent: {value: 50, source: measured, range: [1, 100]}
   certain_t4_k: {value: 360, source: assumed, range: [320, 500]}
   saturated_t4_k: {value: 320, source: assumed, range: [280, 500]}  # plain ground reaches a lower ceiling
   hot_t4_k: {value: 340, source: assumed, range: [300, 500]}

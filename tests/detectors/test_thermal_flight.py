@@ -15,9 +15,10 @@ from ground_tools.replay import replay
 from ground_tools.science.scene import Scene
 from ground_tools.science.thermal_rules import threshold_rule, viirs_contextual
 from ground_tools.simulate.optical.landscape import Window
-from ground_tools.simulate.thermal import master, mwir
+from ground_tools.simulate.thermal import mwir
 from ground_tools.simulate.thermal.microbolometer import Microbolometer
 from tests.support.master_files import track, write_master_line
+from tests.support.thermal_scenes import airborne_line
 
 
 def ground(lines=400, width=256):
@@ -82,11 +83,9 @@ def test_the_two_band_peers(night, t4, by_threshold, by_context):
 def test_a_master_flight_gives_placed_alerts_with_radiative_power(tmp_path, night):
     fires = 0
     for line in (1, 2):
-        scene, truth = master.demo_scene(line, 96, 716, night)
-        position = track(scene.shape, latitude=36 + 0.02 * line)
-        write_master_line(
-            tmp_path / "flight", **scene.values, line=line, position=position, night=night, start_hours=line
-        )
+        values, truth = airborne_line(line, 96, night)
+        position = track(truth.shape, latitude=36 + 0.02 * line)
+        write_master_line(tmp_path / "flight", **values, line=line, position=position, night=night, start_hours=line)
         fires += label_events(truth)[1]
     summary = replay(tmp_path / "flight", tmp_path / "out", report=False)
     found = alerts(tmp_path / "out")

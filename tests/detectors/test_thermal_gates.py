@@ -93,9 +93,7 @@ def test_moderate_fires_get_an_alert_when_the_backend_fails(profile, roles, nigh
 
 @pytest.mark.parametrize("profile", BANDS)
 def test_a_telecommand_can_set_every_threshold(profile):
-    thresholds = load_profile(profile).thresholds
-    assert "fire_confidence_percent" in thresholds
-    assert all(threshold.range for threshold in thresholds.values())
+    assert all(threshold.range for threshold in load_profile(profile).thresholds.values())
 
 
 @pytest.mark.slow

@@ -12,7 +12,7 @@ from flightsw.executive.startup import run_file
 from ground_tools.decode import read_downlink
 from ground_tools.science.scene import Scene
 from ground_tools.simulate.optical.landscape import Window
-from ground_tools.simulate.thermal import mwir
+from ground_tools.simulate.thermal import master, mwir
 from ground_tools.simulate.thermal.microbolometer import Microbolometer
 
 SHAPE = (400, 288)
@@ -62,6 +62,13 @@ def scene(roles, t4, t11=None, night=False, sensor=None):
         return Scene("test", {"mwir": sensor.band.values(counts)}, {"mwir": sensor.band}, header)
     values = {"mwir": radiance, "t4": t4, "t11": t11}
     return Scene("test", {role: values[role] for role in roles.split()}, CALIBRATED, header)
+
+
+def airborne_line(seed, lines, night):
+    """Returns the three bands of a MASTER line with fire and decoys, and its fire mask."""
+    mix = mwir.FireMix((1.0, 60.0), front_share=0.7)
+    values, excess = master.burning_scene(*ground(seed, night, (lines, 716)), night, seed, 3e-4, mix, 0.01)
+    return values, mwir.fire_truth(excess)[0]
 
 
 def flown(profile, scene, *sets, **options):

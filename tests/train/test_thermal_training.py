@@ -9,7 +9,6 @@ from flightsw.config.profile import BUILT_IN
 from ground_tools.datasets import DATA_VARIABLE, data_folder
 from ground_tools.datasets.scene_list import SceneList
 from ground_tools.models.export.convert import write_onnx
-from ground_tools.simulate.thermal.master import demo_scene
 from ground_tools.train.loop import predict
 from ground_tools.train.master import mlp
 from ground_tools.train.mwir import densemae, segmentation
@@ -18,7 +17,7 @@ from ground_tools.train.mwir.unetpp import HrUnetPlusPlus
 from ground_tools.train.recipe import TrainingRun, load_tensors, load_trained, train
 from ground_tools.train.thermal import ember_thermal
 from tests.support.master_files import write_master_line
-from tests.support.thermal_scenes import ground, scene
+from tests.support.thermal_scenes import airborne_line, ground, scene
 
 
 @pytest.fixture(autouse=True)
@@ -110,7 +109,7 @@ def test_the_mlp_has_2433_parameters_and_dice_ignores_true_negatives():
 def write_flights(folder, count):
     for flight in range(count):
         night = flight == 1
-        path = write_master_line(folder / str(flight), **demo_scene(flight, 64, 716, night)[0].values, night=night)
+        path = write_master_line(folder / str(flight), **airborne_line(flight, 64, night)[0], night=night)
         file = SD(str(path), SDC.WRITE)
         file.FlightNumber = f"24-801-0{flight}"
         file.end()

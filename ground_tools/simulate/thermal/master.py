@@ -6,9 +6,8 @@ import numpy as np
 from scipy import special
 
 from flightsw.bands import brightness_temperature_k, planck_radiance
-from ground_tools.science.scene import Scene
 from ground_tools.simulate.optical.landscape import Window, ramp
-from ground_tools.simulate.thermal.mwir import FireMix, fire_truth, fires_at_prevalence, glint, procedural_ground
+from ground_tools.simulate.thermal.mwir import FireMix, fires_at_prevalence, glint
 
 WAVELENGTHS_UM = {"t4": 3.9, "t11": 11.33, "swir": 2.16}
 #: The radiance of a white surface under an overhead sun.
@@ -109,15 +108,6 @@ def burning_scene(
     excess = fires_at_prevalence((t11 > 262) & (t4 - t11 < 20), prevalence, mix, rng)
     add_fires(bands, excess, window)
     return measured(bands, rng), excess
-
-
-def demo_scene(seed: int, lines: int, width: int, night: bool = False) -> tuple[Scene, np.ndarray]:
-    """Returns an airborne line over procedural ground, and its truth: 1 at fire."""
-    t4, t11 = procedural_ground(Window(seed, lines, width), night)
-    values, excess = burning_scene(t4, t11, night, seed, 3e-4, FireMix((1.0, 60.0), front_share=0.7), 0.01)
-    sun_deg = -30.0 if night else 50.0
-    header = {"simulated": True, "pixel_size_m": 15.0, "line_period_s": 0.08, "sun_elevation_deg": sun_deg}
-    return Scene(f"simulated-master-{seed}", values, header=header), fire_truth(excess)[0].astype(np.uint8)
 
 
 def _patches(window: Window, layer: str, cover: float) -> np.ndarray:

@@ -9,9 +9,7 @@ import numpy as np
 from scipy import ndimage, special
 
 from flightsw.bands import brightness_temperature_k, planck_radiance
-from ground_tools.science.scene import Scene
 from ground_tools.simulate.optical.landscape import Window, ramp
-from ground_tools.simulate.thermal.microbolometer import Microbolometer
 
 WAVELENGTH_UM = 3.8
 #: The excess radiance of a fire's brightest pixel. In a 200 m pixel these are 0.2 and 20 MW; on 300 K, +11 and +144 K.
@@ -132,17 +130,3 @@ def procedural_ground(window: Window, night: bool) -> tuple[np.ndarray, np.ndarr
     reflected = (1 - cloud) * (1 - water) * 0.1 * np.exp(0.3 * texture) + cloud * rng.uniform(0.05, 0.55)
     t4 = brightness_temperature_k(emitted(WAVELENGTH_UM) + (0 if night else reflected), WAVELENGTH_UM)
     return t4.astype(np.float32), brightness_temperature_k(emitted(11.3), 11.3).astype(np.float32)
-
-
-def demo_scene(seed: int, lines: int, width: int, night: bool = False) -> tuple[Scene, np.ndarray]:
-    """Returns a pass of raw microbolometer counts, and its truth: 1 at fire."""
-    rng, sensor = np.random.default_rng(seed), Microbolometer()
-    radiance = planck_radiance(procedural_ground(Window(seed, lines, width), night)[0], WAVELENGTH_UM)
-    excess = fires_at_prevalence(np.ones(radiance.shape, bool), 1.8e-4, FireMix((1.0, 30.0)), rng)
-    counts = sensor.counts(
-        radiance + glint(radiance.shape, 0 if night else radiance.size // 200_000, rng) + excess, rng
-    )
-    sun_deg = -30.0 if night else 50.0
-    header = {"simulated": True, "pixel_size_m": 200.0, "line_period_s": 0.028, "sun_elevation_deg": sun_deg}
-    scene = Scene(f"simulated-mwir-{seed}", {"mwir": sensor.band.values(counts)}, {"mwir": sensor.band}, header)
-    return scene, fire_truth(excess)[0].astype(np.uint8)

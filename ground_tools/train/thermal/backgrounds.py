@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from flightsw.bands import RADIANCE, Band, brightness_temperature_k, planck_radiance
+from flightsw.passfile import NIGHT_SUN_ELEVATION_DEG
 from flightsw.pipeline.self_calibration import condition_block
 from ground_tools.datasets.mwir import Background, backgrounds
 from ground_tools.datasets.optical import Sample
@@ -44,7 +45,7 @@ class Ground:
 
 def _own_background(sample: Sample) -> Background:
     scene, values = sample.scene, sample.scene.values
-    night = (scene.header.get("sun_elevation_deg") or 0) < 0
+    night = (scene.header.get("sun_elevation_deg") or 0) < NIGHT_SUN_ELEVATION_DEG
     t4 = values["t4"] if "t4" in values else _as_kelvin(values["mwir"], scene.band("mwir"))
     return Background(scene.name, night, t4, values.get("t11"), sample.fire, grow(sample.fire) | sample.ignore_fire)
 

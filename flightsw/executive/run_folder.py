@@ -13,6 +13,7 @@ from typing import Any, Collection, Iterator
 from flightsw.base.errors import BudgetError, InputError, require
 from flightsw.base.files import Reserve, locked_folder, write_durably
 from flightsw.downlink import spool
+from flightsw.downlink.packet_queue import whole_packets
 from flightsw.downlink.recorder import Recorder
 from flightsw.downlink.spool_state import QUEUE_FILES, STATE_FILE, read_state, unsent_spans
 from flightsw.executive.journal import Checkpoint, append_checkpoint, last_checkpoint
@@ -137,7 +138,10 @@ class RunFolder(contextlib.ExitStack):
         self.spool_folder.mkdir(parents=True, exist_ok=True)
         for folder in {self.path.resolve(), self.spool_folder.resolve()}:
             self.enter_context(locked_folder(folder, f"{folder} is in use by another run"))
-        checkpoint = self._resumable(identities)
+        unfinished = (self.path / DOWNLINK).exists() and (self.path / JOURNAL).exists()
+        last = last_checkpoint(self.path / JOURNAL) if unfinished else None
+        checkpoint = last if last and last.identity in identities and self._resumable(last) else None
+        downlink_bytes = checkpoint.downlink_bytes if checkpoint else self._undelivered_bytes(last)
         self._identity = checkpoint.identity if checkpoint else identity
         if not (checkpoint or self._shared):
             self._clear_own_spool(repeatable)
@@ -145,10 +149,11 @@ class RunFolder(contextlib.ExitStack):
         self.spool = spool.Spool(self.spool_folder, self._identity, self._shared, as_at)
         self.callback(self.spool.close)
         remove_ground_products(self.path)
-        for name in (SUMMARY,) if checkpoint else (SUMMARY, JOURNAL, DOWNLINK, TRACE):
+        stale = [*(() if checkpoint else (JOURNAL, TRACE)), *(() if downlink_bytes else (DOWNLINK,)), SUMMARY]
+        for name in stale:
             if not (keep and (self.path / name).resolve() == keep.resolve()):
                 (self.path / name).unlink(missing_ok=True)
-        self.downlink = Recorder(self.path / DOWNLINK, checkpoint.downlink_bytes if checkpoint else 0, self._make_room)
+        self.downlink = Recorder(self.path / DOWNLINK, downlink_bytes, self._make_room)
         self.callback(self.downlink.close)
         self._hold_reserve()
         return checkpoint
@@ -172,18 +177,21 @@ class RunFolder(contextlib.ExitStack):
         self.spool.finish()
         (self.path / JOURNAL).unlink(missing_ok=True)
 
-    def _resumable(self, identities: Collection[str]) -> Checkpoint | None:
-        journal, downlink = self.path / JOURNAL, self.path / DOWNLINK
-        checkpoint = last_checkpoint(journal) if journal.exists() and downlink.exists() else None
-        if not checkpoint or checkpoint.identity not in identities:
-            return None
+    def _resumable(self, checkpoint: Checkpoint) -> bool:
         stored = read_state(self.spool_folder)
         if (stored.owner, stored.generation) != (checkpoint.identity, checkpoint.spool.generation):
-            return None
-        files = (downlink, *(self.spool_folder / name for name in QUEUE_FILES))
+            return False
+        files = (self.path / DOWNLINK, *(self.spool_folder / name for name in QUEUE_FILES))
         sizes = (checkpoint.downlink_bytes, *checkpoint.spool.ends)
-        whole = all(0 <= size <= (path.stat().st_size if path.exists() else 0) for path, size in zip(files, sizes))
-        return checkpoint if whole else None
+        return all(0 <= size <= (path.stat().st_size if path.exists() else 0) for path, size in zip(files, sizes))
+
+    def _undelivered_bytes(self, last: Checkpoint | None) -> int:
+        """How much of the downlink to keep. What a killed run sent from a shared spool is now nowhere else."""
+        downlink, shared = self.path / DOWNLINK, last.spool.shared if last else self._shared
+        if not (shared and downlink.exists()) or (self.path / SUMMARY).exists():
+            return 0
+        with downlink.open("rb") as file:
+            return whole_packets(file.fileno(), 0, downlink.stat().st_size)[0]
 
     def _clear_own_spool(self, repeatable: bool) -> None:
         with contextlib.suppress(InputError):

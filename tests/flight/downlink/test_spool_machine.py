@@ -104,7 +104,6 @@ class Spacecraft:
     def fly(self, scene, sets, more, kill=None, out=None):
         """Returns the folder if the run was killed. Flying into it again resumes the run, if that can be done."""
         out, self.fuses = out or self.folder / f"run-{next(self._outs)}", dict([kill] if kill else [])
-        before = alerts_in(out / "downlink.bin")
         try:
             summary = run_file(scene, out, options(self.bundle, *sets, spool=self.disk.path / "spool", **more))
         except Killed:
@@ -114,8 +113,6 @@ class Spacecraft:
             return out
         finally:
             self.fuses = {}
-        if summary["resumed_at_line"] is None:
-            self.received[out, "replaced"] = before
         self.received[out] = alerts_in(out / "downlink.bin")
         self.counted += summary["alerts"]["dropped"]
         totals = summary["packets"]
@@ -154,8 +151,8 @@ def fly_at_random(craft, scenes, seed):
         kills = [None, None, ("step", rng.randrange(1, 16)), ("write", rng.randrange(1, 90)) if seed % 2 else None]
         flight = rng.choice(scenes), sets, more
         killed = craft.fly(*flight, kill=rng.choice(kills))
-        if killed and rng.random() < 0.5:
-            craft.fly(*flight, out=killed)
+        if killed and not (killed / "summary.json").exists() and rng.random() < 0.6:
+            craft.fly(*rng.choice([flight, flight, (scenes[1], [], {})]), out=killed)
     craft.disk.leave_free(None)
     craft.fly(scenes[0], [], {})
     craft.check()

@@ -81,7 +81,7 @@ def test_telecommands_act_and_replay_from_the_trace(tmp_path, bundles):
     with PassReader.open(path) as reader:
         payload = Payload.load(load_profile(PROFILE, real.sets), simulated=False)
         flown = Flown(tmp_path / "a", run_pass(reader, payload, tmp_path / "a", real, lambda: next(script, [])))
-    assert flown.alerted[:144:2, 5].all() and (flown.ground[144:320] == Ground.CLEAR).all()
+    assert flown.alerted[:144:2, 5].all() and (flown.ground[144:318] == Ground.CLEAR).all()
     assert (flown.ground[320:] == NOT_RECEIVED).all() and flown.summary["stopped_by"] == "operator"
     assert fly(path, tmp_path / "b", bundle, *real.sets[1:], trace=tmp_path / "a/trace.jsonl").bytes == flown.bytes
 

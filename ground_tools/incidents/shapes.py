@@ -7,6 +7,8 @@ import shapely
 
 _EQUATOR_RADIUS_M, _ECCENTRICITY_SQUARED = 6_378_137.0, 0.00669438  # WGS84
 _DECIMALS = 6
+#: A perimeter is made coarser to keep within these, since its cost grows faster than its corners do.
+_MAX_SPANS_ACROSS, _MAX_CORNERS = 200, 4000
 
 
 def metres_per_degree(latitude: np.ndarray) -> np.ndarray:
@@ -52,15 +54,29 @@ def perimeters(shapes: np.ndarray, span: np.ndarray | float) -> np.ndarray:
 def _concave_hull(shape: shapely.Geometry, span: float, gap: float) -> shapely.Geometry | None:
     """Returns the tightest hull that cuts into no part, trying wider spans in turn, or None if each one does."""
     outsides = shapely.get_exterior_ring(shapely.get_parts(shape))
+    span = max(span, np.ptp(np.reshape(shape.bounds, (2, 2)), axis=0).max() / _MAX_SPANS_ACROSS)
     edges = shapely.segmentize(shapely.multilinestrings(outsides), span / 2)
+    corners = shapely.get_coordinates(edges)
+    while len(corners) > _MAX_CORNERS:
+        corners = _thinned(corners, span / 2)
+        span *= 1.5 if len(corners) > _MAX_CORNERS else 1
     while span < gap:
         # Its span is a share of the longest edge of a triangulation, which is at least the widest gap along the hull.
-        hull = shapely.concave_hull(edges, span / gap)
+        hull = shapely.concave_hull(shapely.multipoints(corners), span / gap)
         shapely.prepare(hull)
         if hull.covers(edges):
             return shapely.simplify(hull, 0)
         span *= 2
     return None
+
+
+def _thinned(points: np.ndarray, side: float) -> np.ndarray:
+    """Returns the corners of the box round the points in each square of a grid."""
+    squares = np.floor((points - points.min(0)) / side).astype(np.int64) @ [1, 1 << 32]
+    order = np.argsort(squares)
+    firsts = np.flatnonzero(np.diff(squares[order], prepend=-1))
+    (west, south), (east, north) = (each.reduceat(points[order], firsts).T for each in (np.minimum, np.maximum))
+    return np.unique(np.column_stack([west, south, west, north, east, south, east, north]).reshape(-1, 2), axis=0)
 
 
 def for_export(shapes: np.ndarray) -> np.ndarray:

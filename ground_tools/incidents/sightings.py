@@ -150,7 +150,7 @@ def _on_earth(decoded: DecodedPass, shapes: np.ndarray, groups: Sequence[Sequenc
             lines, columns = np.array([(alert.line, alert.column) for alert in leads], float).T
             points += (anchors - np.column_stack(locator.locate(lines, columns)[::-1]))[owner]
         points[:, 0] += whole_turns(points[:, 0], anchors[owner, 0])
-        near = (np.abs(points[:, 1] - anchors[owner, 1]) < _MAX_REACH_DEG) & np.isfinite(points[:, 0])
+        near = (np.abs(points - anchors[owner]) <= (180, _MAX_REACH_DEG)).all(1)
         sound = np.bincount(owner, ~near, len(shapes)) == 0
         placed[sound] = shapely.set_coordinates(shapes[sound], points[sound[owner]])
     for number in np.flatnonzero(~sound & np.isfinite(anchors[:, 0])).tolist():
@@ -160,7 +160,7 @@ def _on_earth(decoded: DecodedPass, shapes: np.ndarray, groups: Sequence[Sequenc
 
 def _from_positions(alerts: Sequence[Alert]) -> shapely.Geometry:
     """Returns the hull of a square of each alert's footprint at its position, for a map that cannot be placed."""
-    known = [(*position, alert.footprint_m2 or 1) for alert in alerts if (position := _position(alert))]
+    known = [(*position, max(alert.footprint_m2 or 0, 1)) for alert in alerts if (position := _position(alert))]
     latitude, longitude, area_m2 = np.array(known).T
     centres = np.column_stack([longitude + whole_turns(longitude, longitude[0]), latitude])
     half = np.minimum(np.sqrt(area_m2)[:, None] / 2 / metres_per_degree(latitude), 1)

@@ -74,24 +74,26 @@ def cards(charts: Sequence[Chart], incidents: Sequence[Incident], summary: dict[
     return found
 
 
-def _counted(counts: dict[str, int]) -> str:
-    return ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)
+def _tiers(tiers: dict[str, int], among: dict[str, int]) -> str:
+    """Returns the count of each tier, and then how many of them all are of some other kinds."""
+    first, second = (", ".join(f"{count:,} {name}" for name, count in each.items() if count) for each in (tiers, among))
+    return f"{first} (of which {second})" if first and second else first or second
 
 
 def _incident_card(incidents: Sequence[Incident]) -> Card:
     fires = [incident for incident in incidents if incident.label == "fire" and not incident.merged_into]
     counts = {tier: sum(fire.tier == tier for fire in fires) for tier in ("likely", "possible")}
-    counts["standing"] = sum(fire.standing for fire in fires)
-    return Card("Fire incidents", f"{len(fires):,}", _counted(counts))
+    among = {"unconfirmed": sum(not fire.confirmed for fire in fires), "standing": sum(fire.standing for fire in fires)}
+    return Card("Fire incidents", f"{len(fires):,}", _tiers(counts, among))
 
 
 def _alert_card(fires: Sequence[dict[str, Any]], passes: Sequence[DecodedPass]) -> Card:
     counts = {tier: sum(fire["tier"] == tier for fire in fires) for tier in ("likely", "possible")}
-    counts["unconfirmed"] = sum(not fire["confirmed"] for fire in fires)
+    among = {"unconfirmed": sum(not fire["confirmed"] for fire in fires)}
     glinting, assessed = sum(bool(fire["glint"]) for fire in fires), [each.glint_assessed for each in passes]
     glint = f"{glinting:,} may be glint" if glinting else "none is glint" if any(assessed) else f"glint {NOT_ASSESSED}"
     glint += f" ({NOT_ASSESSED} in some passes)" * (any(assessed) and not all(assessed))
-    parts = [_counted(counts), f"{sum(fire['pixels'] for fire in fires):,} pixels", glint]
+    parts = [_tiers(counts, among), f"{sum(fire['pixels'] for fire in fires):,} pixels", glint]
     return Card("Fire alerts", f"{len(fires):,}", "; ".join(filter(None, parts)) if fires else "")
 
 

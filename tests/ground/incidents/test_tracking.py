@@ -161,3 +161,11 @@ def test_a_perimeter_is_one_valid_polygon_round_every_pixel(seed, span):
     (perimeter,) = perimeters(np.array([shapely.multipolygons(boxes)]), span)
     assert perimeter.is_valid and perimeter.geom_type == "Polygon"
     assert shapely.covers(perimeter.buffer(1e-6), boxes).all()
+
+
+def test_the_perimeter_of_thousands_of_alerts_still_follows_a_wide_bay():
+    corners = np.mgrid[:600:10, :600:10].reshape(2, -1)
+    corners = corners[:, corners.min(0) < 300]
+    boxes = shapely.box(*corners, *(corners + 2))
+    (perimeter,) = perimeters(np.array([shapely.multipolygons(boxes)]), 66)
+    assert shapely.covers(perimeter, boxes).all() and perimeter.area < 0.76 * 600**2

@@ -1,4 +1,5 @@
 import csv
+import json
 import logging
 import os
 import signal
@@ -40,7 +41,7 @@ inputs:
 def write_scene(path, fire_pixels=4):
     planes = np.random.default_rng(0).uniform(0.08, 0.1, (6, 40, 40)).astype(np.float32)
     planes[3] += 0.1
-    planes[4:, 20, 20 : 20 + fire_pixels] = [[0.6], [1.1]]
+    planes[4:, 20, 20 : 20 + fire_pixels] = [[0.5], [1.2]]
     path.parent.mkdir(exist_ok=True)
     return write_tiff(path, planes, OPTICAL)
 
@@ -57,6 +58,8 @@ def test_a_local_campaign_survives_a_bad_input_and_resumes(tmp_path, capsys):
         rows = list(csv.DictReader(file))
     assert [row["status"] for row in rows] == ["nominal", "refused", "refused", "refused"]
     assert rows[0]["input"] == "'=1+1.tif" and rows[0]["fire_alerts"] == "1"
+    (incident,) = json.loads((tmp_path / "study/incidents.geojson").read_text())["features"]
+    assert incident["properties"]["class"] == "fire" and rows[0]["unconfirmed_alerts"] == "0"
     assert "missing mwir" in rows[1]["note"] and "truncated" in rows[2]["note"]
 
     bad.unlink()

@@ -8,6 +8,7 @@ import pytest
 import shapely
 
 from flightsw.config.hot_spots import read_hot_spots
+from flightsw.config.options import RunOptions
 from flightsw.executive.startup import run_file
 from flightsw.protocol import packets
 from flightsw.protocol.packets import Ground, PassFlag
@@ -160,8 +161,9 @@ def test_corumba_is_two_or_three_fires_with_perimeters(data, tmp_path):
 
 @pytest.mark.slow
 def test_shishaldin_is_one_standing_incident_at_the_summit(data, tmp_path):
+    in_this_process = RunOptions(sets=["budgets.memory_mib=100000"])
     for number, product in enumerate(find_products(data / "mwir/viirs-shishaldin")):
-        replay(product, tmp_path / f"runs/{number:03}", report=False, fly=run_file)
+        replay(product, tmp_path / f"runs/{number:03}", in_this_process, report=False, fly=run_file)
     (standing,) = (each for each in incidents(tmp_path / "runs", tmp_path / "at once") if each.standing)
     assert shapely.contains_xy(standing.perimeter, -163.9711, 54.7554)
     runs = sorted((tmp_path / "runs").iterdir())

@@ -66,6 +66,7 @@ def test_every_line_keeps_its_alerts_with_position_and_power(flight):
         assert alert["frp_mw"] > 0.1
     assert summary == json.loads((out / "summary.json").read_text())
     assert (summary["status"], summary["examined_fraction"], len(summary["lines"])) == ("nominal", 1, 2)
+    assert summary["pixels"]["scar"] is None
     assert all((folder / name).exists() for folder in (out, *out.glob("passes/*")) for name in GROUND_PRODUCTS)
 
 
@@ -82,7 +83,7 @@ def test_a_line_whose_map_was_lost_outvotes_nothing(flight):
 
 
 def test_a_cloudy_goes_night_gives_no_alert_on_its_own_grid(data, tmp_path):
-    assert replay(data / "mwir/goes17-meso-night", tmp_path)["profile"]["name"] == "pi3-master"
+    assert replay(data / "mwir/goes17-meso-night", tmp_path)["cloud_fraction"] > 0.5
     assert features(tmp_path) == []
     with rasterio.open(tmp_path / "detections.tif") as file:
         assert "geos" in file.crs.to_proj4()

@@ -8,6 +8,14 @@ import pytest
 DEPLOY = Path(__file__).parents[2] / "deploy"
 
 
+@pytest.fixture(scope="module", autouse=True)
+def without_the_checkout():
+    """What is installed must not find the checkout through the environment."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delenv("PYTHONPATH", raising=False)
+        yield
+
+
 def unpacked_bundle(board, folder):
     environment = {**os.environ, "PYTHON": sys.executable}
     subprocess.run([DEPLOY / board / "bundle.sh", folder / "bundle.tar.gz"], env=environment, check=True)

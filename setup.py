@@ -22,7 +22,9 @@ FLAGS = ["-ffp-contract=off", "-fno-trapping-math", "-fno-math-errno", "-g0"]
 
 def kernel(source: Path, suffix: str = "") -> Extension:
     name = ".".join(source.with_suffix("").parts) + suffix
-    return Extension(name, [source.as_posix()], extra_compile_args=[*FLAGS, "-O1" if suffix else "-O3"])
+    return Extension(
+        name, [source.as_posix()], extra_compile_args=[*FLAGS, *(["-O1"] if suffix else ["-O3", "-funroll-loops"])]
+    )
 
 
 class BuildKernels(build_ext):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
 from dataclasses import dataclass
 from typing import Callable, Collection, Dict, Iterator, Mapping, NamedTuple, Sequence
 
@@ -76,12 +75,12 @@ class Gate:
         if cell:
             planes = self._sampled(planes, len(usable))
         program = self._program("steps", planes, lambda: self._in_force(planes.night))
-        passed, _, count, changes = program.run(planes, np.ascontiguousarray(usable[::sample, ::sample]))
+        passed, count, changes = program.run(planes, np.ascontiguousarray(usable[::sample, ::sample]))
         if cell:
             hits, passed = passed, np.zeros(usable.shape, bool)
             least = math.ceil(self.spec.min_pixels / sample**2)
             count = count and gate_kernel.pass_cells(hits, sample, cell, least, np.ascontiguousarray(usable), passed)
-        tally: Counter[str] = Counter()
+        tally = dict.fromkeys(program.names, 0)
         for name, change in zip(program.names, changes):
             tally[name] += change * sample**2
         return Screening(passed, count, tally)
@@ -117,7 +116,7 @@ class Gate:
     def _try(self, check: Check, planes: Planes, only: np.ndarray, row: int, column: int) -> tuple[float, bool]:
         """Returns one test's margin at a pixel, and whether it holds."""
         program = Program([Rule("", "require", [[check]])], planes.roles, planes.bands, self.spec.reach)
-        holds = bool(program.run(planes, only)[2])
+        holds = bool(program.run(planes, only)[1])
         if check.test.kind in ("missing", "saturated"):
             return math.nan, holds
         (role, weight), *others = check.test.weights

@@ -6,7 +6,8 @@ Steps index clauses, clauses index tests, and tests index terms. A test is one o
     pair, level        a weighted sum of bands is over `limit`; a pair is two linear bands
     contrast, peak     twice that sum's excess over its neighbours is over `limit`
 
-The first band's weight is 1 or -1, and a test's `unit` turns its sum back into the profile's terms.
+The first band's weight is 1 or -1, and a test's `unit` turns its sum back into the profile's terms. A sum of one or
+two linear bands also has rough weights and a rough limit, for the kernel's first look at a chunk.
 """
 
 from __future__ import annotations
@@ -24,14 +25,18 @@ from flightsw.gate.planes import Planes
 
 _STEP = np.dtype([("action", "i4"), ("first_clause", "i4"), ("end_clause", "i4")])
 _CLAUSE = np.dtype([("first_test", "i4"), ("end_test", "i4")])
-_TERM = np.dtype([("band", "i4"), ("table", "i4"), ("weight", "f4")])
+_TERM = np.dtype([("band", "i4"), ("table", "i4"), ("weight", "f4"), ("rough_weight", "u2"), ("turn", "u2")])
 _TEST = np.dtype(
     [
         *((name, "i4") for name in ("kind", "first_term", "end_term", "waived", "low", "span", "first_row")),
+        ("rough", "i4"),
+        ("rough_limit", "i4"),
         ("limit", "f4"),
     ]
 )
 _COUNTS = MAX_COUNT + 1
+#: A rough sum is within this of the true one: each of its two terms is rounded down, and its weight is rounded.
+_ROUGH_ERROR = 3.1
 
 
 class Check(NamedTuple):
@@ -56,7 +61,7 @@ class Program:
         self.names = [rule.name for rule in rules]
         self._roles, self._bands, self._reach = roles, bands, reach
         self._tests: list[tuple[float, ...]] = []
-        self._terms: list[tuple[int, int, float]] = []
+        self._terms: list[tuple[int, int, float, int, int]] = []
         self._units: list[float] = []
         self._curved: list[Band] = []  # the bands that are read through a table of values
         self._context_rows = 0
@@ -82,13 +87,14 @@ class Program:
             len(roles),
         )
 
-    def run(self, planes: Planes, usable: np.ndarray) -> tuple[np.ndarray, int, int, list[int]]:
-        """Returns the usable pixels that pass, how many are usable and pass, and each step's change to that number."""
+    def run(self, planes: Planes, usable: np.ndarray) -> tuple[np.ndarray, int, list[int]]:
+        """Returns the usable pixels that pass, how many they are, and each step's change to that number."""
         passed, changes = np.zeros(usable.shape, bool), np.zeros(len(self.names), np.longlong)
         rows = 1 + self._context_rows * -(-usable.shape[1] // gate_kernel.CHUNK)
-        sums = np.empty((rows, gate_kernel.CHUNK + 2 * self._reach), np.float32)
-        usable_count, count = self._tables.run(planes.counts, planes.first_line, usable, passed, changes, sums)
-        return passed, usable_count, count, changes.tolist()
+        shape = rows, gate_kernel.CHUNK + 2 * self._reach
+        sums = np.empty(shape, np.float32), np.empty(shape, np.int16)
+        count = self._tables.run(planes.counts, planes.first_line, usable, passed, changes, *sums)
+        return passed, count, changes.tolist()
 
     def margin(self, planes: Planes, row: int, column: int) -> float:
         """Returns by how much the first test holds at a pixel, in its own units, or NaN if it has no reading."""
@@ -127,12 +133,16 @@ class Program:
         elif len(weights) == 2 and all(band.linear for band, _ in weights):
             kind = "pair"
 
-        first_term = len(self._terms)
-        for band, weight in weights:
-            self._terms.append((self._roles.index(band.role), self._table(band, kind), weight / scale))
         limit = float(np.float32(min(max(limit / unit, -1e30), 1e30)))
-        kind_number = gate_kernel.KINDS.index(kind)
-        self._tests.append((kind_number, first_term, len(self._terms), check.waived, low, span, first_row, limit))
+        weights = [(band, weight / scale) for band, weight in weights]
+        rough_weights, rough_limit = _roughly(check, weights, limit)
+        first_term = len(self._terms)
+        for (band, weight), rough_weight in zip(weights, rough_weights):
+            source = self._roles.index(band.role), self._table(band, kind)
+            self._terms.append((*source, weight, rough_weight, MAX_COUNT * (weight < 0)))
+        rough = rough_limit is not None, rough_limit or 0
+        terms = first_term, len(self._terms)
+        self._tests.append((gate_kernel.KINDS.index(kind), *terms, check.waived, low, span, first_row, *rough, limit))
         self._units.append(unit)
 
     def _table(self, band: Band, kind: str) -> int:
@@ -142,6 +152,23 @@ class Program:
         if band not in self._curved:
             self._curved.append(band)
         return self._curved.index(band)
+
+
+def _roughly(check: Check, weights: list[tuple[Band, float]], limit: float) -> tuple[list[int], int | None]:
+    """Returns a test's rough weights, and a limit that its rough sum is over wherever it holds, or None for no use."""
+    contextual, none = check.test.contextual, ([0] * len(weights), None)
+    if len(weights) > 2 or not all(band.linear for band, _ in weights):
+        return none
+    gain = gate_kernel.ROUGH_WEIGHT / sum(abs(weight) for _, weight in weights)
+    rough_weights = [
+        round(abs(weight) * gain * len(weights) / 2) for _, weight in weights
+    ]  # a lone term is taken twice
+    turned = 0 if contextual else sum(-weight * MAX_COUNT for _, weight in weights if weight < 0)
+    rough_limit, error = (limit + turned) * gain / _COUNTS, _ROUGH_ERROR * (4 if contextual else 1)
+    telling = not check.waived and rough_limit > 2 * error if contextual else len(weights) == 2
+    if not telling:
+        return none
+    return rough_weights, int(min(max(math.floor(rough_limit - error), -_COUNTS), _COUNTS))
 
 
 def _count_range(check: Check, band: Band) -> tuple[int, int]:

@@ -8,6 +8,7 @@ from flightsw.config.sensor import Sensor
 from flightsw.pipeline import conditioning_kernel as kernel
 from flightsw.pipeline.flaws import LineFlaws, StuckDetectors, spans, within
 from flightsw.pipeline.self_calibration import condition_block
+from flightsw.pipeline.verdict_kernel import paint
 from flightsw.protocol.packets import Ground
 from flightsw.state.block import Block, Flaw
 from flightsw.state.ring import Ring
@@ -23,7 +24,7 @@ class Conditioning:
         self._duties = np.array([self._duty(role) for role in ring.roles], np.uint8)
         self._may_fold = bool(self._folding and (self._duties & kernel.STEADY).any())
         self._lines, self._stuck = LineFlaws(sensor, ring, pass_lines), StuckDetectors(sensor, ring)
-        self._suspects = np.empty((ring.geometry.block_lines, ring.geometry.pitch), bool)
+        self._suspects = np.zeros((ring.geometry.block_lines, ring.geometry.pitch), bool)
 
     @property
     def flaw_reach(self) -> int:
@@ -62,7 +63,7 @@ class Conditioning:
     def validate(self, block: Block, above: Block | None) -> np.ndarray:
         """Mends folds, starts the block's map, and returns its valid pixels. The next block must have arrived."""
         ring, suspects = self._ring, self._suspects
-        valid, block.ground = np.empty(suspects.shape, bool), np.empty(suspects.shape, np.uint8)
+        valid, block.ground = np.empty(suspects.shape, bool), np.zeros(suspects.shape, np.uint8)
         top = block.first_line % ring.geometry.lines
         suspected = kernel.mark_valid(ring.counts, top, self._duties, Ground.FILL, valid, block.ground, suspects)
         for flaw in block.flaws:
@@ -70,9 +71,11 @@ class Conditioning:
                 self._mark_dead(block, flaw)
         if suspected and self._may_fold and "evidence" in block.gates:
             block.folded = self._mend_folds(block, above)
+        if suspected:
+            suspects.fill(False)
         if block.folded is not None:
             valid |= block.folded
-            np.copyto(block.ground, np.uint8(Ground.CLEAR), where=block.folded)
+            paint(block.ground, block.folded, Ground.CLEAR)
         if block.flaws or block.lines < len(valid):
             block.ground[block.lost] = Ground.LOST
         return valid

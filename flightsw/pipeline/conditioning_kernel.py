@@ -2,7 +2,7 @@
 
 # mypy: ignore-errors
 import cython
-from cython import Py_ssize_t, bint, uchar, ushort
+from cython import Py_ssize_t, bint, short, uchar, ushort
 
 Counts = cython.typedef(cython.const[cython.ushort][:, :, ::1])  # band, line, column
 Plane = cython.typedef(cython.uchar[:, ::1])
@@ -13,49 +13,57 @@ FixedMask = cython.typedef(cython.const[cython.uchar][::1])
 #: What validity asks of each band, as flags.
 STEADY, FOLDING, REQUIRED = 1, 2, 4
 #: A detector is stuck if it holds one count for this many lines, while its neighbours take this many fresh ones.
-STUCK_LINES, FRESH_COUNTS = 16, 12
+STUCK_LINES = cython.declare(Py_ssize_t, 16)
+FRESH_COUNTS = cython.declare(Py_ssize_t, 12)
 
 
 def mark_valid(
     counts: Counts, top: Py_ssize_t, duties: FixedMask, fill: uchar, valid: Plane, ground: Plane, suspects: Plane
 ) -> bool:
-    """Sets `valid` where every required band has a reading, and `ground` to `fill` elsewhere and 0 there.
+    """Sets `valid` where every required band has a reading, and the blank `ground` to `fill` elsewhere.
 
-    Sets `suspects` where the steady bands have readings and a folding band has none. Returns whether there are any.
+    Sets the blank `suspects` where the steady bands have readings and a folding band has none, and returns whether it did.
     """
     lines: Py_ssize_t = valid.shape[0]
     width: Py_ssize_t = valid.shape[1]
     _check_window(counts, top, width, duties.shape[0])
     if (ground.shape[0], ground.shape[1], suspects.shape[0], suspects.shape[1]) != (lines, width, lines, width):
         raise ValueError("the planes differ in shape")
-    lacking: Mask = bytearray(width + 1)  # the duties of the bands that have no reading
+    chunk: Py_ssize_t = 512
+    lacking: Mask = bytearray(chunk)  # the duties of the bands that have no reading
     steady: uchar = STEADY
     folding: uchar = FOLDING
     required: uchar = REQUIRED
-    chunk: Py_ssize_t = 512
     suspected: uchar = 0
     with cython.nogil:
         for row in range(lines):
             line: Py_ssize_t = (top + row) % counts.shape[1]
-            for i in range(width):
-                lacking[i] = 0
-            for band in range(duties.shape[0]):
-                duty: uchar = duties[band]
-                for index in range((width + chunk - 1) // chunk if duty else 0):
-                    left: Py_ssize_t = index * chunk
-                    right: Py_ssize_t = min(left + chunk, width)
-                    lowest: ushort = 65535
-                    for i in range(left, right):
-                        lowest = min(lowest, counts[band, line, i])
-                    for i in range(left, right if lowest == 0 else left):
-                        lacking[i] |= duty if counts[band, line, i] == 0 else 0
-            for i in range(width):
-                lacks: uchar = lacking[i]
-                suspect: uchar = lacks & (steady | folding) == folding
-                valid[row, i] = lacks & required == 0
-                ground[row, i] = fill if lacks & required else 0
-                suspects[row, i] = suspect
-                suspected |= suspect
+            for index in range((width + chunk - 1) // chunk):
+                left: Py_ssize_t = index * chunk
+                size: Py_ssize_t = min(chunk, width - left)
+                whole: bint = True
+                for band in range(duties.shape[0]):
+                    duty: uchar = duties[band]
+                    lowest: short = 32767  # signed, since x86 cannot take the least of unsigned shorts
+                    for i in range(size if duty else 0):
+                        level: short = counts[band, line, left + i] - 32768
+                        lowest = min(lowest, level)
+                    if lowest != -32768:
+                        continue
+                    for i in range(size if whole else 0):
+                        lacking[i] = 0
+                    whole = False
+                    for i in range(size):
+                        lacking[i] |= duty if counts[band, line, left + i] == 0 else 0
+                for i in range(size if whole else 0):
+                    valid[row, left + i] = 1
+                for i in range(0 if whole else size):
+                    lacks: uchar = lacking[i]
+                    suspect: uchar = lacks & (steady | folding) == folding
+                    valid[row, left + i] = lacks & required == 0
+                    ground[row, left + i] = fill if lacks & required else 0
+                    suspects[row, left + i] = suspect
+                    suspected |= suspect
     return suspected != 0
 
 
@@ -170,48 +178,36 @@ def find_still_runs(
     _check_window(counts, top, counts.shape[2], counts.shape[0])
     if runs.shape[1] != 4 or not 0 <= width < counts.shape[2] or not 0 <= old_lines <= lines <= counts.shape[1]:
         raise ValueError("the lines or columns are out of range")
-    hints: Mask = bytearray(width + 64)
+    hints: Mask = bytearray(width + 32)
     ends: cython.int[::1] = memoryview(bytearray(4 * width + 4)).cast("i")  # of each column's last run
-    least_lines: Py_ssize_t = STUCK_LINES
-    least_fresh: Py_ssize_t = FRESH_COUNTS
-    group: Py_ssize_t = least_lines // 2  # a run covers at least one of these groups of lines
+    group: Py_ssize_t = STUCK_LINES // 2  # a run covers one of these groups of lines, and the line after it
     count: Py_ssize_t = 0
     with cython.nogil:
         for band in range(counts.shape[0] if width > 1 else 0):
             for i in range(width):
                 ends[i] = 0
-            for index in range(max(old_lines // group - 1, 0), lines // group):
+            for index in range(max(old_lines // group - 1, 0), (lines - 1) // group):
                 row: Py_ssize_t = index * group
                 _hint(counts, band, top + row, group, width, hints)
-                for part in range((width + 63) // 64):
+                for part in range((width + 31) // 32):
                     hinted: uchar = 0
-                    for i in range(64):
-                        hinted |= hints[64 * part + i]
-                    for column in range(64 * part, min(64 * part + 64, width) if hinted else 0):
+                    for i in range(32):
+                        hinted |= hints[32 * part + i]
+                    for column in range(32 * part, 32 * part + 32 if hinted else 0):
                         if not hints[column] or ends[column] > row:
                             continue
                         own: ushort = _at(counts, band, top + row, column)
                         first: Py_ssize_t = row
                         end: Py_ssize_t = row + 1
-                        while first > 0 and _at(counts, band, top + first - 1, column) == own:
-                            first -= 1
                         while end < lines and _at(counts, band, top + end, column) == own:
                             end += 1
+                        while first > 0 and _at(counts, band, top + first - 1, column) == own:
+                            first -= 1
                         ends[column] = end
-                        if end - first < least_lines or end <= old_lines:
-                            continue
-                        left: Py_ssize_t = _fresh_counts(counts, band, top + first, end - first, column - 1)
-                        right: Py_ssize_t = _fresh_counts(counts, band, top + first, end - first, column + 1)
-                        fresh: Py_ssize_t = right if column == 0 else left if column == width - 1 else min(left, right)
-                        is_gap: bint = 0 < column < width - 1 and 4 * fresh >= 3 * (end - first)  # and not an edge
-                        if fresh >= least_fresh and (own != 0 or is_gap):
+                        if end > old_lines and _is_stuck(counts, band, top + first, end - first, column, width):
                             if count < runs.shape[0]:
-                                runs[count, 0], runs[count, 1], runs[count, 2], runs[count, 3] = (
-                                    band,
-                                    column,
-                                    first,
-                                    end,
-                                )
+                                runs[count, 0], runs[count, 1] = band, column
+                                runs[count, 2], runs[count, 3] = first, end
                             count += 1
     return count
 
@@ -221,18 +217,35 @@ def find_still_runs(
 def _hint(
     counts: Counts, band: Py_ssize_t, top: Py_ssize_t, lines: Py_ssize_t, width: Py_ssize_t, hints: Mask
 ) -> cython.void:
-    """Marks the columns that are alike on the first, middle and last of some lines, while a neighbour is not."""
+    """Marks the columns that are alike on four of some lines, but unlike their left neighbour on the first or last."""
     first: Py_ssize_t = top % counts.shape[1]
-    middle: Py_ssize_t = (top + lines // 2) % counts.shape[1]
+    second: Py_ssize_t = (top + lines // 3) % counts.shape[1]
+    third: Py_ssize_t = (top + 2 * lines // 3) % counts.shape[1]
     last: Py_ssize_t = (top + lines - 1) % counts.shape[1]
     hints[0] = 1
     for i in range(1, width):
         own: ushort = counts[band, first, i]
-        change: ushort = (own ^ counts[band, middle, i]) | (own ^ counts[band, last, i])
-        beside: ushort = (counts[band, first, i - 1] ^ counts[band, last, i - 1]) | (
-            counts[band, first, i + 1] ^ counts[band, last, i + 1]
+        change: ushort = (
+            (own ^ counts[band, second, i]) | (own ^ counts[band, third, i]) | (own ^ counts[band, last, i])
         )
+        beside: ushort = (own ^ counts[band, first, i - 1]) | (own ^ counts[band, last, i - 1])
         hints[i] = (change == 0) & (beside != 0)
+
+
+@cython.cfunc
+@cython.nogil
+def _is_stuck(
+    counts: Counts, band: Py_ssize_t, top: Py_ssize_t, lines: Py_ssize_t, column: Py_ssize_t, width: Py_ssize_t
+) -> bint:
+    """Whether a run of one count is long, and its neighbours lively. A run of fill must be a gap, and not an edge."""
+    if lines < STUCK_LINES:
+        return False
+    left: Py_ssize_t = _fresh_counts(counts, band, top, lines, column - 1)
+    right: Py_ssize_t = _fresh_counts(counts, band, top, lines, column + 1)
+    fresh: Py_ssize_t = right if column == 0 else left if column == width - 1 else min(left, right)
+    if _at(counts, band, top, column) != 0:
+        return fresh >= FRESH_COUNTS
+    return 0 < column < width - 1 and 4 * fresh >= 3 * lines
 
 
 @cython.cfunc

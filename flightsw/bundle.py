@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,6 +11,7 @@ import numpy as np
 
 from flightsw.bands import UNITS
 from flightsw.base.errors import InputError, require, unknown
+from flightsw.base.hashing import sha256
 from flightsw.base.schema import hashed_form, load_json
 
 FORMAT_VERSION = 1
@@ -170,7 +170,7 @@ class Bundle:
         return bundle
 
     def verify(self, name: str, content: bytes) -> None:
-        if hashlib.sha256(content).hexdigest() != self.manifest.sha256[name]:
+        if sha256(content).hexdigest() != self.manifest.sha256[name]:
             raise InputError(f"{self.folder / name} does not match its SHA-256 hash; restore the bundle")
 
     @property
@@ -180,7 +180,7 @@ class Bundle:
     @property
     def digest(self) -> str:
         """Covers the manifest and, through its hashes, every file."""
-        return hashlib.sha256(json.dumps(hashed_form(self.manifest), sort_keys=True).encode()).hexdigest()
+        return sha256(json.dumps(hashed_form(self.manifest), sort_keys=True).encode()).hexdigest()
 
     def model(self, head: Head, model_format: str) -> ModelFile:
         for name, model in head.models.items():

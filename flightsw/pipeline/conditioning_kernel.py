@@ -22,7 +22,8 @@ def mark_valid(
 ) -> bool:
     """Sets `valid` where every required band has a reading, and the blank `ground` to `fill` elsewhere.
 
-    Sets the blank `suspects` where the steady bands have readings and a folding band has none, and returns whether it did.
+    Sets the blank `suspects` where the steady bands have readings and a folding band has none.
+    Returns whether there are any suspects.
     """
     lines: Py_ssize_t = valid.shape[0]
     width: Py_ssize_t = valid.shape[1]

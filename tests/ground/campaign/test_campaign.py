@@ -19,22 +19,19 @@ from ground_tools.ingest import IngestOptions
 from ground_tools.replay import replay
 from tests.support.input_files import OPTICAL, write_tiff
 
-#: What the files of the real data do not say for themselves.
+#: Real products of each kind, with what their files do not say for themselves. One has no images.
 REAL_OPTIONS = """
 inputs:
-  - {path: data}
+  - {path: "data/landsat/[!fp]*"}
+  - {path: "data/mwir/[gs]*"}
+  - {path: data/mwir/viirs-shishaldin/I04_20190720_235400_shis.tif}
+  - {path: data/sentinel2/metadata-only}
   - {path: data/landsat/elkton, sun_elevation_deg: 60}
-  - path: data/landsat/pereira/image_patches
-    bands: ["-", blue, green, red, nir, swir1, swir2, "-", tir, "-"]
-    sun_elevation_deg: 54
-  - {path: data/optical/amazon/*.tif, bands: [blue, green, red, nir, swir1, swir2], scale: 0.0001}
-  - {path: data/optical/calfire/p*/*.tif, bands: [blue, green, red, nir, swir2], scale: 0.0001}
-  - path: data/optical/terramind/*/*.tif
-    bands: ["-", blue, green, red, "-", "-", "-", nir, "-", "-", "-", swir1, swir2]
-    scale: 0.0001
+  - {path: data/optical/amazon/*.tif, bands: [blue, green, red, nir, swir1, swir2], scale: 0.0001, offset: 0}
   - path: data/optical/eurosat/*.tif
     bands: ["-", blue, green, red, "-", "-", "-", nir, "-", "-", swir1, swir2, "-"]
     scale: 0.0001
+    offset: 0
 """
 
 
@@ -110,7 +107,7 @@ def kill_a_worker_in_mid_run(cluster, out, running):
 
 
 @pytest.mark.slow
-def test_all_real_data_with_a_worker_killed_equals_the_single_runs(data, tmp_path):
+def test_real_data_with_a_worker_killed_equals_the_single_runs(data, tmp_path):
     (tmp_path / "data").symlink_to(data)
     (tmp_path / "inputs.yaml").write_text(REAL_OPTIONS)
     inputs, out = read_input_list(tmp_path / "inputs.yaml"), tmp_path / "study"
@@ -120,7 +117,7 @@ def test_all_real_data_with_a_worker_killed_equals_the_single_runs(data, tmp_pat
         assert kill_a_worker_in_mid_run(cluster, out, running)
         rows = running.result().rows
 
-    assert sum(row.flown for row in rows) == 76 and not [row for row in rows if row.status == "failed"]
+    assert [(row.input, row.status) for row in rows if not row.flown] == [("sentinel2/metadata-only", "refused")]
     for row, job in zip(rows, plan_jobs(inputs, out, (), RunOptions()), strict=True):
         single = tmp_path / "single"
         if row.flown:

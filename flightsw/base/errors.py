@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 from typing import Iterable
 
 EXIT_OK = 0
@@ -21,6 +20,8 @@ class BudgetError(Exception):
 
 def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:
     """The error for a name that is not one of `known`, with the nearest spelling."""
+    import difflib  # only now, since a flight process has little memory to spare
+
     choices = sorted(known)
     nearest = difflib.get_close_matches(str(name), choices, n=1)
     hint = f"did you mean {nearest[0]!r}?" if nearest else f"choose from {', '.join(choices)}"

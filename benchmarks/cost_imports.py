@@ -1,4 +1,4 @@
-"""Makes three bundles as a user would, with `import-model`, for cost_fit.py to test the cost model on.
+"""Makes four bundles as a user would, with `import-model`, for cost_fit.py to test the cost model on.
 
 python benchmarks/cost_imports.py DIR      needs the train extra; prints cost_fit.py's options for them
 """
@@ -46,6 +46,20 @@ def mobile_net() -> nn.Sequential:
     return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(64, 1))
 
 
+class Residual(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.layers = nn.Sequential(convolution(width, width), nn.Conv2d(width, width, 3, padding=1))
+
+    def forward(self, features: torch.Tensor) -> torch.Tensor:
+        return torch.relu(features + self.layers(features))
+
+
+def res_net() -> nn.Sequential:
+    body = [convolution(4, 20, 5, stride=2), Residual(20), convolution(20, 40, stride=2), Residual(40), nn.AvgPool2d(3)]
+    return nn.Sequential(*body, nn.Flatten(), nn.Linear(160, 24), nn.ReLU(), nn.Linear(24, 1))
+
+
 def perceptron() -> nn.Sequential:
     return nn.Sequential(nn.Linear(4, 40), nn.Tanh(), nn.Linear(40, 20), nn.ReLU(), nn.Linear(20, 1))
 
@@ -53,6 +67,7 @@ def perceptron() -> nn.Sequential:
 MODELS = {
     "imported-unet": (UNet, (4, 32, 32), {"combiner": "segment", "tile": 32, "stride": 24, "halo": 4, "batch": 2}),
     "imported-mobilenet": (mobile_net, (4, 32, 32), {"combiner": "window", "tile": 32, "stride": 16, "batch": 4}),
+    "imported-resnet": (res_net, (4, 24, 24), {"combiner": "window", "tile": 24, "stride": 12, "batch": 4}),
     "imported-perceptron": (perceptron, (4,), {"combiner": "pixel", "batch": 512}),
 }
 

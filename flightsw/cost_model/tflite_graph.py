@@ -22,9 +22,9 @@ _OPERATORS = kinds_by_operator(
     NORMALISATION="l2_normalization=11",
     INTERPOLATION="resize_bilinear=23",
     COPY="""batch_to_space_nd=37 broadcast_to=130 concatenation=2 depth_to_space=5 fill=94 gather=36 gather_nd=107
-    mirror_pad=100 pack=83 pad=34 padv2=60 resize_nearest_neighbor=97 slice=65 space_to_batch_nd=38 space_to_depth=26
+    mirror_pad=100 pack=83 padv2=60 resize_nearest_neighbor=97 slice=65 space_to_batch_nd=38 space_to_depth=26
     split=49 split_v=102 strided_slice=45 tile=69 transpose=39 unpack=88""",
-    VIEW="expand_dims=70 reshape=22 shape=77 squeeze=43",
+    VIEW="expand_dims=70 pad=34 reshape=22 shape=77 squeeze=43",  # XNNPACK folds a pad into the next filter
 )
 _KINDS = {int(operator.partition("=")[2]): kind for operator, kind in _OPERATORS.items()}
 _QUANTISED_TYPES = (3, 9)  # uint8 and int8

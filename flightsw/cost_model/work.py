@@ -9,6 +9,7 @@ import collections
 import math
 from typing import DefaultDict, Iterable, Mapping, Sequence
 
+from flightsw.bands import UNITS
 from flightsw.bundle import Head
 from flightsw.cost_model.layers import Kind, Layer
 from flightsw.gate.language import GateSpec, parse_test
@@ -125,6 +126,7 @@ def _gate_work(gates: Sequence[GateSpec], thresholds: Mapping[str, float]) -> Wo
     """Every pixel meets the leading tests: the first of each clause, in a gate's first step and its admitting steps.
 
     Only the pixels that remain meet the others. A test of one band is a range of counts, and costs less than a sum.
+    A temperature in a sum is looked up in a table.
     """
     work: Work = collections.defaultdict(float)
     for gate in gates:
@@ -140,4 +142,6 @@ def _gate_work(gates: Sequence[GateSpec], thresholds: Mapping[str, float]) -> Wo
                     work["contextual_term"] += share * (1 + len(test.weights))
                 else:
                     work["leading_range" if len(test.weights) == 1 else "leading_term"] += share * len(test.weights)
+                if leading and (test.contextual or len(test.weights) > 1):
+                    work["temperature_term"] += share * sum(UNITS[role] == "K" for role, _ in test.weights)
     return work

@@ -55,6 +55,7 @@ def validity(flights: Sequence[Flight], problems: Sequence[dict[str, Any]], on_b
     elif on_board:
         yield Check("throttling", "INCONCLUSIVE", "the board did not always say whether it throttled")
     yield _feed(flights)
+    yield _settings(flights)
     commands = sum(flight.commands for flight in flights)
     yield _at_most("interference", commands, 0, "commands", "telecommands and aborts in flight", otherwise="INVALID")
 
@@ -107,6 +108,14 @@ def _at_most(
     if measured is None:
         return Check(name, "INCONCLUSIVE", "; ".join(filter(None, ("not measured", detail))), allowed, None, unit)
     return Check(name, "PASS" if measured <= allowed else otherwise, detail, allowed, float(measured), unit)
+
+
+def _settings(flights: Sequence[Flight]) -> Check:
+    """A threshold that an operator left on the unit changes its load, so the profile would not be what was flown."""
+    thresholds = (item for flight in flights for item in flight.summary["settings"]["thresholds"].items())
+    if kept := sorted({name for name, setting in thresholds if setting["origin"] == "kept"}):
+        return Check("settings", "INVALID", f"the unit keeps its own value of {', '.join(kept)}")
+    return Check("settings", "PASS", "the thresholds were the profile's")
 
 
 def _always_read(flights: Sequence[Flight], name: str) -> bool:

@@ -32,6 +32,9 @@ def next_steps(
     steps, again = _mend_board(unsettled, board, problems, asked), asked
     if "completion" in unsettled and asked.options.unit:
         steps.append(Step("Mend the link, or restart the unit, until it answers.", asked.telecommand("status")))
+    if "settings" in unsettled:
+        text = "Put the unit back to the profile's settings. To qualify those values, write them into the profile."
+        steps.append(Step(text, asked.telecommand("reset")))
     if "interference" in unsettled:
         steps.append(Step("Stop whatever sent the unit a telecommand or a signal during the passes."))
     if "feed" in unsettled:

@@ -112,6 +112,8 @@ def _result(trials: Trials, asked: Invocation, unit: dict[str, Any], problems: l
     soak_s = sum(flight.sensor_s for flight in judged)
     notes = [note for note in first.get("notes", ()) if not note.startswith(("On the unit", "Pixel-in"))]
     notes += [f"On the unit: {each['what']}; {each['remedy']}." for each in unit["problems"] if not each["invalidates"]]
+    tables = [name for name in ("contacts", "hot_spots") if name in first.get("settings", ())]
+    notes += [f"The unit flew with its own table of {name.replace('_', ' ')}, not the profile's." for name in tables]
     notes += [f"Injected fault: {fault}." for fault in options.run.faults]
     notes += [f"The overload ended early: {trials.overload_failure}."] * bool(trials.overload_failure)
     if soak_s < FULL_DURATION_S:

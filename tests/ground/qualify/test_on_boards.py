@@ -13,7 +13,10 @@ from flightsw.config.loading import load_profile
 from flightsw.config.payload import Payload
 from ground_tools.bench.session import BenchResult
 from ground_tools.cli.main import main as ground
+from ground_tools.ingest import IngestOptions
 from ground_tools.qualify.checks import compute, validity
+from ground_tools.qualify.next_steps import next_steps
+from ground_tools.qualify.options import Invocation, QualifyOptions
 from ground_tools.qualify.samples import Flight
 from tests.backends.test_boards import PI, XAVIER, firmware, plant
 from tests.support import tiny_models
@@ -101,3 +104,13 @@ def test_a_reading_that_was_ever_missing_gives_no_pass(xavier_flight, bundle, se
         xavier_flight, series={**xavier_flight.series, series: xavier_flight.series[series][:kept]}
     )
     assert verdicts(gappy, bundle, "budgets.power_w=10")[name] == "INCONCLUSIVE"
+
+
+def test_a_threshold_that_the_unit_keeps_invalidates_and_is_reset(xavier_flight, tmp_path):
+    settings = {"thresholds": {"hot": {"value": 2, "origin": "kept"}}}
+    flight = dataclasses.replace(xavier_flight, summary={**xavier_flight.summary, "settings": settings})
+    found = list(validity([flight], [], on_board=True))
+    assert [check.name for check in found if check.verdict != "PASS"] == ["settings"]
+    asked = Invocation(None, tmp_path, QualifyOptions(unit="127.0.0.1:7700"), IngestOptions())
+    reset, _ = next_steps(found, {"board": "xavier_nx", "matches": True, "emulated": False}, [], asked)
+    assert reset.command == "flightsw-ground command reset --unit=127.0.0.1:7700"

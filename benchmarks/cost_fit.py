@@ -43,6 +43,7 @@ LAUNCH_NS = 20_000  # assumed, since the paper's networks are too large to show 
 #: Our rebuilds of two of the paper's networks, which chose other widths than cost_paper.py does.
 NAMESAKES_MS = {"densemae-32-trt": 65.34, "densemae-64-dwres": 141.0}
 START, AFTER_THE_GATE = "start", ("tile_loop", "combine", "packetiser", "supervisor")
+CALIBRATING = ("conditioning", "tile_loop")  # the first block's self-calibration ends in the second of these
 Work = Mapping[str, float]
 
 
@@ -214,6 +215,7 @@ def fit_stages(flights: Sequence[dict[str, Any]]) -> dict[str, dict[str, float]]
                 (payer, kind): amount * flight["units"][payer]
                 for payer in payers
                 for kind, amount in flight["work"][payer].items()
+                if kind != "self_calibrated_band" or stage in CALIBRATING
             }
             for flight in flights
         ]

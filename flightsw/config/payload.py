@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,6 +9,7 @@ from pathlib import Path
 
 from backends import runtimes
 from flightsw.base.errors import BudgetError, require
+from flightsw.base.hashing import sha256
 from flightsw.base.memory import MIB
 from flightsw.base.schema import hashed_form, load_json
 from flightsw.bundle import Bundle
@@ -26,7 +26,7 @@ CONFIDENCE_RANGE_PERCENT = (1, 100)
 
 
 def digest(*parts: object) -> str:
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
+    return sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
 
 
 @dataclass(frozen=True, eq=False)

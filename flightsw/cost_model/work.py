@@ -9,7 +9,7 @@ import collections
 import math
 from typing import DefaultDict, Iterable, Mapping, Sequence
 
-from flightsw.bands import UNITS
+from flightsw.bands import KELVIN, UNITS
 from flightsw.bundle import Head
 from flightsw.cost_model.layers import Kind, Layer
 from flightsw.gate.language import GateSpec, parse_test
@@ -143,5 +143,5 @@ def _gate_work(gates: Sequence[GateSpec], thresholds: Mapping[str, float]) -> Wo
                 else:
                     work["leading_range" if len(test.weights) == 1 else "leading_term"] += share * len(test.weights)
                 if leading and (test.contextual or len(test.weights) > 1):
-                    work["temperature_term"] += share * sum(UNITS[role] == "K" for role, _ in test.weights)
+                    work["temperature_term"] += share * sum(KELVIN in UNITS[role] for role, _ in test.weights)
     return work

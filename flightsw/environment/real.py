@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-import shutil
+import os
 import time
 from typing import Sequence
 
@@ -63,7 +63,8 @@ class RealEnvironment:
             self._probed_us, self._state = self._lap_us, dataclasses.asdict(self._board.state())
         gpu_mib = self._count_gpu_memory(self._state["gpu_memory_mib"])
         now, peak = memory.memory_mib()
-        free = 0 if inputs.faults.disk_full(line) else shutil.disk_usage(inputs.spool_folder).free
+        disk = os.statvfs(inputs.spool_folder)  # importing shutil for this would cost 0.7 MiB
+        free = 0 if inputs.faults.disk_full(line) else disk.f_bavail * disk.f_frsize
         starved, commands = inputs.starved(), inputs.pending_commands()
         return Reading(self._clock_us(), now + gpu_mib, peak + self._gpu_peak_mib, free, starved, commands, self._state)
 

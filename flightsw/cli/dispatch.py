@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import functools
 import importlib
 import os
 import sys
@@ -23,7 +24,10 @@ def dispatch(program: str, about: str, package: str, commands: Mapping[str, str]
     """Runs the module of `package` that is named after the command. Its docstring is the help, examples included."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads cost start-up time and memory
     argv = sys.argv[1:] if argv is None else argv
-    layout = argparse.RawDescriptionHelpFormatter
+    columns = (
+        os.get_terminal_size(1).columns if os.isatty(1) else 0
+    )  # argparse would import shutil, bz2 and lzma for it
+    layout = functools.partial(argparse.RawDescriptionHelpFormatter, width=(columns or 80) - 2)
     parser = _Parser(prog=program, description=about, formatter_class=layout)
     parser.add_argument("--version", action="version", version=f"{program} {__version__}")
     choices = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from pathlib import Path
+
 import numpy as np
 
 from backends.runtimes import RUNTIMES, Backend, open_backend
@@ -27,6 +29,20 @@ def percent(head: Head, target: Target, outputs: np.ndarray) -> np.ndarray:
     return np.where(finite, score, NO_VERDICT).astype(np.uint8)
 
 
+class _InParts:
+    """A backend that takes a batch in parts. TFLite computes and holds all of a batch, however few tiles are in it."""
+
+    def __init__(self, name: str, path: Path, size: int) -> None:
+        self._whole, self._size = open_backend(name, path, size), size
+        self.input, self.output = self._whole.input, self._whole.output
+        self.describe, self.close = self._whole.describe, self._whole.close
+
+    def run(self, batch: np.ndarray) -> np.ndarray:
+        if len(batch) <= self._size:
+            return self._whole.run(batch)
+        return np.concatenate((self._whole.run(batch[: self._size]), self.run(batch[self._size :])))
+
+
 class HeadModel:
     """One head, loaded on one backend. Only the thread that makes it may use it."""
 
@@ -34,27 +50,20 @@ class HeadModel:
         model_format = RUNTIMES[backend].model_format
         self.head, self.batch = head, batch
         path = bundle.folder / bundle.model(head, model_format).path
-        self.backend = open_backend(backend, path, batch)
-        self._small: Backend | None = None
+        in_halves = model_format == "tflite" and batch >= 4
+        self.backend: Backend = (
+            _InParts(backend, path, -(-batch // 2)) if in_halves else open_backend(backend, path, batch)
+        )
         try:
             self._check_shapes()
             if batch == head.batch:
                 check_known_answers(bundle, head, self.backend, model_format)
-            if model_format == "tflite" and batch == head.batch >= 4:  # TFLite computes a whole batch, full or not
-                self._small = open_backend(backend, path, batch // 4)
         except BaseException:
-            self.close()
+            self.backend.close()
             raise
         self.encode = Encoder(head, self.backend.input).encode
         self.may_give_nan = self.backend.output.dtype.kind == "f"
         self._score_tables = [self._score_table(target) for target in head.targets]
-
-    def run(self, batch: np.ndarray) -> np.ndarray:
-        """Returns the stored outputs. A part-filled batch goes through the small copy, if that has less to compute."""
-        small, size = self._small, self.batch // 4
-        if small is None or len(batch) > self.batch - size:
-            return self.backend.run(batch)
-        return np.concatenate([small.run(batch[start : start + size]) for start in range(0, len(batch), size)])
 
     def scores(self, stored: np.ndarray) -> list[np.ndarray]:
         """Per target, (n, side, side) percent: a segmenter's core in the network's pixels, or else one value."""
@@ -72,10 +81,6 @@ class HeadModel:
                 results.append(np.empty(stored.shape[:3], np.uint8))
                 look_up(stored[..., target.outputs[0]].view(np.uint8), table, results[-1])
         return results
-
-    def close(self) -> None:
-        for backend in filter(None, (self.backend, self._small)):
-            backend.close()
 
     def _score_table(self, target: Target) -> np.ndarray | None:
         """Where a score depends on one byte, its value for each."""

@@ -18,7 +18,7 @@ from flightsw.inference.model import NO_VERDICT, HeadModel
 from flightsw.state.ring import Ring
 
 #: The most input values that a worker prepares at once, unless one batch has more.
-GROUP_ELEMENTS = 1 << 17
+GROUP_ELEMENTS = 1 << 16
 
 
 class Latch:
@@ -114,7 +114,7 @@ class Workers:
                 self._run_group(group, networks)
         finally:
             for network in networks.values():
-                network.close()
+                network.backend.close()
 
     def _run_group(self, calls: list[Call], networks: dict[str, HeadModel]) -> None:
         head, batch, inputs, first = calls[0].head, calls[0].batch, None, 0
@@ -122,7 +122,7 @@ class Workers:
             began = time.perf_counter_ns()
             try:
                 if networks[head.name].batch != batch:
-                    networks[head.name].close()
+                    networks[head.name].backend.close()
                     networks[head.name] = HeadModel(self._bundle, head, self._backend, batch)
                 if inputs is None:
                     rows = np.concatenate([call.rows for call in calls])
@@ -141,7 +141,7 @@ class Workers:
             threading.Event().wait(min(call.delay_us / 1e6, threading.TIMEOUT_MAX))
         if call.fault == "raise":
             raise RuntimeError("injected backend fault")
-        stored = network.run(inputs)
+        stored = network.backend.run(inputs)
         call.latency_us = (time.perf_counter_ns() - started) // 1000
         scores = network.scores(stored)
         call.scores = [np.full_like(score, NO_VERDICT) for score in scores] if call.fault == "nan" else scores

@@ -75,6 +75,7 @@ class Conditioning:
             suspects.fill(False)
         if block.folded is not None:
             valid |= block.folded
+            block.last_folded = block.folded[-FOLD_REACH:].copy()
             paint(block.ground, block.folded, Ground.CLEAR)
         if block.flaws or block.lines < len(valid):
             block.ground[block.lost] = Ground.LOST
@@ -96,8 +97,8 @@ class Conditioning:
         planes = ring.planes(block)._replace(first_line=(block.first_line - FOLD_REACH) % ring.geometry.lines)
         whole = np.zeros((len(suspects) + 2 * FOLD_REACH, suspects.shape[1]), bool)
         kernel.mark_whole_near(ring.counts, planes.first_line, self._duties, suspects, FOLD_REACH, whole)
-        if above is not None and above.folded is not None:
-            whole[:FOLD_REACH] &= ~above.folded[-FOLD_REACH:]
+        if above is not None and above.last_folded is not None:
+            whole[:FOLD_REACH] &= ~above.last_folded
         anchors = block.gates["evidence"].screen(planes, whole)
         if not anchors.count:
             return None

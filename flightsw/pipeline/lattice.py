@@ -12,7 +12,7 @@ from flightsw.bundle import Head
 from flightsw.inference.model import NO_VERDICT
 from flightsw.pipeline import lattice_kernel as kernel
 from flightsw.state.block import Block
-from flightsw.state.ring import CALL_DEPTH, Geometry
+from flightsw.state.ring import Geometry
 
 Bands = Mapping[str, Band]
 _TAKEN_AT_ONCE = 1 << 15  # lattice points, to keep the list of a pixel head's tiles small
@@ -47,7 +47,7 @@ class Lattice:
         waiting_rows = (head.span + geometry.block_lines) // head.stride + 2
         self._wanted = np.zeros((waiting_rows, cells + overlap), bool)
         self._calibrations: dict[int, Bands] = {}  # of each row that has a wanted tile
-        scored_rows = (geometry.lag - CALL_DEPTH) * geometry.block_lines // head.stride + overlap + 2
+        scored_rows = geometry.scored_rows(head)
         columns = cells + overlap if head.combiner == "window" else -(-geometry.pitch // side) * side
         self._scores = np.full((len(head.targets), scored_rows, side, columns), NO_VERDICT, np.uint8)
         self._score_lines = self._scores.reshape(len(head.targets), -1, columns)

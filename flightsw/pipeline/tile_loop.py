@@ -32,9 +32,11 @@ class TileLoop:
 
     def plan(self, block: Block | None, end_line: int, orders: Orders) -> list[Call]:
         """The calls for every wanted tile that ends by `end_line`, once `block` has been gated up to there."""
-        for label, candidates in block.candidates.items() if block else ():
-            if block and orders.level < SHED_AT[label]:
-                self._targets[label][0].want(block, label, candidates)
+        if block:
+            for label, candidates in block.candidates.items():
+                if orders.level < SHED_AT[label]:
+                    self._targets[label][0].want(block, label, candidates)
+            block.pack()
         if orders.shrunk:
             self._workers.keep_one()
         launched = []
@@ -62,6 +64,7 @@ class TileLoop:
     def judge(self, block: Block, flaws: Sequence[Flaw]) -> None:
         """Completes the map of a block whose tiles have all been committed. `flaws` are all those near it."""
         planes = self._ring.planes(block)
+        block.unpack()
         for label, shed_at in SHED_AT.items():
             if label in block.tallies:  # it was looked for
                 lattice, index, target = self._targets[label]

@@ -88,6 +88,7 @@ class Pipeline:
             if packetiser:
                 above = blocks[0] if blocks[0] is not oldest else None
                 done("packetiser", packetiser.add(oldest, above, below=blocks[-geometry.lag]))
+            oldest.release()
         return StepResult(outcomes, oldest, work)
 
     def _flaws_near(self, block: Block) -> list[Flaw]:

@@ -42,6 +42,7 @@ class Block:
     # From conditioning. Gating and then the verdicts add to `ground`.
     flaws: list[Flaw] = field(default_factory=list)
     folded: np.ndarray | None = None
+    last_folded: np.ndarray | None = None  # of its last lines, for the next block
     dead_bands: list[str] = field(default_factory=list)
     stuck_columns: int = 0
     ground: np.ndarray = field(init=False)  # of packets.Ground
@@ -56,3 +57,19 @@ class Block:
     scores: dict[str, np.ndarray] = field(default_factory=dict)
     certain: np.ndarray | None = None  # fire that the network scored under its threshold
     unconfirmed: np.ndarray | None = None
+
+    def pack(self) -> None:
+        """Squeezes the masks that must wait for the networks into one bit a pixel."""
+        self.candidates = {label: np.packbits(mask) for label, mask in self.candidates.items()}
+        self.folded = None if self.folded is None else np.packbits(self.folded)
+
+    def unpack(self) -> None:
+        self.candidates = {label: self._unpacked(bits) for label, bits in self.candidates.items()}
+        self.folded = None if self.folded is None else self._unpacked(self.folded)
+
+    def _unpacked(self, bits: np.ndarray) -> np.ndarray:
+        return np.unpackbits(bits).view(bool).reshape(self.ground.shape)
+
+    def release(self) -> None:
+        """Frees all but the map, once the block has been packetised."""
+        self.scores, self.certain, self.unconfirmed, self.folded = {}, None, None, None

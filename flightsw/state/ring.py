@@ -43,6 +43,13 @@ class Geometry:
     def lines(self) -> int:
         return self.blocks * self.block_lines
 
+    def scored_rows(self, head: Head) -> int:
+        """The most rows of a head's tiles whose scores are needed at once: from the block judged to the last commit."""
+        overlap = head.span // head.stride - 1 if head.combiner == "window" else 0
+        ahead = (self.lag - CALL_DEPTH) * self.block_lines - head.span + head.halo
+        firsts = range(0, head.stride * self.block_lines, self.block_lines)  # every phase against the blocks
+        return max((first + ahead) // head.stride - first // head.stride for first in firsts) + 1 + overlap
+
     @property
     def history(self) -> int:
         """Enough steps to rebuild everything that is in flight, from an empty pipeline."""

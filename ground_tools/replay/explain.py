@@ -179,7 +179,7 @@ def _inspect(reader: PassReader, payload: Payload, line: int, column: int) -> Ex
                 )
     finally:
         for network in networks:
-            network.close()
+            network.backend.close()
     raise AssertionError("the blocks never end")
 
 
@@ -209,7 +209,7 @@ def _run_ready_tiles(lattice: Lattice, network: HeadModel, ring: Ring, end_line:
     for rows, columns, bands in lattice.take_ready(end_line, thin=False):
         for start in range(0, len(rows), network.batch):
             part = rows[start : start + network.batch], columns[start : start + network.batch]
-            lattice.store(*part, network.scores(network.run(network.encode(ring, *part, bands))))
+            lattice.store(*part, network.scores(network.backend.run(network.encode(ring, *part, bands))))
 
 
 def _judgements(

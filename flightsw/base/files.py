@@ -46,6 +46,22 @@ def sync_folders(*folders: Path) -> None:
             os.close(descriptor)
 
 
+def free_bytes(path: Path) -> int:
+    """Returns the room on the disk that holds the path. Importing `shutil` for this would cost 0.7 MiB."""
+    disk = os.statvfs(path)
+    return disk.f_bavail * disk.f_frsize
+
+
+def remove_tree(folder: Path) -> None:
+    """Removes a folder and all within it, if it exists. It follows no link."""
+    if folder.is_dir() and not folder.is_symlink():
+        for path in list(folder.iterdir()):
+            remove_tree(path)
+        folder.rmdir()
+    else:
+        folder.unlink(missing_ok=True)
+
+
 @contextlib.contextmanager
 def locked_folder(folder: Path, message: str) -> Iterator[None]:
     """Holds the folder's lock, or raises InputError(message) if it is taken. A file can be locked too."""

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import enum
-import hashlib
-import hmac
 import json
 import os
 import re
@@ -13,10 +11,14 @@ import select
 import socket
 import struct
 import time
+
+# This is what hmac exports, without the OpenSSL that it loads.
+from _operator import _compare_digest as compare_digest
 from pathlib import Path
 from typing import Any, Callable
 
 from flightsw.base.errors import InputError, require
+from flightsw.base.hashing import blake2b
 from flightsw.base.schema import check_version, read_document
 
 MAGIC = b"FSWLINK\n"
@@ -110,13 +112,13 @@ def frame_bytes(head: bytes) -> int:
 def parse_frame(data: bytes | bytearray, key: bytes, number: int) -> tuple[Frame, bytes]:
     body = memoryview(data)[:-TAG_BYTES]
     whole = len(data) == frame_bytes(bytes(data[: _HEAD.size]))
-    if not (whole and hmac.compare_digest(data[-TAG_BYTES:], _tag(body, key, number))):
+    if not (whole and compare_digest(data[-TAG_BYTES:], _tag(body, key, number))):
         raise LinkError("a frame failed its check: the two ends have different keys, or it was damaged")
     return Frame(data[0]), bytes(body[_HEAD.size :])
 
 
 def _tag(body: bytes | memoryview, key: bytes, number: int) -> bytes:
-    return hashlib.blake2b(body, digest_size=TAG_BYTES, key=key, salt=number.to_bytes(16, "big")).digest()
+    return blake2b(body, digest_size=TAG_BYTES, key=key, salt=number.to_bytes(16, "big")).digest()
 
 
 class Channel:
@@ -142,8 +144,8 @@ class Channel:
             )
         if ours == theirs:
             raise LinkError("the peer only echoes what it is sent")
-        self._send_key = hashlib.blake2b(ours + theirs, digest_size=32, key=key).digest()
-        self._receive_key = hashlib.blake2b(theirs + ours, digest_size=32, key=key).digest()
+        self._send_key = blake2b(ours + theirs, digest_size=32, key=key).digest()
+        self._receive_key = blake2b(theirs + ours, digest_size=32, key=key).digest()
 
     def send(self, kind: Frame, payload: bytes | memoryview = b"") -> None:
         self._write(encode_frame(kind, payload, self._send_key, self.sent))

@@ -9,12 +9,11 @@ import contextlib
 import json
 import os
 import re
-import shutil
 from pathlib import Path
 from typing import Any
 
 from flightsw.base.errors import EXIT_BUDGET, require
-from flightsw.base.files import locked_folder, write_durably
+from flightsw.base.files import locked_folder, remove_tree, write_durably
 from flightsw.bench.link import MAX_PAYLOAD_BYTES
 from flightsw.downlink.spool_state import unsent_spans
 from flightsw.executive.run_folder import DOWNLINK, RESERVE, SPOOL, SUMMARY, TRACE, UNSENT
@@ -85,7 +84,7 @@ class Outbox:
 
     def release(self, run: str, downlink_bytes: int) -> None:
         require(not self.read(run, DOWNLINK, downlink_bytes), f"run {run} has packets that were not acknowledged")
-        shutil.rmtree(self.path(run))
+        remove_tree(self.path(run))
         self._unwritten.pop(run, None)
         self._spans.pop(run, None)
 

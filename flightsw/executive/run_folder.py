@@ -6,12 +6,11 @@ import contextlib
 import itertools
 import json
 import os
-import shutil
 from pathlib import Path
 from typing import Any, Collection, Iterator
 
 from flightsw.base.errors import BudgetError, InputError, require
-from flightsw.base.files import Reserve, locked_folder, write_durably
+from flightsw.base.files import Reserve, free_bytes, locked_folder, write_durably
 from flightsw.downlink import spool
 from flightsw.downlink.packet_queue import whole_packets
 from flightsw.downlink.recorder import Recorder
@@ -204,7 +203,7 @@ class RunFolder(contextlib.ExitStack):
     def _hold_reserve(self) -> None:
         self._one_disk = self.path.stat().st_dev == self.spool_folder.stat().st_dev
         self._reserve = self.enter_context(contextlib.closing(Reserve(self.path / RESERVE)))
-        wanted_bytes = max(min(shutil.disk_usage(self.path).free // 2, _RESERVE_BYTES), _ALERT_RESERVE_BYTES)
+        wanted_bytes = max(min(free_bytes(self.path) // 2, _RESERVE_BYTES), _ALERT_RESERVE_BYTES)
         while self._reserve.grow(wanted_bytes) < _ALERT_RESERVE_BYTES and self._one_disk:
             if not self.spool.free_disk(Priority(spool.BULK - 1), _ALERT_RESERVE_BYTES):
                 break

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import re
-import shutil
 from pathlib import Path
 
 from flightsw.base.errors import InputError, require
-from flightsw.base.files import sync_folders
+from flightsw.base.files import free_bytes, sync_folders
 from flightsw.base.memory import MIB
 from flightsw.base.yaml_file import read_yaml
 from flightsw.config.contacts import read_contacts
@@ -17,6 +16,7 @@ from flightsw.config.loading import built_in_profiles, load_profile
 from flightsw.config.profile import Profile
 from flightsw.protocol.reports import Failure, RefusalError, refuse_unless
 from flightsw.telecommands import LoadContacts, LoadHotSpots
+from flightsw.uplink import archive
 
 BUNDLE, PROFILE, TABLE = ".zip", ".yaml", ".csv"
 MAX_FILE_BYTES = {BUNDLE: 32 << 20, PROFILE: 1 << 20, TABLE: 4 << 20}
@@ -42,8 +42,6 @@ def check_content(path: Path, name: str) -> None:
     """Refuses a file that is not whole and well formed for the kind that its name gives. It runs no model."""
     try:
         if name.endswith(BUNDLE):
-            from flightsw.uplink import archive  # a unit that is sent no bundle is spared its memory
-
             _check_model_name(archive.unpack(path, None).name)
         elif name.endswith(PROFILE):
             read_profile(path)
@@ -89,11 +87,11 @@ def _check_model_name(name: str) -> None:
 
 
 def require_disk(folder: Path, size_bytes: int) -> None:
-    free_bytes = shutil.disk_usage(folder).free
+    room_bytes = free_bytes(folder)
     refuse_unless(
-        free_bytes - size_bytes >= DISK_RESERVE_BYTES,
+        room_bytes - size_bytes >= DISK_RESERVE_BYTES,
         Failure.DISK,
-        f"the unit has {free_bytes / MIB:.1f} MiB of disk free, and keeps {DISK_RESERVE_BYTES >> 20} for its passes",
+        f"the unit has {room_bytes / MIB:.1f} MiB of disk free, and keeps {DISK_RESERVE_BYTES >> 20} for its passes",
     )
 
 
@@ -116,8 +114,6 @@ class Staging:
     def find_model(self, name: str) -> Path | None:
         for path in self.files():
             if path.suffix == BUNDLE:
-                from flightsw.uplink import archive
-
                 with contextlib.suppress(InputError):
                     if archive.read_manifest(path).name == name:
                         return path

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import hashlib
-import shutil
 from pathlib import Path
 from typing import Iterable
 
-from flightsw.base.files import sync_folders, write_durably
+from flightsw.base.files import remove_tree, sync_folders, write_durably
+from flightsw.base.hashing import sha256
+from flightsw.uplink import archive
 from flightsw.uplink.staging import BUNDLE, require_disk
 
 FOLDER = "versions"
@@ -15,18 +15,16 @@ FOLDER = "versions"
 
 def keep_version(state: Path, staged: Path) -> str:
     """Copies a staged bundle or profile, and returns its path within the state folder."""
-    digest = hashlib.sha256(staged.name.encode())
+    digest = sha256(staged.name.encode())
     with staged.open("rb") as file:
         while chunk := file.read(64 << 10):
             digest.update(chunk)
     version = Path(FOLDER, digest.hexdigest()[:16])
     if not (state / version).exists():
         partial = state / FOLDER / "partial"
-        shutil.rmtree(partial, ignore_errors=True)
+        remove_tree(partial)
         partial.mkdir(parents=True)
         if staged.suffix == BUNDLE:
-            from flightsw.uplink import archive
-
             require_disk(state, archive.unpacked_bytes(staged))
             archive.unpack(staged, partial)
         else:
@@ -41,7 +39,7 @@ def remove_others(state: Path, needed: Iterable[str]) -> None:
     """Removes every version in which none of those paths lies. A name is never left on half a version."""
     paths = [(state / path).resolve() for path in needed]
     doomed = state / FOLDER / "partial"
-    shutil.rmtree(doomed, ignore_errors=True)
+    remove_tree(doomed)
     for version in list((state / FOLDER).glob("*")):
         if not any(version.resolve() in (path, path.parent) for path in paths):
-            shutil.rmtree(version.rename(doomed))
+            remove_tree(version.rename(doomed))

@@ -18,6 +18,7 @@ from flightsw.bundle import MANIFEST, Bundle
 from flightsw.config.loading import load_profile
 from flightsw.protocol.reports import Failure, RefusalError
 from flightsw.uplink import archive, staging
+from flightsw.uplink.flat_zip import MAX_UNPACKED_BYTES
 from ground_tools.bench.cfdp_sender import send_file
 from ground_tools.bench.client import Client, refusal
 
@@ -56,8 +57,8 @@ def _as_file(path: Path, scratch: Path) -> tuple[Path, str]:
     if path.is_dir():
         bundle = Bundle.load(path)
         size_bytes = sum((path / name).stat().st_size for name in bundle.manifest.sha256)
-        if size_bytes > archive.MAX_UNPACKED_BYTES:
-            raise RefusalError(Failure.TOO_LARGE, f"{path} is over the limit of {archive.MAX_UNPACKED_BYTES >> 20} MiB")
+        if size_bytes > MAX_UNPACKED_BYTES:
+            raise RefusalError(Failure.TOO_LARGE, f"{path} is over the limit of {MAX_UNPACKED_BYTES >> 20} MiB")
         archive.pack(bundle, scratch / "bundle.zip")
         return scratch / "bundle.zip", (path.resolve() if path.name in ("", "..") else path).name + staging.BUNDLE
     path.stat()

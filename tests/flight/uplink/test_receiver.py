@@ -5,6 +5,8 @@ import io
 import json
 import os
 import random
+import subprocess
+import sys
 import zipfile
 
 import pytest
@@ -12,7 +14,7 @@ import pytest
 from flightsw.base.errors import InputError
 from flightsw.protocol.cfdp import Condition
 from flightsw.protocol.reports import Failure
-from flightsw.uplink import receiver, staging
+from flightsw.uplink import flat_zip, receiver, staging
 from flightsw.uplink.receiver import Receiver
 from flightsw.uplink.staging import Staging
 from tests.flight.uplink import fuzzing
@@ -107,6 +109,29 @@ def test_what_is_not_a_sound_bundle_profile_or_table_is_refused(tmp_path, unit, 
     found = [verdict(unit, transfer(name, content, step=60_000)) for name, content, _ in cases]
     assert found == [(Condition.FILESTORE_REJECTION, code) for *_, code in cases] and not files(tmp_path)
     assert verdict(unit, transfer("a.zip", zipped(bundle), step=60_000)) == (Condition.NO_ERROR, None)
+
+
+@pytest.mark.parametrize("method", [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED])
+def test_the_units_reader_agrees_with_zipfile(method):
+    rng, data = random.Random(0), io.BytesIO()
+    noise = bytes(rng.getrandbits(8) for _ in range(150_000))
+    contents = {"empty": b"", "noise": noise, "zeros": bytes(1 << 20), "both é": noise + bytes(65_536 * 3)}
+    with zipfile.ZipFile(data, "w", method) as archive:
+        for name, content in contents.items():
+            archive.writestr(name, content)
+    members = flat_zip.read_directory(data)
+    assert {name: b"".join(flat_zip.read_member(data, member)) for name, member in members.items()} == contents
+    with pytest.raises(InputError, match="not a whole"):
+        next(flat_zip.read_member(data, members["zeros"]._replace(size_bytes=9)))
+
+
+def test_a_unit_loads_no_library_that_its_memory_cannot_spare():
+    loaded = "import sys, {}; print(*sys.modules)"
+    flight, unit = (
+        set(subprocess.check_output([sys.executable, "-c", loaded.format(module)], text=True).split())
+        for module in ("flightsw.executive.startup", "flightsw.bench.server")
+    )
+    assert not (unit - flight) & {"_hashlib", "_ssl", "shutil", "zipfile", "tempfile"}
 
 
 def test_the_staging_folder_stays_within_its_limits(tmp_path, unit, monkeypatch):

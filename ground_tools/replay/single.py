@@ -153,6 +153,6 @@ class Replayer:
         others = [Chart.of_pass(decoded) for decoded in decode_passes(reception, source)]
         links, context = write_each(out, others, self.report), None
         if self.report:
-            context = ReportInputs(reception, summary, survey().pictures(chart.places), links)
+            context = ReportInputs(reception, summary, lambda: survey().pictures(chart.places), links)
         write_folder(out, chart, [chart, *others], context)
         return chart

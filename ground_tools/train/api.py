@@ -1,4 +1,4 @@
-"""`train` and `export` as functions. They import torch only when called."""
+"""`train` as a function. It imports torch only when called."""
 
 from __future__ import annotations
 
@@ -10,7 +10,6 @@ from typing import Literal
 
 from flightsw.bands import UNITS
 from flightsw.base.errors import require, unknown
-from flightsw.bundle import Bundle
 from flightsw.config.loading import load_profile
 from ground_tools.datasets import DATA_VARIABLE
 from ground_tools.datasets.scene_list import SceneList
@@ -55,11 +54,3 @@ def train(
     folder = Path(imagery) if imagery else None
     recipes.train(recipes.TrainingRun(recipe, Path(out), folder, seed, steps, fold, listed, start, tuple(bands)))
     return Path(out)
-
-
-def export(runs: Path | str | Sequence[Path | str], out: Path | str, name: str | None = None) -> Bundle:
-    """Turns one or more training folders into the heads of the bundle `out`, which may already hold others."""
-    require_torch()
-    from ground_tools.models.export import trained
-
-    return trained.export([Path(run) for run in ([runs] if isinstance(runs, Path | str) else runs)], Path(out), name)

@@ -14,7 +14,7 @@ thresholds:
   cold_tir_k: {value: 250, source: assumed, range: [100, 300]}  # the published 290 K also takes most nights
   certain_swir2: {value: 0.5, source: published, range: [0.3, 10.0]}  # Schroeder 2016
   certain_swir2_per_nir: {value: 1.8, source: published, range: [1.0, 10.0]}  # Schroeder 2016
-  certain_swir2_per_swir1: {value: 1.9, source: measured, range: [1.0, 10.0]}  # roofs reach Murphy's 1.4
+  certain_swir2_per_swir1: {value: 1.4, source: published, range: [1.0, 10.0]}  # Murphy 2016
   certain_red_per_swir2: {value: 0.53, source: published, range: [0.0, 1.0]}  # Kumar and Roy 2018
   certain_red_bias: {value: 0.214, source: published, range: [0.0, 1.0]}  # Kumar and Roy 2018
   certain_blazing: {value: 0.9, source: assumed, range: [0.5, 10.0]}
@@ -22,6 +22,8 @@ thresholds:
   likely_rise: {value: 0.12, source: measured, range: [0.0, 2.0]}
   likely_swir1_per_swir2: {value: 0.04, source: assumed, range: [0.0, 0.5]}  # that of a flame at about 650 K
   likely_swir1_rise: {value: 0.005, source: assumed, range: [-1.0, 1.0]}
+  likely_roof_swir1: {value: 0.4, source: measured, range: [0.1, 10.0]}
+  likely_roof_swir2_per_swir1: {value: 1.9, source: measured, range: [1.0, 10.0]}
 alerts:
   likely_large_pixels: 9
   likely_percent: 93
@@ -34,6 +36,9 @@ gates:
         action: require
         any:
           - [contrast(swir2) > likely_rise, contrast(swir1 - likely_swir1_per_swir2 * swir2) > likely_swir1_rise]
+      - name: hot roof  # it can pass the `certain` gate; a fire this bright also has cooler pixels beside it
+        action: veto
+        any: [[swir1 > likely_roof_swir1, swir2 < likely_roof_swir2_per_swir1 * swir1]]
   certain:  # the network may not reject a fire this hot, whatever its shape
     steps:
       - name: unmistakable fire

@@ -20,7 +20,7 @@ ALERTS = tuple(kind.priority for kind in FIRES)
 #: This priority and those below it are bulk: scars, chips and the map.
 BULK = Priority.SCAR
 #: A queue moves to its file once it holds this much in memory.
-SPILL_BYTES = 64 << 10
+SPILL_BYTES = 16 << 10
 #: The most that all queues hold in memory when the disk refuses them.
 MEMORY_BYTES = 768 << 10
 #: Bulk does not grow once the disk is read to have less than this free.

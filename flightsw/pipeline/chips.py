@@ -30,6 +30,7 @@ class _Cutting(NamedTuple):
     top: int
     left: int
     counts: np.ndarray  # (bands, lines, columns)
+    served: tuple[int, int, int, int]  # the first and end line, and the first and end column, clear of its border
 
 
 class ChipCutter:
@@ -46,18 +47,16 @@ class ChipCutter:
         if not self._has_room(likely=True):
             return
         lines, columns = runs["line"], runs["column"] + runs["length"] // 2
-        waiting, reach = np.argsort(-runs["heat"].astype(np.int32), kind="stable"), self._ring.geometry.block_lines
-        for cutting in self._held:
-            if cutting.top + SIDE > block.first_line:
-                waiting = waiting[~self._serves(cutting, lines[waiting], columns[waiting])]
+        waiting = np.argsort(-runs["heat"].astype(np.int32), kind="stable")
+        reaching = [cutting for cutting in self._held if cutting.served[1] > block.first_line]
+        if reaching:
+            waiting = waiting[~_served(reaching, lines[waiting], columns[waiting]).any(0)]
         for _ in range(_MOST_IN_A_BLOCK):
             if not len(waiting):
                 break
-            run = waiting[0]
-            top = _start(int(lines[run]), max(block.first_line - reach, 0), self._last_line(block))
-            left = _start(int(columns[run]), 0, self._header.width)
-            self._held.append(_Cutting(int(runs["heat"][run]), top, left, self._counts(block, top, left)))
-            waiting = waiting[1:][~self._serves(self._held[-1], lines[waiting[1:]], columns[waiting[1:]])]
+            run, waiting = waiting[0], waiting[1:]
+            self._held.append(self._cutting(block, int(lines[run]), int(columns[run]), int(runs["heat"][run])))
+            waiting = waiting[~_served(self._held[-1:], lines[waiting], columns[waiting])[0]]
         if len(self._held) > _MOST_HELD:
             self._held = sorted(self._held, key=lambda cutting: -cutting.heat)[:_MOST_HELD]
 
@@ -67,7 +66,7 @@ class ChipCutter:
             return 0
         before, order = self._own.chips, np.lexsort((-pieces["pixels"].astype(np.int64), ~likely))
         lines, columns = pieces["line"][order].astype(int), pieces["column"][order].astype(int)
-        served = np.array([self._serves(cutting, lines, columns) for cutting in self._held])
+        served = _served(self._held, lines, columns)
         waiting = np.flatnonzero(served.any(0))
         while len(waiting) and self._has_room(bool(likely[order[waiting[0]]])):
             first = waiting[0]
@@ -86,22 +85,18 @@ class ChipCutter:
         within_share = likely or own.possible_bytes + MAX_BYTES <= POSSIBLE_SHARE * self._budget_bytes
         return within_share and own.likely_bytes + own.possible_bytes + MAX_BYTES <= self._budget_bytes
 
-    def _last_line(self, block: Block) -> int:
-        return min(block.first_line + 2 * self._ring.geometry.block_lines, self._header.lines)
-
-    def _counts(self, block: Block, top: int, left: int) -> np.ndarray:
-        """Only the blocks on either side of this one are sure to be in the ring."""
-        ring, step = self._ring, self._ring.geometry.block_lines
+    def _cutting(self, block: Block, line: int, column: int, heat: int) -> _Cutting:
+        """Centres a cutting on a pixel as nearly as it can. Only the blocks on either side are still in the ring."""
+        ring, header, step = self._ring, self._header, self._ring.geometry.block_lines
+        top, bottom = _extent(line, max(block.first_line - step, 0), min(block.first_line + 2 * step, header.lines))
+        left, right = _extent(column, 0, header.width)
         bands = [ring.roles.index(band.role) for band in self._bands]
-        columns, above = slice(left, min(left + SIDE, self._header.width)), block.first_line - step
-        counts = np.concatenate([ring.block(above + n * step)[bands, :, columns] for n in range(3)], 1)
-        return counts[:, top - above : min(top + SIDE, self._last_line(block)) - above].copy()
-
-    def _serves(self, cutting: _Cutting, lines: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        _, height, width = cutting.counts.shape
-        return _inside(lines, cutting.top, height, self._header.lines) & _inside(
-            columns, cutting.left, width, self._header.width
-        )
+        parts = [
+            ring.block(first)[bands, max(top - first, 0) : bottom - first, left:right]
+            for first in range(top - top % step, bottom, step)
+        ]
+        served = (*_within_border(top, bottom, header.lines), *_within_border(left, right, header.width))
+        return _Cutting(heat, top, left, np.concatenate(parts, 1), served)
 
     def _send(self, cutting: _Cutting, line: int, column: int, likely: bool) -> None:
         picture = np.frombuffer(picture_of(cutting.counts, self._bands), np.uint8)
@@ -121,15 +116,22 @@ def _composite(bands: Sequence[Band]) -> list[Band]:
     return [*shown, shown[-1], shown[-1]][:3]
 
 
-def _start(centre: int, first: int, end: int) -> int:
-    """Returns where a chip begins so that it is centred as nearly as those limits allow."""
-    return max(min(centre - SIDE // 2, end - SIDE), first)
+def _extent(centre: int, first: int, end: int) -> tuple[int, int]:
+    """Returns where a chip begins and ends, so that it is centred as nearly as those limits allow."""
+    start = max(min(centre - SIDE // 2, end - SIDE), first)
+    return start, min(start + SIDE, end)
 
 
-def _inside(positions: np.ndarray, start: int, size: int, whole: int) -> np.ndarray:
-    """Which positions lie clear of a chip's border. There is no border at the edge of the pass, or in a thin chip."""
-    border = _BORDER if size == SIDE else 0
-    return (positions >= start + border * (start > 0)) & (positions < start + size - border * (start + size < whole))
+def _within_border(start: int, end: int, whole: int) -> tuple[int, int]:
+    """There is no border at the edge of the pass, or in a thin chip."""
+    border = _BORDER if end - start == SIDE else 0
+    return start + border * (start > 0), end - border * (end < whole)
+
+
+def _served(cuttings: Sequence[_Cutting], lines: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """Returns, for each cutting, which of the pixels it serves."""
+    top, bottom, left, right = np.array([cutting.served for cutting in cuttings]).T[..., None]
+    return (lines >= top) & (lines < bottom) & (columns >= left) & (columns < right)
 
 
 def _offset(cutting: _Cutting, line: int, column: int) -> int:

@@ -24,7 +24,7 @@ from flightsw.state.run_state import RunState
 
 _MARKS = int(AlertFlag.GLINT | AlertFlag.STANDING_SOURCE)
 #: Work, in units of one run of the map: for a piece of fire, a block's fires, a stretch's fires, scars and map, a chip.
-_PIECE_WORK, _MEASURE_WORK, _FIRES_WORK, _SCARS_WORK, _MAP_WORK, _CHIP_WORK = 30, 400, 3500, 1500, 400, 2400
+_PIECE_WORK, _MEASURE_WORK, _FIRES_WORK, _SCARS_WORK, _MAP_WORK, _CHIP_WORK = 30, 400, 3500, 1500, 400, 900
 
 
 class Packetiser:

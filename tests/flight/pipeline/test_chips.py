@@ -8,6 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from flightsw.base.kernels import checked
+from flightsw.pipeline import chip_kernel
 from flightsw.pipeline.chip_picture import MAX_BYTES, picture_of
 from flightsw.protocol import packets
 from tests.support.synthetic import BANDS, SWIR2, fly, landscape, write_pass
@@ -68,3 +70,15 @@ def test_possible_fires_cannot_use_up_the_budget(tmp_path, bundles):
     sets = ("alerts.chip_kib=8", "alerts.likely_min_pixels=2")
     flown = fly(write_pass(tmp_path / "p", counts), tmp_path / "o", bundles["pixel"], *sets)
     assert flown.of(packets.POSSIBLE_CHIP) and {chip["line"] for chip in flown.of(packets.CHIP)} == {1250}
+
+
+@given(seed=st.integers(0, 9999), levels=st.sampled_from([2, 6, 16]))
+def test_the_kernel_colours_each_pixel_as_plain_rounding_does(seed, levels):
+    kernel, values = checked(chip_kernel), np.random.default_rng(seed).normal(1, 1, (3, 7, 9)).astype("f4")
+    values[values < 0] = np.nan
+    indices, palette = np.zeros((7, 9), "u1"), np.zeros((256, 3), "u1")
+    assert kernel.index_colours(values, 0.5, 2.0, levels, indices, palette) == len(np.unique(indices))
+    steps = np.floor(np.clip(np.nan_to_num((values.astype(float) - 0.5) / 2), 0, 1) * (levels - 1) + 0.5)
+    assert np.array_equal(palette[indices].transpose(2, 0, 1), steps * 255 // (levels - 1))
+    expected = np.nanmin(values), np.nanmean(values, (1, 2)).max(), np.nanmax(values)
+    assert kernel.value_range(values) == pytest.approx(expected)

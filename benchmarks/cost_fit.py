@@ -42,6 +42,16 @@ ONNX_RUNTIME = "onnxruntime==1.32.0"
 LAUNCH_NS = 20_000  # assumed, since the paper's networks are too large to show it
 #: Our rebuilds of two of the paper's networks, which chose other widths than cost_paper.py does.
 NAMESAKES_MS = {"densemae-32-trt": 65.34, "densemae-64-dwres": 141.0}
+#: Gates that little ground passes, each rich in one kind of test, since the shipped gates mix them too much alike.
+GATES = (
+    [["swir2 > 0.9"]],
+    [[f"{role} > 0.9"] for role in ("blue", "green", "red", "nir", "swir1", "swir2")],
+    [["swir2 - nir > 0.5"], ["swir1 - nir > 0.5"], ["swir2 - red - nir > 0.4"]],
+    [["peak(swir2) > 0.3"], ["contrast(swir1) > 0.4"]],
+    [["peak(swir2 - swir1) > 0.3"], ["contrast(swir2 - red - nir) > 0.4"]],
+    [["tir - 10 * nir > 400"], ["tir + 100 * swir2 > 420"]],
+    [["nir > 0.2", "swir2 > red", "swir1 > nir", "swir2 > 0.9"], ["swir1 > 0.3", "red < 0.2", "swir2 > 0.9"]],
+)
 START, AFTER_THE_GATE = "start", ("tile_loop", "combine", "packetiser", "supervisor")
 CALIBRATING = ("conditioning", "tile_loop")  # the first block's self-calibration ends in the second of these
 Work = Mapping[str, float]
@@ -149,7 +159,7 @@ def fit_gpu() -> Fit:
 
 
 def flight_jobs(folder: Path) -> dict[str, dict[str, Any]]:
-    """Real and simulated ground, every built-in profile that has a TFLite model, and random heads with no gate."""
+    """Real and simulated ground, every built-in profile that has a TFLite model, random heads and plain gates."""
 
     def job(profile: str, lines: int, width: int, *sets: str) -> dict[str, Any]:
         scene = folder / f"{profile}-{lines}-{width}.pass"
@@ -172,6 +182,10 @@ def flight_jobs(folder: Path) -> dict[str, dict[str, Any]]:
     for seed in range(RANDOM_FLIGHTS):
         model = random_bundle(folder, seed, "float" if seed % 4 == 1 else "int8").folder
         jobs[f"random {seed}"] = {**small, "sets": [f"model={model}", "gates.fire=null"]}
+    for number, clauses in enumerate(GATES):
+        gate = json.dumps({"steps": [{"name": "test", "action": "require", "any": clauses}]})
+        sets = f"model={random_bundle(folder, 0, 'int8').folder}", "gates.cloud=null", f"gates.fire={gate}"
+        jobs[f"gate {number}"] = job("pi3-landsat", 192, 2048, *sets)
     return jobs
 
 
@@ -193,7 +207,7 @@ def fit_handling(flights: Sequence[dict[str, Any]], tflite: Fit) -> tuple[dict[s
                 works.append({kind: amount * share for kind, amount in work.items()})
                 costs.append(np.mean(whole - network))
                 scales.append(whole.mean())
-            elif len(tiles) >= 8:
+            elif len(tiles) >= 8 and not bundle.manifest.name.startswith("random"):
                 in_runtime = priced(NETWORK_WORK["tflite"](layers, head.batch), tflite.prices)
                 tests.append((f"{flight['name']}: {head.name}", whole.mean(), share, work, in_runtime))
     prices = fit(works, costs, scales)
@@ -229,7 +243,7 @@ def fit_stages(flights: Sequence[dict[str, Any]]) -> dict[str, dict[str, float]]
 def stage_error_percent(flights: Sequence[dict[str, Any]]) -> float:
     rows = []
     for index, flight in enumerate(flights):
-        if not flight["name"].startswith("random"):
+        if not flight["name"].startswith(("random", "gate")):
             prices = fit_stages(others(flights, index))
             parts = (units * priced(flight["work"][name], prices[name]) for name, units in flight["units"].items())
             rows.append((flight["name"], sum(flight["instructions"].values()), sum(parts)))

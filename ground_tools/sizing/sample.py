@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import threading
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,14 +16,18 @@ from flightsw.config.payload import Payload
 from flightsw.config.profile import Profile
 from flightsw.config.sensor import Source
 from flightsw.executive.context import Turn
+from flightsw.executive.loop import DESCRIPTION_PERIOD_LINES, HOUSEKEEPING_PERIOD_US
 from flightsw.executive.memory_plan import Plan, plan_memory
-from flightsw.executive.run_folder import DOWNLINK
+from flightsw.executive.run_folder import DOWNLINK, UNSENT
 from flightsw.executive.startup import run_pass
 from flightsw.passfile import PassHeader
+from flightsw.protocol import packets
+from ground_tools.decode.framing import find_packets
 
 #: The sample has at least this many blocks, so that filling and draining the pipeline count for little.
 LEAST_BLOCKS = 12
 _UNLIMITED = 1e9
+_KINDS = {(kind.service, kind.subtype): kind.name for kind in packets.KINDS}
 _ROUNDING_MIB = 0.01
 
 
@@ -92,5 +97,22 @@ def fly_sample(payload: Payload, load: Path, memory_limit_mib: float, folder: Pa
         alerts = replace(profile.alerts, chip_kib=min(profile.alerts.chip_kib / scale, 1e6))  # its share of a pass's
         flown = replace(payload, profile=replace(profile, budgets=budgets, alerts=alerts))
         summary = run_pass(reader, flown, folder, RunOptions(), abort=threading.Event(), turn=Turn())
-    downlink_bytes = (folder / DOWNLINK).stat().st_size + summary["packets"]["spool_bytes"]
-    return Sample(payload, plan, summary, scale, round(downlink_bytes * scale))
+    return Sample(payload, plan, summary, scale, _downlink_bytes(folder, profile, scale))
+
+
+def _downlink_bytes(folder: Path, profile: Profile, scale: float) -> int:
+    """Returns the bytes of a whole design pass. Its products grow with its lines, but its status packets do not."""
+    sent = b"".join(path.read_bytes() for path in (folder / DOWNLINK, folder / UNSENT) if path.exists())
+    sizes = collections.defaultdict(list)
+    for span, packet in find_packets(sent):
+        sizes[_KINDS[packet.service, packet.subtype]].append(span.stop - span.start)
+    design = profile.design_load
+    reports = min(
+        design.lines / design.line_rate_hz * 1e6 / HOUSEKEEPING_PERIOD_US, design.lines / profile.sensor.block_lines
+    )
+    status_bytes = max(sizes.pop(packets.HOUSEKEEPING.name), default=0) * (reports + 1)
+    status = [sum(sizes.pop(kind.name, ())) for kind in packets.KINDS if kind.priority == packets.Priority.STATUS]
+    status_bytes += (
+        sum(status) * (2 + design.lines // DESCRIPTION_PERIOD_LINES) / 2
+    )  # the sample describes itself twice
+    return round(status_bytes + scale * sum(map(sum, sizes.values())))

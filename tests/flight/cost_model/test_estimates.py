@@ -34,7 +34,7 @@ def test_a_pi_is_estimated_at_1_2_ghz():
 
 
 def test_more_bands_and_more_tests_cost_more():
-    plain = payload("pi3-master").costs.stage_ns
+    plain = payload("pi3-master", "gates.cloud=null").costs.stage_ns
     more_bands = payload("pi3-master", "sensor.optional_bands=[swir, red, nir]").costs.stage_ns
     cloud = "gates.cloud={steps: [{name: cold, action: require, any: [[t11 < 250], [t4 < 250]]}]}"
     assert more_bands["acquisition"] > plain["acquisition"]

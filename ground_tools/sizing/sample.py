@@ -15,10 +15,11 @@ from flightsw.config.options import RunOptions
 from flightsw.config.payload import Payload
 from flightsw.config.profile import Profile
 from flightsw.config.sensor import Source
+from flightsw.downlink.spool_state import unsent_spans
 from flightsw.executive.context import Turn
 from flightsw.executive.loop import DESCRIPTION_PERIOD_LINES, HOUSEKEEPING_PERIOD_US
 from flightsw.executive.memory_plan import Plan, plan_memory
-from flightsw.executive.run_folder import DOWNLINK, UNSENT
+from flightsw.executive.run_folder import SPOOL
 from flightsw.executive.startup import run_pass
 from flightsw.passfile import PassHeader
 from flightsw.protocol import packets
@@ -26,7 +27,7 @@ from ground_tools.decode.framing import find_packets
 
 #: The sample has at least this many blocks, so that filling and draining the pipeline count for little.
 LEAST_BLOCKS = 12
-_UNLIMITED = 1e9
+_UNLIMITED, _NEVER_S = 1e9, 1e7
 _KINDS = {(kind.service, kind.subtype): kind.name for kind in packets.KINDS}
 _ROUNDING_MIB = 0.01
 
@@ -68,7 +69,8 @@ def unbounded(profile: Profile) -> Profile:
     lifted = ("inference_latency_ms", "processing_window_s", "watchdog_ms", "spool_mib", "model_mib", "memory_mib")
     budgets = replace(profile.budgets, energy_wh=None, **dict.fromkeys(lifted, _UNLIMITED))  # type: ignore[arg-type]
     responses = replace(profile.responses, processing_window=Response(1, "report"))
-    link = replace(profile.link, contacts=None)
+    no_contact = replace(profile.link.nominal_contacts, first_s=_NEVER_S)  # so every packet stays in the spool
+    link = replace(profile.link, contacts=None, nominal_contacts=no_contact)
     return replace(profile, budgets=budgets, responses=responses, source=Source(), link=link)
 
 
@@ -102,9 +104,9 @@ def fly_sample(payload: Payload, load: Path, memory_limit_mib: float, folder: Pa
 
 def _downlink_bytes(folder: Path, profile: Profile, scale: float) -> int:
     """Returns the bytes of a whole design pass. Its products grow with its lines, but its status packets do not."""
-    sent = b"".join(path.read_bytes() for path in (folder / DOWNLINK, folder / UNSENT) if path.exists())
+    spooled = b"".join(span.path.read_bytes()[span.start :] for span in unsent_spans(folder / SPOOL))
     sizes = collections.defaultdict(list)
-    for span, packet in find_packets(sent):
+    for span, packet in find_packets(spooled):
         sizes[_KINDS[packet.service, packet.subtype]].append(span.stop - span.start)
     design = profile.design_load
     reports = min(

@@ -110,8 +110,9 @@ def estimate_costs(bundle: Bundle, workload: Workload, board: str, backend: str)
 
 
 def _part_tiles(head: Head, backend: str) -> int:
-    """ONNX Runtime computes only the tiles that it is given, and TFLite a quarter of a batch at a time."""
-    return {"onnx_runtime": 1, "tflite": head.batch // 4 or head.batch}.get(backend, head.batch)
+    """ONNX Runtime computes only the tiles that it is given, and TFLite half a batch at a time."""
+    half = -(-head.batch // 2) if head.batch >= 4 else head.batch
+    return {"onnx_runtime": 1, "tflite": half}.get(backend, head.batch)
 
 
 def _rounded(cost: float) -> float:

@@ -104,7 +104,7 @@ def fly_sample(payload: Payload, load: Path, memory_limit_mib: float, folder: Pa
 
 def _downlink_bytes(folder: Path, profile: Profile, scale: float) -> int:
     """Returns the bytes of a whole design pass. Its products grow with its lines, but its status packets do not."""
-    spooled = b"".join(span.path.read_bytes()[span.start :] for span in unsent_spans(folder / SPOOL))
+    spooled = b"".join(span.path.read_bytes()[span.start : span.end] for span in unsent_spans(folder / SPOOL))
     sizes = collections.defaultdict(list)
     for span, packet in find_packets(spooled):
         sizes[_KINDS[packet.service, packet.subtype]].append(span.stop - span.start)

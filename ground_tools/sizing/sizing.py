@@ -133,10 +133,13 @@ def _energy_wh(profile: Profile, sample: Sample, rate_hz: float) -> float | None
 
 
 def _alert_latency_s(profile: Profile, sample: Sample, rate_hz: float) -> float:
-    """Returns the longest time from a pixel to its alert in the spool: its event must close, the pipeline's blocks
-    must arrive, and the last of them must be processed. A board that falls behind adds its backlog."""
+    """Returns the longest time from a pixel to its alert in the spool.
+
+    Its event must close and the pipeline's blocks must arrive. One more block's time is allowed for sending the event,
+    and a board that falls behind adds its backlog.
+    """
     lines, geometry = profile.design_load.lines, sample.plan.geometry
-    waited_lines = min(sample.payload.event_lines + geometry.lag * geometry.block_lines, lines)
+    waited_lines = min(sample.payload.event_lines + (geometry.lag + 1) * geometry.block_lines, lines)
     behind_s = max(sample.busy_s - lines / rate_hz, 0)
     return waited_lines / rate_hz + sample.busy_s * geometry.block_lines / lines + behind_s
 

@@ -16,6 +16,7 @@ from flightsw.telecommands import Opening, command_record, read_command
 
 FORMAT_VERSION = 2
 MAX_LINE_BYTES = 4 << 20
+_MAX_STEP_RECORDS = 10
 _BUFFER_BYTES = 16 << 10
 _SHAPES: dict[str, Any] = {
     "spent": Tuple[str, int, int],  # stage, units, microseconds
@@ -108,10 +109,11 @@ class TraceEnvironment:
         check_version(record[1], FORMAT_VERSION, file.name)
         require(record[2] == identity, f"{file.name} was recorded with another pass, profile, bundle or options")
         self._version = record[1]
+        self._early: list[list[Any]] = []  # records of this step that have been read past
         self.opening = build(Opening, record[3] if record[3:] else {}, file.name)  # version 1 had none
 
     def spent(self, stage: str, units: int) -> int:
-        return self._next("spent")[2]
+        return self._next("spent", stage)[2]
 
     def wait_until(self, time_us: int) -> int:
         return self._next("woke")[0]
@@ -157,8 +159,18 @@ class TraceEnvironment:
             raise InputError(f"{self._file.name} is not a trace")
         return record
 
-    def _next(self, kind: str) -> Any:
-        found, *values = self._record()
+    def _out_of_turn(self, kind: str, stage: str | None) -> list[Any]:
+        """Version 1 recorded a step's stages in another order, so records that come too early wait their turn."""
+        wanted = [kind] if stage is None else [kind, stage]
+        while True:
+            for number, record in enumerate(self._early):
+                if record[: len(wanted)] == wanted:
+                    return self._early.pop(number)
+            require(len(self._early) < _MAX_STEP_RECORDS, self._diverged)
+            self._early.append(self._record())
+
+    def _next(self, kind: str, stage: str | None = None) -> Any:
+        found, *values = self._out_of_turn(kind, stage) if self._version == 1 else self._record()
         require(found == kind, self._diverged)
         values = build(_SHAPES[kind], values, self._file.name)
         flat = [item for value in values for item in (value if kind == "calls" else (value,))]

@@ -153,11 +153,9 @@ def _bottleneck(sample: Sample) -> str:
 
 
 def _caveats(profile: Profile, sample: Sample, top_rate_hz: float, broken_at_best: bool) -> list[str]:
-    design, uncalled = (
-        profile.design_load,
-        sample.payload.costs.call_us.keys() - sample.summary["timing"]["calls"].keys(),
-    )
-    notes = [f"The ground never called the {name} network, so its time is left out." for name in sorted(uncalled)]
+    design, called = profile.design_load, sample.summary["timing"]["calls"]
+    uncalled = [head.name for head in sample.payload.bundle.heads if head.name not in called]
+    notes = [f"The ground never called the {name} network, so its time is left out." for name in uncalled]
     if sample.candidate_share < design.candidate_share:
         shares = f"{sample.candidate_share:.2%} of the pixels, under the design's {design.candidate_share:.2%}"
         notes.append(f"Fire candidates were {shares}, so the load was lighter than the design's.")

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
+from flightsw.bands import FILL
 from flightsw.config.sensor import Sensor
 from flightsw.pipeline import conditioning_kernel as kernel
 from flightsw.pipeline.flaws import LineFlaws, StuckDetectors, spans, within
-from flightsw.pipeline.self_calibration import condition_block
 from flightsw.pipeline.verdict_kernel import paint
 from flightsw.protocol.packets import Ground
 from flightsw.state.block import Block, Flaw
@@ -50,15 +50,25 @@ class Conditioning:
 
     def _self_calibrate(self, block: Block, role: str) -> set[int]:
         """Returns the columns that it found to have failed. They and the failed lines become flaws."""
+        from flightsw.pipeline.self_calibration import condition_block  # other sensors are spared its memory
+
         counts = self._ring.plane(role, block)[: block.lines, : self._ring.geometry.width]
-        had_columns, had_lines = counts.max(0) > 0, counts.max(1) > 0
+        had_columns, had_lines = self._with_readings(counts)
         band = condition_block(counts, block.bands[role], self._sensor.fire_deviations)
         block.bands = {**block.bands, role: band}
-        columns, lines = had_columns & (counts.max(0) == 0), had_lines & (counts.max(1) == 0)
+        has_columns, has_lines = self._with_readings(counts)
+        columns, lines = had_columns & ~has_columns, had_lines & ~has_lines
         every_line, every_column = range(block.first_line, block.first_line + block.lines), range(counts.shape[1])
         block.flaws += [Flaw(every_line, span, role, dead=True) for span in spans(columns)]
         block.flaws += [Flaw(span, every_column, role, dead=True) for span in spans(lines, block.first_line)]
         return set(np.flatnonzero(columns).tolist())
+
+    @staticmethod
+    def _with_readings(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Returns which columns and which lines have a reading. Most show one at a glance."""
+        columns, lines = counts[len(counts) // 2] != FILL, counts[:, counts.shape[1] // 2] != FILL
+        columns[~columns], lines[~lines] = counts[:, ~columns].any(0), counts[~lines].any(1)
+        return columns, lines
 
     def validate(self, block: Block, above: Block | None) -> np.ndarray:
         """Mends folds, starts the block's map, and returns its valid pixels. The next block must have arrived."""

@@ -22,8 +22,10 @@ MAX_STUCK = 256
 
 def spans(mask: np.ndarray, offset: int = 0) -> list[range]:
     """Returns the runs of true values in a mask of one axis."""
-    edges = (np.flatnonzero(np.diff(mask, prepend=False, append=False)) + offset).tolist()
-    return [range(first, end) for first, end in zip(edges[::2], edges[1::2])]
+    found: list[range] = []
+    for index in (np.flatnonzero(mask) + offset).tolist():
+        found.append(range(found.pop().start if found and found[-1].stop == index else index, index + 1))
+    return found
 
 
 def within(block: Block, lines: range, columns: range) -> tuple[slice, slice]:

@@ -1,4 +1,4 @@
-"""The five stages, wired. Each step reads one block, gates the one before, and packetises the one `lag` steps back."""
+"""The five stages, wired. Each step packetises the block read `lag` steps back, reads one, and gates the one before."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from flightsw.config.profile import Profile
 from flightsw.environment.faults import Faults
 from flightsw.environment.interface import Environment, Outcome
 from flightsw.gate.engine import Gate
+from flightsw.gate.language import MAX_REACH
 from flightsw.inference.workers import Workers
 from flightsw.passfile import PassHeader, PassReader, Strip
 from flightsw.pipeline.acquisition import Acquisition
@@ -47,7 +48,8 @@ class Pipeline:
         self._acquisition = Acquisition(header, strips, ring)
         self._conditioning = Conditioning(payload.profile.sensor, ring, header.lines)
         self.tiles = TileLoop(payload.bundle, ring, workers, faults)
-        self._blocks: deque[Block] = deque(maxlen=ring.geometry.lag + 2)
+        self._blocks: deque[Block] = deque(maxlen=ring.geometry.lag + 1)
+        self._tile_reach = max(MAX_REACH, *(head.span for head in payload.bundle.heads))
         self._flaws: list[Flaw] = []  # of the blocks that have been packetised
         self._rules: tuple[dict[str, float], dict[str, float], dict[str, Gate]] | None = None
 
@@ -57,6 +59,18 @@ class Pipeline:
 
         def done(stage: str, units: int) -> None:
             work.append((stage, units, environment.spent(stage, units)))
+
+        # The oldest block leaves first, since the new one takes the place in the ring of the block above it.
+        outcomes = self.tiles.commit(environment)
+        oldest = blocks[-geometry.lag] if len(blocks) >= geometry.lag and blocks[-geometry.lag].lines else None
+        if oldest:
+            above = blocks[0] if blocks[0] is not oldest else None
+            pixels = len(oldest.candidates) * oldest.lines * geometry.width
+            self.tiles.judge(oldest, self._flaws_near(oldest, above))
+            done("combine", pixels)
+            if packetiser:
+                done("packetiser", packetiser.add(oldest, above, below=blocks[1 - geometry.lag]))
+            oldest.release()
 
         arrived = self._acquisition.read(index * geometry.block_lines, orders.end_line, orders.discard)
         blocks.append(arrived)
@@ -76,27 +90,14 @@ class Pipeline:
         calls = self.tiles.plan(block, index * geometry.block_lines, orders)
         done("tile_loop", len(calls))
         environment.launch(calls, self._workers.submit)
-        outcomes = self.tiles.commit(environment)
-
-        oldest = blocks[-geometry.lag - 1] if len(blocks) > geometry.lag else None
-        if oldest and not oldest.lines:
-            oldest = None
-        if oldest:
-            pixels = len(oldest.candidates) * oldest.lines * geometry.width
-            self.tiles.judge(oldest, self._flaws_near(oldest))
-            done("combine", pixels)
-            if packetiser:
-                above = blocks[0] if blocks[0] is not oldest else None
-                done("packetiser", packetiser.add(oldest, above, below=blocks[-geometry.lag]))
-            oldest.release()
         return StepResult(outcomes, oldest, work)
 
-    def _flaws_near(self, block: Block) -> list[Flaw]:
+    def _flaws_near(self, block: Block, above: Block | None) -> list[Flaw]:
         """Returns the flaws that a tile or a gate of the block may have read, each as wide as its harm."""
-        self._flaws += self._blocks[0].flaws if self._blocks[0] is not block else ()
-        oldest_line = block.first_line - self._ring.geometry.lines
-        self._flaws = [flaw for flaw in self._flaws if flaw.lines.stop > oldest_line]
-        recent = [flaw for each in self._blocks if each.first_line >= block.first_line for flaw in each.flaws]
+        reach = self._tile_reach + self._conditioning.flaw_reach
+        top, end = block.first_line - reach, block.first_line + block.lines + reach
+        self._flaws = [flaw for flaw in (*self._flaws, *(above.flaws if above else ())) if flaw.lines.stop > top]
+        recent = [flaw for each in self._blocks if block.first_line <= each.first_line < end for flaw in each.flaws]
         return merged([*self._flaws, *recent], self._conditioning.flaw_reach) if self._flaws or recent else []
 
     def _apply(self, orders: Orders, block: Block) -> None:

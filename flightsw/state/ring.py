@@ -36,8 +36,8 @@ class Geometry:
             for top in range(0, head.stride * block_lines, head.stride):  # every phase against the blocks
                 committed = (top + reach - 1) // block_lines + 1 + CALL_DEPTH
                 lag = max(lag, committed - top // block_lines)
-                blocks = max(blocks, committed - (top - head.halo) // block_lines + 1)
-        return cls(width, block_lines, -(-(width + margin) // 16) * 16, lag, max(blocks, lag + 2))
+                blocks = max(blocks, committed - (top - head.halo) // block_lines)
+        return cls(width, block_lines, -(-(width + margin) // 16) * 16, lag, max(blocks, lag + 1))
 
     @property
     def lines(self) -> int:
@@ -53,7 +53,7 @@ class Geometry:
     @property
     def history(self) -> int:
         """Enough steps to rebuild everything that is in flight, from an empty pipeline."""
-        return 2 * self.blocks + 2
+        return 2 * self.blocks + 4
 
 
 class Ring:

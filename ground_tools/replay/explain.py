@@ -27,7 +27,7 @@ from flightsw.pipeline.verdicts import Reason, judge, threshold_percent
 from flightsw.pipeline.wiring import screened_blocks
 from flightsw.protocol.packets import Ground
 from flightsw.state.block import Block
-from flightsw.state.ring import Geometry, Ring
+from flightsw.state.ring import CALL_DEPTH, Geometry, Ring
 from ground_tools.decode import GROUND_NAMES, Alert, read_reception
 from ground_tools.decode.passes import decode_pass
 from ground_tools.ingest import IngestOptions
@@ -173,7 +173,7 @@ def _inspect(reader: PassReader, payload: Payload, line: int, column: int) -> Ex
                         lattice.want(block, target.label, wanted)
             for lattice, network in zip(lattices, networks, strict=True):
                 _run_ready_tiles(lattice, network, ring, block.first_line + step)
-            if block.first_line >= first_line + ring.geometry.lag * step:
+            if block.first_line >= first_line + (ring.geometry.lag - CALL_DEPTH) * step:
                 return dataclasses.replace(
                     found, judgements=dict(_judgements(lattices, own, ring, labels, row, column))
                 )

@@ -9,12 +9,13 @@ from backends.runtimes import RUNTIMES
 from flightsw.base.errors import BudgetError
 from flightsw.base.memory import HEADROOM_MIB, MIB
 from flightsw.config.payload import Payload
+from flightsw.inference.model import part_size
 from flightsw.inference.workers import GROUP_ELEMENTS
 from flightsw.state.ring import Geometry
 
 _SHORT_CALL_US = 20_000  # on the board
 _QUEUES_MIB = 1.8
-_SCRATCH_BYTES_PER_PIXEL = 8  # of one block, for the masks of one step
+_SCRATCH_PLANES = 8  # of one block, for the masks and scores of one step
 
 
 @dataclass(frozen=True)
@@ -41,17 +42,22 @@ def plan_memory(
     """The plan with the most workers, up to `threads`, that fits the budget."""
     profile, heads = payload.profile, payload.bundle.heads
     geometry = Geometry.of(width, profile.sensor.block_lines, heads)
-    block_pixels = geometry.block_lines * geometry.pitch
-    planes = geometry.lag * (1 + sum(len(head.targets) * (1 if head.combiner == "window" else 2) for head in heads))
+    # Each waiting block has a map, and a bit a pixel for its folds and for each label's candidates.
+    planes = (geometry.lag + 1) * (1 + (1 + sum(len(head.targets) for head in heads)) / 8) + _SCRATCH_PLANES
+    score_lines = sum(
+        len(head.targets) * geometry.scored_rows(head) * head.stride for head in heads if head.combiner != "window"
+    )
     fixed = {
         f"Python and {profile.backend}": RUNTIMES[profile.backend].resident_mib,
         "line ring": 2 * bands * geometry.lines * geometry.pitch / MIB,
         "input strip and tie points": (strip_bytes + tie_bytes) / MIB,
-        "masks and gate scratch": block_pixels * (planes + _SCRATCH_BYTES_PER_PIXEL) / MIB,
+        "masks and gate scratch": (planes * geometry.block_lines + score_lines) * geometry.pitch / MIB,
         "runs, chips and queues": _QUEUES_MIB,
     }
     fixed["start-up peak, beyond those"] = max(RUNTIMES[profile.backend].start_up_mib - sum(fixed.values()), 0)
-    worker_mib = sum(head.working_set_mib for head in heads) + 4 * GROUP_ELEMENTS / MIB
+    tflite = RUNTIMES[profile.backend].model_format == "tflite"
+    worker_mib = sum(head.working_set_mib * (part_size(head.batch) / head.batch if tflite else 1) for head in heads)
+    worker_mib += GROUP_ELEMENTS * (1 if tflite else 4) / MIB
     for workers in range(threads, 0, -1):
         items = {name: round(size, 2) for name, size in {**fixed, "workers": workers * worker_mib}.items()}
         plan = Plan(geometry, workers, items)

@@ -29,6 +29,11 @@ def percent(head: Head, target: Target, outputs: np.ndarray) -> np.ndarray:
     return np.where(finite, score, NO_VERDICT).astype(np.uint8)
 
 
+def part_size(batch: int) -> int:
+    """The tiles that TFLite is given at once. Half a batch costs about 4% more a tile, and wastes and holds half."""
+    return -(-batch // 2) if batch >= 4 else batch
+
+
 class _InParts:
     """A backend that takes a batch in parts. TFLite computes and holds all of a batch, however few tiles are in it."""
 
@@ -50,10 +55,8 @@ class HeadModel:
         model_format = RUNTIMES[backend].model_format
         self.head, self.batch = head, batch
         path = bundle.folder / bundle.model(head, model_format).path
-        in_halves = model_format == "tflite" and batch >= 4
-        self.backend: Backend = (
-            _InParts(backend, path, -(-batch // 2)) if in_halves else open_backend(backend, path, batch)
-        )
+        size = part_size(batch) if model_format == "tflite" else batch
+        self.backend: Backend = _InParts(backend, path, size) if size < batch else open_backend(backend, path, batch)
         try:
             self._check_shapes()
             if batch == head.batch:

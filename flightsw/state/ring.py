@@ -8,7 +8,6 @@ from typing import Sequence
 import numpy as np
 
 from flightsw.bundle import Head
-from flightsw.gate.language import MAX_REACH
 from flightsw.gate.planes import Planes
 from flightsw.state.block import Block
 
@@ -22,22 +21,21 @@ class Geometry:
 
     width: int
     block_lines: int
-    pitch: int  # the width, then fill as far as a tile or a gate can reach
+    pitch: int  # the width, then fill up to a multiple of 16
     lag: int  # steps from reading a block to packetising it
     blocks: int
 
     @classmethod
     def of(cls, width: int, block_lines: int, heads: Sequence[Head]) -> Geometry:
         """The ring keeps all that a tile in flight reads, and the block above the one being packetised."""
-        lag, blocks, margin = 2, 3, MAX_REACH
+        lag, blocks = 2, 3
         for head in heads:
             reach = head.span - head.halo  # from a tile's lattice line to its last
-            margin = max(margin, reach, head.halo)
             for top in range(0, head.stride * block_lines, head.stride):  # every phase against the blocks
                 committed = (top + reach - 1) // block_lines + 1 + CALL_DEPTH
                 lag = max(lag, committed - top // block_lines)
                 blocks = max(blocks, committed - (top - head.halo) // block_lines)
-        return cls(width, block_lines, -(-(width + margin) // 16) * 16, lag, max(blocks, lag + 1))
+        return cls(width, block_lines, -(-(width + 1) // 16) * 16, lag, max(blocks, lag + 1))
 
     @property
     def lines(self) -> int:

@@ -12,7 +12,7 @@ import os
 import struct
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import BinaryIO, Dict, Iterator, NamedTuple, Optional, Tuple
+from typing import BinaryIO, Callable, Dict, Iterator, NamedTuple, Optional, Tuple
 
 import numpy as np
 from zlib_ng.zlib_ng import crc32
@@ -91,6 +91,10 @@ class _Document:
     navigation: Optional[NavigationLayout] = None
 
 
+Landing = Callable[[int, Tuple[int, ...]], Optional[np.ndarray]]
+_MAX_PARTS = 1024  # of one scattered read
+
+
 class Strip(NamedTuple):
     first_line: int
     time_us: int  # of its first line, after the pass's start
@@ -124,7 +128,7 @@ def _decode_record(data: bytes) -> tuple[int, int, int, int] | None:
 class PassWriter:
     """Writes a pass to a binary stream. Lines that are never written are lost lines, and are not examined."""
 
-    def __init__(self, stream: BinaryIO, header: PassHeader, ties: Geolocation | None = None) -> None:
+    def __init__(self, stream: BinaryIO, Callable, header: PassHeader, ties: Geolocation | None = None) -> None:
         self.header = header
         self.next_line = 0
         self._stream = stream
@@ -156,7 +160,7 @@ class PassWriter:
 class PassReader:
     """Reads a pass from a buffered binary stream: a file, or a socket's `makefile("rb")`."""
 
-    def __init__(self, stream: BinaryIO, source: str = "the pass") -> None:
+    def __init__(self, stream: BinaryIO, Callable, source: str = "the pass") -> None:
         self._stream = stream
         lead = stream.read(_LEAD.size)
         require(lead[:8] == MAGIC, f"{source} is not a pass; make one with `flightsw-ground ingest`")
@@ -201,10 +205,11 @@ class PassReader:
         self.header, self.ties, self._relabelled = header, ties, True
         self.header_checksum = _LEAD.unpack_from(encode_header(header, ties))[-1]
 
-    def strips(self, from_line: int = 0) -> Iterator[Strip]:
+    def strips(self, from_line: int = 0, landing: Landing | None = None) -> Iterator[Strip]:
         """The intact strips that reach `from_line`, in order. Each one's counts last until the next is read.
 
         A corrupt, repeated or misplaced strip is left out, so it shows as a gap in the line numbers.
+        `landing` may give a place to read a strip into, from its first line and shape. A corrupt one spoils that place.
         """
         header = self.header
         buffer = np.empty((header.strip_lines, len(header.bands), header.width), "<u2")
@@ -218,12 +223,26 @@ class PassReader:
             if first_line + lines <= from_line and self._stream.seekable():
                 self._stream.seek(counts.nbytes, io.SEEK_CUR)
                 continue
-            if self._stream.readinto(counts.data.cast("B")) != counts.nbytes:  # type: ignore[attr-defined]
+            place = landing(first_line, counts.shape) if landing and first_line >= next_line else None
+            counts, parts = (counts, [counts]) if place is None else (place, [row for line in place for row in line])
+            if self._read_into(parts) != counts.nbytes:
                 return
-            if first_line >= next_line and crc32(counts.data) == checksum:
+            found = 0
+            for part in parts:
+                found = crc32(part.data, found)
+            if first_line >= next_line and found == checksum:
                 next_line = first_line + lines
                 even_us = round(first_line * (header.line_period_s or 0) * 1e6)
                 yield Strip(first_line, even_us if self._relabelled else time_us, counts)
+
+    def _read_into(self, parts: list[np.ndarray]) -> int:
+        """Fills each contiguous part in turn, and returns the bytes read. A file does that in one system call."""
+        stream = self._stream
+        if not (isinstance(stream, io.BufferedReader) and stream.seekable() and 1 < len(parts) <= _MAX_PARTS):
+            return sum(stream.readinto(part.data.cast("B")) for part in parts)  # type: ignore[attr-defined]
+        size = os.preadv(stream.fileno(), parts, stream.tell())  # type: ignore[arg-type]
+        stream.seek(size, io.SEEK_CUR)
+        return size
 
     def read_counts(self) -> np.ndarray:
         """The whole pass as (bands, lines, width), with fill on lost lines. For the ground: it does not stream."""

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
+import gc
 import resource
 import sys
 from pathlib import Path
+from typing import Iterator
 
 MIB = 1 << 20
 #: Within this of its budget the process is near the limit, so a plan leaves it free.
@@ -13,7 +16,8 @@ HEADROOM_MIB = 1.0
 LINUX = sys.platform == "linux"
 MEMORY_MEASURE = "VmHWM" if LINUX else "ru_maxrss (portable; it may include the parent's peak)"
 _STATUS = Path("/proc/self/status")
-_MALLOC_OPTIONS = ((-1, 16 << 20), (-3, 4 << 20), (-8, 1))  # M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX
+#: M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX, and M_MXFAST, whose unmerged scraps would split the heap.
+_MALLOC_OPTIONS = ((-1, 16 << 20), (-3, 4 << 20), (-8, 1), (1, 0))
 
 
 def memory_mib() -> tuple[float, float]:
@@ -30,6 +34,21 @@ def memory_mib() -> tuple[float, float]:
 def may_have_peaked_over(limit_mib: float) -> bool:
     """A cheap first test: ru_maxrss is at least the peak, give or take the kernel's batching."""
     return not LINUX or resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024 > limit_mib - 1
+
+
+@contextlib.contextmanager
+def settled_heap() -> Iterator[None]:
+    """Hides from the garbage collector all that start-up made, so that a collection in flight is quick."""
+    gc.freeze()
+    try:
+        yield
+    finally:
+        gc.unfreeze()
+
+
+def empty_free_lists() -> None:
+    """Frees the spare tuples and lists that Python keeps, which would creep up by over half a MiB in a pass."""
+    gc.collect()
 
 
 def tune_allocator() -> None:

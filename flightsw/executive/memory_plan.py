@@ -47,6 +47,9 @@ def plan_memory(
     score_lines = sum(
         len(head.targets) * geometry.scored_rows(head) * head.stride for head in heads if head.combiner != "window"
     )
+    strip_lines, spare_bytes = divmod(strip_bytes, 2 * bands * width)
+    if strip_lines and not spare_bytes and geometry.takes_strips(strip_lines):
+        strip_bytes = 0
     fixed = {
         f"Python and {profile.backend}": RUNTIMES[profile.backend].resident_mib,
         "line ring": 2 * bands * geometry.lines * geometry.pitch / MIB,

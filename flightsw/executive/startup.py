@@ -87,7 +87,8 @@ class _Run:
         environment = self._recorded(environment, resumed=checkpoint is not None)
 
         first_line = (self._state.loop.step - len(self._state.ladder.orders) + 1) * ring.geometry.block_lines
-        executive = Executive(self._context, self._strips(first_line), ring, workers, self._folder, self._state)
+        self._folder.enter_context(memory.settled_heap())
+        executive = Executive(self._context, self._strips(first_line, ring), ring, workers, self._folder, self._state)
         if checkpoint:
             executive.warm_up(self._simulated_environment())
             environment.restore(checkpoint.environment)
@@ -164,10 +165,10 @@ class _Run:
         if set_aside:
             notes.append(f"An earlier run's unsent packets were moved to {set_aside}.")
 
-    def _strips(self, first_line: int) -> Iterator[Strip]:
+    def _strips(self, first_line: int, ring: Ring) -> Iterator[Strip]:
         context = self._context
         default_band = context.payload.profile.sensor.required_bands[-1]
-        return context.faults.strips(self._reader.strips(first_line), context.header, default_band)
+        return context.faults.strips(self._reader.strips(first_line, ring.landing), context.header, default_band)
 
 
 def _opening_state(context: RunContext) -> RunState:

@@ -30,6 +30,7 @@ class Acquisition:
         lines = min(max(end_line - first_line, 0), size)
         block = Block(first_line, lines, self._bands, np.zeros(size, np.int64), np.ones(size, bool), self._night)
         line, stop, received = first_line, first_line + (0 if discard else lines), 0
+        self._ring.arriving = range(line, stop)
         while line < stop:
             strip = self._strip_reaching(line)
             if strip is None or strip.first_line >= stop:
@@ -37,7 +38,8 @@ class Acquisition:
             start, line = max(line, strip.first_line), min(stop, strip.first_line + len(strip.counts))
             source = slice(start - strip.first_line, line - strip.first_line)
             target = slice(start - first_line, line - first_line)
-            counts[:, target, : self._header.width] = strip.counts[source, self._selection].transpose(1, 0, 2)
+            if strip.counts.base is not self._ring.counts:  # else it was read straight into its place
+                counts[:, target, : self._header.width] = strip.counts[source, self._selection].transpose(1, 0, 2)
             block.times_us[target] = self._offsets_us[source] + strip.time_us
             block.lost[target] = False
             received += line - start

@@ -13,6 +13,7 @@ from flightsw.pipeline import conditioning_kernel as kernel
 from flightsw.state.block import Block, Flaw
 from flightsw.state.ring import Ring
 
+_LOOK_BACK_LINES = 16  # at least, so that a stuck run is seen whole however short the blocks are
 _PROBES = 32  # the fewest columns of a line that are looked at for a dead band
 #: Blank lines at a one-band pass's start or end are its border, within this share of the pass.
 _BORDER_SHARE = 0.25
@@ -124,8 +125,10 @@ class StuckDetectors:
         self._unfinished: list[StillRun] = []
 
     def find(self, block: Block, above: Block | None) -> list[StillRun]:
-        """Returns the still runs that reach into a raw block, from the block above or from its own lines."""
-        ring, old_lines = self._ring, above.lines if above else 0
+        """Returns the still runs that reach into a raw block, from the lines above or from its own lines."""
+        ring = self._ring
+        kept_lines = ring.geometry.lines - ring.geometry.block_lines
+        old_lines = min(max(above.lines, _LOOK_BACK_LINES), block.first_line, kept_lines) if above else 0
         first_line, width = block.first_line - old_lines, ring.geometry.width
         top, lines = first_line % ring.geometry.lines, old_lines + block.lines
         count = kernel.find_still_runs(ring.counts, top, lines, old_lines, width, self._runs)

@@ -7,6 +7,7 @@ from typing import Iterator, NamedTuple, Sequence
 
 import numpy as np
 
+from flightsw.base.memory import empty_free_lists
 from flightsw.config.payload import Payload
 from flightsw.config.profile import Profile
 from flightsw.environment.faults import Faults
@@ -25,6 +26,8 @@ from flightsw.protocol.packets import Level
 from flightsw.state.block import Block, Flaw
 from flightsw.state.ring import Ring
 from flightsw.state.run_state import Orders
+
+_TIDY_STEPS = 16
 
 
 class StepResult(NamedTuple):
@@ -90,6 +93,8 @@ class Pipeline:
         calls = self.tiles.plan(block, index * geometry.block_lines, orders)
         done("tile_loop", len(calls))
         environment.launch(calls, self._workers.submit)
+        if index % _TIDY_STEPS == _TIDY_STEPS - 1:
+            empty_free_lists()
         return StepResult(outcomes, oldest, work)
 
     def _flaws_near(self, block: Block, above: Block | None) -> list[Flaw]:

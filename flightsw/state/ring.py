@@ -13,6 +13,7 @@ from flightsw.state.block import Block
 
 #: Steps between launching a call and committing its result. Workers run meanwhile.
 CALL_DEPTH = 2
+_LANDING_WIDTH = 2048  # narrower lines are quicker to copy than to read one by one
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,10 @@ class Geometry:
     def lines(self) -> int:
         return self.blocks * self.block_lines
 
+    def takes_strips(self, strip_lines: int) -> bool:
+        """Whether strips of that height, with no band to spare, are read straight into the ring."""
+        return self.width >= _LANDING_WIDTH and self.block_lines % strip_lines == 0
+
     def scored_rows(self, head: Head) -> int:
         """The most rows of a head's tiles whose scores are needed at once: from the block judged to the last commit."""
         overlap = head.span // head.stride - 1 if head.combiner == "window" else 0
@@ -61,6 +66,16 @@ class Ring:
         self.geometry = geometry
         self.roles = tuple(roles)
         self.counts = np.zeros((len(roles), geometry.lines, geometry.pitch), np.uint16)  # lines wrap round
+        self.arriving = range(0)  # the lines of the block that is being read
+
+    def landing(self, first_line: int, shape: tuple[int, ...]) -> np.ndarray | None:
+        """Returns the place of a strip (lines, bands, width), if it is worth reading there and may be, as it lies."""
+        lines, bands, width = shape
+        fits = first_line in self.arriving and first_line + lines - 1 in self.arriving and bands == len(self.roles)
+        if not fits or width < _LANDING_WIDTH:
+            return None
+        slot = first_line % self.counts.shape[1]
+        return self.counts[:, slot : slot + lines, :width].transpose(1, 0, 2)
 
     def block(self, first_line: int) -> np.ndarray:
         """A view shaped (bands, block_lines, pitch)."""

@@ -128,7 +128,7 @@ def _decode_record(data: bytes) -> tuple[int, int, int, int] | None:
 class PassWriter:
     """Writes a pass to a binary stream. Lines that are never written are lost lines, and are not examined."""
 
-    def __init__(self, stream: BinaryIO, Callable, header: PassHeader, ties: Geolocation | None = None) -> None:
+    def __init__(self, stream: BinaryIO, header: PassHeader, ties: Geolocation | None = None) -> None:
         self.header = header
         self.next_line = 0
         self._stream = stream
@@ -160,7 +160,7 @@ class PassWriter:
 class PassReader:
     """Reads a pass from a buffered binary stream: a file, or a socket's `makefile("rb")`."""
 
-    def __init__(self, stream: BinaryIO, Callable, source: str = "the pass") -> None:
+    def __init__(self, stream: BinaryIO, source: str = "the pass") -> None:
         self._stream = stream
         lead = stream.read(_LEAD.size)
         require(lead[:8] == MAGIC, f"{source} is not a pass; make one with `flightsw-ground ingest`")

@@ -130,7 +130,7 @@ class Workers:
                     inputs = networks[head.name].encode(self._ring, rows, columns, call.bands)
                 self._run(call, networks[head.name], inputs[first : first + len(call.rows)])
             except Exception as error:  # whatever a backend throws costs this batch, not the pass
-                call.error = error
+                call.error = error.with_traceback(None)  # which would keep every input alive
             first += len(call.rows)
             call.work_us = (time.perf_counter_ns() - began) // 1000
             call.done.set()

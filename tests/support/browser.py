@@ -31,7 +31,7 @@ def open_page(path, width=1400, height=900):
         page.goto(path.as_uri())
         yield page
         browser.close()
-    assert not problems
+    assert not problems, problems
 
 
 def clipped(page):

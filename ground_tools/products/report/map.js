@@ -111,6 +111,7 @@ function drawThumbnail(picture) {
 function drawMap() {
   const ratio = window.devicePixelRatio, { x, y, scale, view } = state;
   const [width, height] = [canvas.clientWidth, canvas.clientHeight];
+  if (!(width && height && scale)) return;  // the page is hidden
   [canvas.width, canvas.height] = [width * ratio, height * ratio];
   const box = { left: x, top: y, right: x + width / scale, bottom: y + height / scale };
   const margin = MARKER_SPACING / scale;

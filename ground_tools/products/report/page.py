@@ -29,7 +29,7 @@ class ReportInputs:
 
     reception: Reception | None = None
     summary: dict[str, Any] | None = None  # summary.json
-    pictures: Pictures | Callable[[], Pictures] | None = None  # called last, so that the alerts do not wait for them
+    pictures: Callable[[], Pictures] | None = None  # called last, so that the alerts do not wait for them
     links: Sequence[
         tuple[DecodedPass, str]
     ] = ()  # passes that have reports of their own, with their relative addresses
@@ -42,7 +42,7 @@ def write_report(
     summary, pixels = inputs.summary, mapped.map.pixel_counts()
     passes = [decoded for chart in charts for decoded in chart.passes]
     only = mapped.passes[0] if len(mapped.passes) == 1 else None
-    data = script_data(mapped, charts, incidents, inputs.pictures() if callable(inputs.pictures) else inputs.pictures)
+    data = script_data(mapped, charts, incidents, inputs.pictures() if inputs.pictures else None)
     marked = {mark for marks in data["alerts"]["marks"] for mark in marks}
     addresses = {(decoded.spacecraft_id, decoded.pass_number): address for decoded, address in inputs.links}
     page = _template().render(

@@ -117,7 +117,7 @@ def test_real_data_with_a_worker_killed_equals_the_single_runs(data, tmp_path):
         assert kill_a_worker_in_mid_run(cluster, out, running)
         rows = running.result().rows
 
-    assert [(row.input, row.status) for row in rows if not row.flown] == [("sentinel2/metadata-only", "refused")]
+    assert [("metadata-only" in row.input, row.status) for row in rows if not row.flown] == [(True, "refused")]
     for row, job in zip(rows, plan_jobs(inputs, out, (), RunOptions()), strict=True):
         single = tmp_path / "single"
         if row.flown:

@@ -78,7 +78,7 @@ class Conditioning:
         suspected = kernel.mark_valid(ring.counts, top, self._duties, Ground.FILL, valid, block.ground, suspects)
         for flaw in block.flaws:
             if flaw.dead:
-                self._mark_dead(block, flaw)
+                self._mark_dead(block, flaw, valid)
         if suspected and self._may_fold and "evidence" in block.gates:
             block.folded = self._mend_folds(block, above)
         if suspected:
@@ -91,13 +91,15 @@ class Conditioning:
             block.ground[block.lost] = Ground.LOST
         return valid
 
-    def _mark_dead(self, block: Block, flaw: Flaw) -> None:
+    def _mark_dead(self, block: Block, flaw: Flaw, valid: np.ndarray) -> None:
         """A dead band's fill is neither a fold nor the swath's edge, unless the other bands have none there too."""
         part = within(block, flaw.lines, flaw.columns)
         if flaw.role in self._folding:
             self._suspects[part] = False
         if flaw.role in self._sensor.required_bands:
             ground, counts = block.ground[part], self._ring.block(block.first_line)
+            if len(flaw.columns) == 1:  # a stuck detector, whose readings are now only estimates
+                valid[part], ground[:] = False, Ground.FILL
             in_swath = len(counts) == 1 or counts[:, part[0], part[1]].max(0) > 0
             ground[(ground == np.uint8(Ground.FILL)) & in_swath] = Ground.NO_CONTEXT
 

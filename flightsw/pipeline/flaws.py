@@ -106,6 +106,12 @@ class LineFlaws:
                 block.dead_bands = [role]
 
 
+def _interpolate(counts: np.ndarray, column: int) -> None:
+    """Gives a column its neighbours' mean, as context for other pixels. A network would take a gap for an edge."""
+    left, right = counts[:, column - 1].astype(np.int32), counts[:, column + 1].astype(np.int32)  # -1 is fill
+    counts[:, column] = np.where((left != FILL) & (right != FILL), (left + right) // 2, left + right)
+
+
 class StillRun(NamedTuple):
     """Lines over which one column of one band holds one count."""
 
@@ -117,7 +123,7 @@ class StillRun(NamedTuple):
 
 
 class StuckDetectors:
-    """A run that holds one count while its neighbours vary is a flaw. It becomes fill, unless it may be a front."""
+    """A run that holds one count while its neighbours vary is a flaw. It is stuck, unless it may be a front."""
 
     def __init__(self, sensor: Sensor, ring: Ring) -> None:
         self._ring, self._self_calibrating = ring, sensor.self_calibrate
@@ -147,14 +153,14 @@ class StuckDetectors:
         return runs
 
     def settle(self, runs: list[StillRun], block: Block, above: Block | None) -> None:
-        """Notes the runs as flaws of the blocks that they cross, and turns the stuck ones to fill."""
+        """Notes the runs as flaws of the blocks that they cross, and replaces the stuck ones' readings."""
         for run in runs:
             columns = range(run.column, run.column + 1)
             crossed = [block, *([above] if above and run.lines.start < block.first_line else [])]
             for each in crossed:
                 each.flaws.append(Flaw(run.lines, columns, run.role, dead=run.stuck))
                 if run.stuck:
-                    self._ring.plane(run.role, each)[within(each, run.lines, columns)] = FILL
+                    _interpolate(self._ring.plane(run.role, each)[within(each, run.lines, columns)[0]], run.column)
         block.stuck_columns = max(block.stuck_columns, len({run.column for run in runs if run.stuck}))
         reaching = sorted(
             (run for run in runs if run.lines.stop == block.first_line + block.lines), key=lambda r: r.stuck

@@ -18,7 +18,7 @@ class Flaw(NamedTuple):
     lines: range
     columns: range
     role: str = ""  # the band at fault, or "" for all
-    dead: bool = False  # the band's fill here is the fault's, and so is no fold
+    dead: bool = False  # the band has no true reading here, and its fill is no fold
     blinding: bool = True  # if not, the gates can do without it, and only a network that reads the band is in doubt
 
 

@@ -21,7 +21,7 @@ LAYOUTS: dict[str, Callable[[int, np.random.Generator], tuple[float, np.ndarray]
     "standing": lambda _, rng: (20, _LATTICE + rng.integers(0, 2, _LATTICE.shape)),
     "moving": lambda number, _: (20 + number * 0.002, _LATTICE),
     "scattered": lambda _, rng: (20, rng.integers(0, 998, (ALERTS, 2))),
-    "all new": lambda number, _: (number * 1.013 % 350 - 175, _LATTICE),
+    "mostly new": lambda number, _: (number * 1.013 % 350 - 175, _LATTICE),
 }
 
 
@@ -33,7 +33,7 @@ def main() -> None:
                 start_s = time.process_time()
                 found = incidents(paths, Path(scratch) / "out")
                 spent_s = time.process_time() - start_s
-            print(f"{name:10}{count * ALERTS:8,} alerts{len(found):8,} incidents{spent_s:7.1f} CPU s", flush=True)
+            print(f"{name:12}{count * ALERTS:8,} alerts{len(found):8,} incidents{spent_s:7.1f} CPU s", flush=True)
 
 
 def write_series(folder: Path, layout: Callable[..., tuple[float, np.ndarray]], count: int) -> list[Path]:

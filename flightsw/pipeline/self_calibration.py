@@ -115,7 +115,7 @@ def _stripes(
     offsets, failed = _offsets(step), _erratic(scatter)
     sizes = np.abs(offsets)
     if sizes.max() > limits.hot_offset:
-        widest = max(limits.hot_offset, _STRIPE_SIGMAS * float(np.median(sizes)) / _MEDIAN_SIGMAS)
+        widest = max(limits.hot_offset, _STRIPE_SIGMAS * float(np.sort(sizes)[width // 2]) / _MEDIAN_SIGMAS)
         fronts, hot_elements = tell_fronts(counts, offsets, offsets > widest)
         if limits.calibrated or not (are_elements or np.count_nonzero(hot_elements) >= _RECURRING_LINES):
             fronts |= hot_elements
@@ -125,8 +125,8 @@ def _stripes(
         offsets[fronts] = 0
         failed = (failed | hot_elements) & ~fronts
     for column in np.flatnonzero(failed).tolist():
-        level = max(limits.far_level, float(np.sort(counts[:, column])[lines // 20]))
-        if in_wide_front(counts, column, level, limits, 2):
+        level = float(np.sort(counts[:, column])[lines // 20])
+        if level > limits.far_level and in_wide_front(counts, column, level, limits, 2):
             offsets[column], failed[column] = 0, False
     return offsets, np.flatnonzero(failed)
 
@@ -135,14 +135,14 @@ def _typical_steps(counts: np.ndarray, saturation: int, ceiling: int) -> tuple[n
     """Returns the typical step from each column to the next, and its scatter, as (segments, columns - 1)."""
     lines, width = counts.shape
     readings = _SEGMENTS * min(_SEGMENT_READINGS, lines // _SEGMENTS)
-    sample = np.ascontiguousarray(counts[np.arange(readings) * lines // readings])
-    steps, known = np.empty((readings, width - 1), np.float32), np.empty(width - 1, np.int32)
-    kernel.column_steps(sample, saturation, ceiling, steps, known)
+    sampled = (np.arange(readings) * lines // readings).reshape(_SEGMENTS, -1)
+    steps, known = np.empty((sampled.shape[1], width - 1), np.float32), np.zeros(width - 1, np.int32)
     step, scatter = np.empty((2, _SEGMENTS, width - 1), np.float32)
-    for segment, its_step, its_scatter in zip(steps.reshape(_SEGMENTS, -1, width - 1), step, scatter):
-        kernel.middle_means(segment, False, its_step)
-        segment -= its_step
-        kernel.middle_means(np.abs(segment, out=segment), True, its_scatter)
+    for rows, its_step, its_scatter in zip(sampled, step, scatter):
+        kernel.column_steps(np.ascontiguousarray(counts[rows]), saturation, ceiling, steps, known)
+        kernel.middle_means(steps, False, its_step)
+        steps -= its_step
+        kernel.middle_means(np.abs(steps, out=steps), True, its_scatter)
     too_few = np.flatnonzero(known < min(readings, _SEGMENTS * MIN_STRIPE_READINGS))
     step[:, too_few] = scatter[:, too_few] = np.nan
     return step, scatter

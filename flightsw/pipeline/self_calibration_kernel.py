@@ -40,7 +40,7 @@ def column_extremes(counts: ConstCounts, lowest: cython.ushort[::1], highest: cy
 def column_steps(
     counts: ConstCounts, saturation: cython.int, ceiling: cython.int, steps: Floats, known: cython.int[::1]
 ) -> None:
-    """Writes the step from each column to the next, and how many steps are known in each column.
+    """Writes the step from each column to the next, and adds to `known` the number of those that are numbers.
 
     A step is NaN beside fill or saturation, and between two readings that both reach `ceiling`.
     """
@@ -48,7 +48,6 @@ def column_steps(
     if counts.shape[0] != lines or counts.shape[1] != width + 1 or known.shape[0] != width:
         raise ValueError("there must be one step between each pair of columns")
     with cython.nogil:
-        known[:] = 0
         for line in range(lines):
             for column in range(width):
                 left: cython.int = counts[line, column]

@@ -31,7 +31,7 @@ DECOYS_PER_BLOCK = 40
 #: statistics like those of a flight tile.
 BATCH_SHAPES = ((8, 32), (8, 32), (8, 32), (3, 64), (1, 128))
 #: Fire is far commoner in training than in flight, which this shift of the logit makes up for.
-PRIOR_SHIFT = 2.0
+PRIOR_SHIFT = 3.0
 CHANNEL = Channel("mwir", transform="asinh", knee=6.0, clip=(-4.0, 6.0))
 HEAD = Head("fire", "segment", (CHANNEL,), (Target("fire"),), tile=TILE, stride=TILE - 2 * HALO, halo=HALO, batch=8)
 

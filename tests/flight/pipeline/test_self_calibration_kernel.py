@@ -34,7 +34,7 @@ def test_column_extremes(kernel, shape):
 
 @shapes
 def test_column_steps(kernel, shape):
-    counts, steps, known = random_counts((shape[0], shape[1] + 1)), np.empty(shape, "f4"), np.empty(shape[1], "i4")
+    counts, steps, known = random_counts((shape[0], shape[1] + 1)), np.empty(shape, "f4"), np.zeros(shape[1], "i4")
     kernel.column_steps(counts, SATURATION, 30000, steps, known)
     expected = np.diff(np.where((counts == 0) | (counts >= SATURATION), np.nan, counts))
     expected[(counts[:, 1:] >= 30000) & (counts[:, :-1] >= 30000)] = np.nan

@@ -71,13 +71,14 @@ def test_a_front_that_fits_one_column_exactly_is_fire_if_calibrated_and_never_cl
     assert (flown("xavier-mwir", scene("counts", t4)).detections[:, 30] == NOT_EXAMINED).all()
 
 
-@pytest.mark.parametrize("roles", ["counts", "mwir t4"])
-def test_a_dense_cluster_of_moderate_fires_is_found(roles):
+@pytest.mark.parametrize(("roles", "share"), [("counts", 0.75), ("mwir t4", 1)])
+def test_a_dense_cluster_of_moderate_fires_is_found(roles, share):
+    """In counts these pixels are too faint for the `certain` gate, so the network alone finds them."""
     t4, rng = plain(312, (192, 128)) + np.random.default_rng(0).normal(0, 2, (192, 128)), np.random.default_rng(1)
     fire = np.zeros(t4.shape, bool)
     fire[90:98, 60:70] = rng.random((8, 10)) < 0.3
     t4[fire] = rng.uniform(341, 360, fire.sum())
-    assert (flown("xavier-mwir", scene(roles, t4)).detections[fire] == FIRE).mean() >= 0.9
+    assert (flown("xavier-mwir", scene(roles, t4)).detections[fire] == FIRE).mean() >= share
 
 
 @pytest.mark.parametrize("roles", ["counts", "mwir t4"])

@@ -39,5 +39,5 @@ gather() {
   if [[ -f $board_folder/sources.txt ]]; then
     "${pip[@]}" download --no-deps --dest "$folder/wheels" -r "$board_folder/sources.txt"
   fi
-  (cd "$folder" && find . -type f ! -name SHA256SUMS -printf '%P\0' | LC_ALL=C sort -z | xargs -0 sha256sum >SHA256SUMS)
+  (cd "$folder" && find ./*/ -type f -print0 | LC_ALL=C sort -z | xargs -0 sha256sum >SHA256SUMS)
 }

@@ -1,6 +1,6 @@
-"""The flight loop beside its floor, the dense baseline and the NumPy rules, in one run on this host.
+"""The flight loop beside its floor, the dense baseline and the NumPy rules, and each target, in one run on this host.
 
-python benchmarks/speed.py DIR [--repeats 5] [--emulate]
+python benchmarks/speed.py DIR [--repeats 3] [--no-emulation]
 
 DIR keeps the three full-size scenes of scenes.py (2.5 GB). Times are of whole processes, and the least of the repeats.
 """
@@ -15,7 +15,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scenes import LINES, SCENES, WIDTH, scene_path
@@ -26,10 +26,12 @@ from flightsw.config.payload import Payload
 from flightsw.inference.model import HeadModel
 from flightsw.passfile import PassReader
 from ground_tools.science import optical_rules
+from ground_tools.simulate import simulate
 
 EMULATOR = Path(__file__).parents[1] / "deploy/emulator/a53"
 UNDER_EMULATION = ("--set", "budgets.memory_mib=4096")  # QEMU's own memory counts as the process's
-BASELINE_WINDOWS = 2000
+BASELINE_WINDOWS = 1000
+MWIR_SHAPE = 8192, 2048
 #: Starting Python with NumPy and the runtime, then reading and checksumming the pass.
 FLOOR = """
 import sys, ai_edge_litert.interpreter
@@ -93,39 +95,64 @@ def rule_s(rule: optical_rules.Rule, scene: Path) -> float:
     return time.process_time() - began
 
 
+def fly(scene: Path, *options: str, repeats: int = 1) -> tuple[Cost, dict[str, Any]]:
+    """Prints and returns the least cost of some flights, and the summary of the last."""
+    cost = timed(flight(scene, *options), repeats)
+    summary = json.loads((scene.parent / "run/summary.json").read_text())
+    print(
+        f"{scene.stem} {' '.join(options)}: {cost.cpu_s:.2f} core-s, {cost.wall_s:.2f} s, "
+        f"{summary['peak_memory_mib']} MiB of {summary['memory']['planned_mib']} planned, "
+        f"{summary['backend']['workers']} workers, {summary['status']}, {summary['pixels']['shed']} pixels shed; "
+        f"{summary['timing']['processing_s']} s on the {summary['timing']['clock']} clock",
+        flush=True,
+    )
+    return cost, summary
+
+
+def mwir_loop_s(folder: Path, repeats: int) -> float:
+    """The time of the loop's own stages, without the network or start-up, on a simulated MWIR pass."""
+    scene = folder / "mwir.pass"
+    if not scene.exists():
+        simulate(scene, "xavier-mwir", 0, *MWIR_SHAPE)
+    options = "--profile", "xavier-mwir", "--backend", "onnx_runtime", "--clock", "real", "--threads", "1"
+    stages = (fly(scene, *options)[1]["timing"]["stages"].values() for _ in range(repeats))
+    return min(sum(stage["total_us"] for stage in each) for each in stages) / 1e6
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--repeats", type=int, default=5)
-    parser.add_argument("--emulate", action="store_true", help="also count the mosaic's Cortex-A53 instructions")
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--no-emulation", action="store_true", help="skip the count of Cortex-A53 instructions")
     args = parser.parse_args()
-    scenes = {kind: scene_path(kind, args.folder) for kind in SCENES}
+    scenes, repeats = {kind: scene_path(kind, args.folder) for kind in SCENES}, args.repeats
 
-    def fly(kind: str, *options: str, repeats: int = args.repeats) -> Cost:
-        cost = timed(flight(scenes[kind], *options), repeats)
-        summary = json.loads((args.folder / "run/summary.json").read_text())
-        print(
-            f"{kind} {' '.join(options)}: {cost.cpu_s:.2f} core-s, {cost.wall_s:.2f} s, "
-            f"{summary['peak_memory_mib']} MiB, {summary['backend']['workers']} workers, {summary['status']}; "
-            f"simulated Pi {summary['timing']['processing_s']} s"
-        )
-        return cost
+    floor = timed(["-c", FLOOR, str(scenes["quiet"])], repeats)
+    (quiet, _), (mosaic, _) = (fly(scenes[kind], repeats=repeats) for kind in ("quiet", "mosaic"))
+    (one, _), (two, _) = (fly(scenes["burnt"], "--threads", threads, repeats=repeats) for threads in "12")
+    four = fly(scenes["burnt"], "--threads", "4")[1]
+    paced = fly(scenes["mosaic"], "--set", "source.paced=true")[1]
+    tiny = fly(scenes["mosaic"], "--profile", "pi3-tinyfirenet", "--threads", "2")[1]
+    mwir_s, baseline_s = mwir_loop_s(args.folder, repeats), dense_baseline_s()
+    rules = optical_rules.murphy, optical_rules.schroeder, optical_rules.kumar_roy
+    rules_s = {rule.__name__: round(rule_s(rule, scenes["mosaic"]), 2) for rule in rules}
+    print(f"floor: {floor.cpu_s:.2f} core-s; dense baseline: {baseline_s:.0f}; rules: {rules_s}\n")
 
-    floor = timed(["-c", FLOOR, str(scenes["quiet"])], args.repeats)
-    print(f"floor: {floor.cpu_s:.2f} core-s; quiet / floor: {fly('quiet').cpu_s / floor.cpu_s:.2f}")
-    mosaic, baseline_s = fly("mosaic"), dense_baseline_s()
-    print(f"dense baseline: {baseline_s:.0f} core-s; baseline / mosaic: {baseline_s / mosaic.cpu_s:.0f}")
-    for rule in (optical_rules.murphy, optical_rules.schroeder, optical_rules.kumar_roy):
-        cpu_s = rule_s(rule, scenes["mosaic"])
-        print(f"{rule.__name__}: {cpu_s:.2f} core-s; rule / mosaic: {cpu_s / mosaic.cpu_s:.1f}")
-    one, two = fly("burnt", "--threads", "1"), fly("burnt", "--threads", "2")
-    print(f"two threads against one: {one.wall_s / two.wall_s:.2f}")
-    fly("burnt", "--threads", "4", repeats=1)
-    fly("mosaic", "--set", "source.paced=true", repeats=1)
-    fly("mosaic", "--profile", "pi3-tinyfirenet", "--set", "responses.processing_window.action=report", repeats=1)
-    if args.emulate:
+    rows = {
+        "the cheapest rule's time over mosaic's (target 1.3)": f"{min(rules_s.values()) / mosaic.cpu_s:.2f}",
+        "the dense baseline's time over mosaic's (150)": f"{baseline_s / mosaic.cpu_s:.0f}",
+        "quiet over the floor (2.5)": f"{quiet.cpu_s / floor.cpu_s:.2f}",
+        "two threads against one, burnt (1.5)": f"{one.wall_s / two.wall_s:.2f}",
+        "peak with 4 workers (64 MiB)": f"{four['peak_memory_mib']} MiB with {four['backend']['workers']}",
+        "pixels shed at the line rate, simulated Pi (0)": paced["pixels"]["shed"],
+        "pi3-tinyfirenet, simulated Pi (300 s)": f"{tiny['timing']['processing_s']} s, {tiny['pixels']['shed']} shed",
+        "xavier-mwir, the loop on 2,048 x 8,192": f"{mwir_s:.3f} s",
+    }
+    for measure, value in rows.items():
+        print(f"{measure}: {value}", flush=True)
+    if not args.no_emulation:
         instructions = count_instructions(flight(scenes["mosaic"], *UNDER_EMULATION))
-        print(f"mosaic, emulated Cortex-A53: {instructions / 1e9:.1f} G instructions")
+        print(f"mosaic, Cortex-A53 instructions, emulated (10 G): {instructions / 1e9:.1f} G")
 
 
 if __name__ == "__main__":

@@ -28,7 +28,7 @@ def picture_of(counts: np.ndarray, bands: Sequence[Band]) -> bytes:
     black = 0.0 if bands[0].unit == REFLECTANCE else least
     ground, peak = typical - black, greatest - black
     span = max(min(_WHITE_OVER_GROUND * ground, peak), peak / 4, 1e-6)
-    rows = np.zeros((values.shape[1], values.shape[2] + 1), np.uint8)  # each starts with its filter, which is none
+    rows = np.zeros((counts.shape[1], counts.shape[2] + 1), np.uint8)  # each starts with its filter, which is none
     palette = np.empty((256, 3), np.uint8)
     for levels in _LEVELS:
         colours = chip_kernel.index_colours(values, black, span, levels, rows[:, 1:], palette)

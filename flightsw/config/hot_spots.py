@@ -30,6 +30,7 @@ class HotSpots:
     def __init__(self, spots: Sequence[Sequence[float]] = ()) -> None:
         table = np.array(spots, float).reshape(-1, 3)
         self.table = table[np.argsort(table[:, 0], kind="stable")]
+        self._vectors = unit_vectors(self.table[:, 0], self.table[:, 1])
 
     def near(self, latitude: np.ndarray, longitude: np.ndarray, pixel_size_m: float) -> np.ndarray:
         """Which positions, in microdegrees, lie within a pixel of a source's radius."""
@@ -39,8 +40,9 @@ class HotSpots:
         latitude, longitude = degrees(latitude), degrees(longitude)
         reach = np.degrees((self.table[:, 2].max() + pixel_size_m) / EARTH_RADIUS_M)
         first, last = np.searchsorted(self.table[:, 0], [latitude - reach, latitude + reach])
+        vectors = unit_vectors(latitude, longitude)
         for index in np.flatnonzero(last > first):
-            spots = self.table[first[index] : last[index]]
-            chords = unit_vectors(spots[:, 0], spots[:, 1]) - unit_vectors(latitude[index], longitude[index])
-            found[index] = (np.linalg.norm(chords, axis=1) * EARTH_RADIUS_M <= spots[:, 2] + pixel_size_m).any()
+            band = slice(first[index], last[index])
+            chords, radii = self._vectors[band] - vectors[index], (self.table[band, 2] + pixel_size_m) / EARTH_RADIUS_M
+            found[index] = (np.einsum("ij,ij->i", chords, chords) <= radii**2).any()
         return found

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-import os
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -105,7 +105,7 @@ def _injected(trials: Sequence[InjectedScene], detectors: Mapping[str, RunOption
         f"{sum(trial.fire.sum() for trial in trials) / pixels:.4%} of {pixels:,} pixels, through the microbolometer "
         "model. Each background is flown twice, by day once with glint. The peers get the same conditioned blocks, and "
         "the threshold that is best on these very scenes. For AP, a network's pixel has its alert's confidence. "
-        "Core-seconds are those of the whole flight process on the largest scene, on this host."
+        "Core-seconds are those of flying and decoding the largest scene, on this host."
     )
     return Table(f"Injected fire on {standing}", note, rows)
 
@@ -198,6 +198,5 @@ def _real(scenes: Mapping[ThermalSource, Scene], detectors: Mapping[str, RunOpti
 
 
 def _timed_flight(scene: Scene, options: RunOptions) -> tuple[np.ndarray, float]:
-    before = os.times()
-    found, after = fly(scene, options).detections == FIRE, os.times()
-    return found, after.children_user + after.children_system - before.children_user - before.children_system
+    before = time.process_time()
+    return fly(scene, options).detections == FIRE, time.process_time() - before

@@ -38,7 +38,10 @@ def may_have_peaked_over(limit_mib: float) -> bool:
 
 @contextlib.contextmanager
 def settled_heap() -> Iterator[None]:
-    """Hides from the garbage collector all that start-up made, so that a collection in flight is quick."""
+    """Returns start-up's freed heap to the system, and hides the rest from the collector, so that it stays quick."""
+    libc = ctypes.CDLL(None)
+    if hasattr(libc, "malloc_trim"):
+        libc.malloc_trim(0)
     gc.freeze()
     try:
         yield

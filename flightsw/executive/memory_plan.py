@@ -55,7 +55,7 @@ def plan_memory(
         "line ring": 2 * bands * geometry.lines * geometry.pitch / MIB,
         "input strip and tie points": (strip_bytes + tie_bytes) / MIB,
         "masks and gate scratch": (planes * geometry.block_lines + score_lines) * geometry.pitch / MIB,
-        "runs, chips and queues": _QUEUES_MIB,
+        "runs, chips and queues": _QUEUES_MIB + 2 * payload.hot_spots.table.nbytes / MIB,
     }
     fixed["start-up peak, beyond those"] = max(RUNTIMES[profile.backend].start_up_mib - sum(fixed.values()), 0)
     tflite = RUNTIMES[profile.backend].model_format == "tflite"

@@ -33,7 +33,7 @@ class Screening(NamedTuple):
     """What a gate made of some usable pixels."""
 
     passed: np.ndarray
-    count: int
+    pixels: int
     changes: Tally  # the pixels that each step removed (-) or brought back (+)
 
 

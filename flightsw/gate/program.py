@@ -65,7 +65,8 @@ class Program:
         self._units: list[float] = []
         self._curved: list[Band] = []  # the bands that are read through a table of values
         self._context_rows = 0
-        steps, clauses = [], []
+        steps = []
+        clauses: list[tuple[int, int]] = []
         for rule in rules:
             first_clause = len(clauses)
             for clause in rule.clauses:

@@ -57,7 +57,7 @@ class Encoder:
         _GATHER[tiles.itemsize](ring.counts, rows, columns, head.stride, head.halo, head.scale, *tables, tiles)
 
 
-_GATHER = {1: gather["unsigned char"], 2: gather["unsigned short"], 4: gather["unsigned int"]}  # type: ignore[index]
+_GATHER = {1: gather["unsigned char"], 2: gather["unsigned short"], 4: gather["unsigned int"]}
 
 
 @functools.lru_cache(maxsize=6)
@@ -65,7 +65,8 @@ def _tables(channels: tuple[Channel, ...], bands: tuple[Band, ...], tensor: Tens
     """Channels that differ only in their band's name share a table, which then stays in the processor's cache."""
     roles = [band.role for band in bands]
     numbers: dict[object, int] = {}
-    sources, recipes = [], []
+    sources = []
+    recipes: list[tuple[Channel, Band]] = []
     for index, channel in enumerate(channels):
         if channel.minus is None and channel.band in roles:
             band = bands[roles.index(channel.band)]

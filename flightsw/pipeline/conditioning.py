@@ -43,7 +43,7 @@ class Conditioning:
         still = self._stuck.find(block, above)
         for role in self._self_calibrating:
             failed = self._self_calibrate(block, role)
-            if disturbed or any(run.role == role and run.count and run.column not in failed for run in still):
+            if disturbed or any(run.role == role and run.reading and run.column not in failed for run in still):
                 whole = range(block.first_line, block.first_line + block.lines), range(self._ring.geometry.width)
                 block.flaws.append(Flaw(*whole, role, blinding=False))  # its scale is not what it would have been
         self._stuck.settle(still, block, above)
@@ -112,7 +112,7 @@ class Conditioning:
         if above is not None and above.last_folded is not None:
             whole[:FOLD_REACH] &= ~above.last_folded
         anchors = block.gates["evidence"].screen(planes, whole)
-        if not anchors.count:
+        if not anchors.pixels:
             return None
         saturations = np.array([block.bands[role].saturation * (role in self._folding) for role in ring.roles], "u2")
         folded, top = np.zeros(suspects.shape, bool), block.first_line % ring.geometry.lines

@@ -118,7 +118,7 @@ class StillRun(NamedTuple):
     role: str
     column: int
     lines: range
-    count: int
+    reading: int
     stuck: bool  # if not, it may be real, so its readings are kept
 
 
@@ -168,7 +168,7 @@ class StuckDetectors:
         self._unfinished = list({(run.role, run.column): run for run in reaching}.values())[:MAX_STUCK]
 
     def _continued(self, run: StillRun, block: Block) -> StillRun:
-        same = self._ring.plane(run.role, block)[: block.lines, run.column] == run.count
+        same = self._ring.plane(run.role, block)[: block.lines, run.column] == run.reading
         return run._replace(lines=range(block.first_line, block.first_line + int(np.append(same, False).argmin())))
 
     def _judged(self, band: int, column: int, lines: range, bands_still: int) -> StillRun:

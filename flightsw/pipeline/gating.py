@@ -7,6 +7,7 @@ from typing import Sequence
 import numpy as np
 
 from flightsw.bands import REFLECTANCE
+from flightsw.gate.engine import Screening
 from flightsw.gate.planes import Planes
 from flightsw.pipeline.verdict_kernel import paint
 from flightsw.protocol.packets import Ground, Level
@@ -21,7 +22,7 @@ def screen(block: Block, planes: Planes, valid: np.ndarray, labels: Sequence[str
     cloud_free = _screen_cloud(block, cloud_planes(planes), valid, required)
     for label in labels:
         usable = valid if label == "fire" else cloud_free  # cloud never vetoes fire
-        candidates, count, changes = usable, int(np.count_nonzero(usable)), {}
+        candidates, count, changes = Screening(usable, int(np.count_nonzero(usable)), {})
         tally = block.tallies[label] = {"usable": count}
         if label in block.gates:
             candidates, count, changes = block.gates[label].screen(planes, usable)
@@ -54,7 +55,7 @@ def _screen_cloud(block: Block, planes: Planes, valid: np.ndarray, required: tup
     if gate is None or told is False:
         return valid
     cloud = gate.screen(planes, valid)
-    if not cloud.count:
+    if not cloud.pixels:
         return valid
     paint(block.ground, cloud.passed, Ground.CLOUD)
     return valid ^ cloud.passed

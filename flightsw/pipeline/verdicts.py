@@ -89,7 +89,7 @@ def _decide(block: Block, planes: Planes, target: Target, candidates: np.ndarray
     found, rejected_count, silent = decide(candidates, scores.percent, threshold, _FOUND[label], block.ground, rejected)
     if rejected_count and label == "fire" and "certain" in block.gates:
         screening = block.gates["certain"].screen(planes, rejected)
-        if screening.count:
+        if screening.pixels:
             block.certain = certain = screening.passed
             rejected ^= certain
             paint(block.ground, certain, Ground.FIRE)

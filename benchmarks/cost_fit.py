@@ -175,7 +175,7 @@ def flight_jobs(folder: Path) -> dict[str, dict[str, Any]]:
         heads, lines = Bundle.load(profile.bundle_folder()).heads, max(3 * profile.sensor.block_lines, 192)
         if all("tflite" in head.models for head in heads):
             slow = any(head.combiner == "window" for head in heads)  # so its gates are tried on a quicker model
-            for width in (512, 2048):
+            for width in (128, 512, 1024, 2048) if profile.sensor.self_calibrate else (512, 2048):
                 jobs[f"{name}, {width} wide"] = job(name, lines, width, *["model=embernet"] * slow)
             if slow and not name.endswith("published"):
                 jobs[f"{name}, 96 wide"] = job(name, 96, 96)
@@ -207,7 +207,7 @@ def fit_handling(flights: Sequence[dict[str, Any]], tflite: Fit) -> tuple[dict[s
                 works.append({kind: amount * share for kind, amount in work.items()})
                 costs.append(np.mean(whole - network))
                 scales.append(whole.mean())
-            elif len(tiles) >= 8 and not bundle.manifest.name.startswith("random"):
+            elif len(tiles) >= 8 and not bundle.folder.name.startswith("random"):
                 in_runtime = priced(NETWORK_WORK["tflite"](layers, head.batch), tflite.prices)
                 tests.append((f"{flight['name']}: {head.name}", whole.mean(), share, work, in_runtime))
     prices = fit(works, costs, scales)
@@ -252,16 +252,22 @@ def stage_error_percent(flights: Sequence[dict[str, Any]]) -> float:
 
 def fly(folder: Path, count_again: bool) -> list[dict[str, Any]]:
     jobs, path = flight_jobs(folder), folder / "flights.json"
-    if count_again:
-        path.write_text(json.dumps(dict(zip(jobs, count(list(jobs.values()), folder), strict=True))))
-    flights = json.loads(path.read_text())
+    flights = {} if count_again else json.loads(path.read_text())
+    due = [name for name in jobs if name not in flights and name != "warm-up"]
+    if due:
+        flights.update(zip(due, count([jobs[name] for name in ("warm-up", *due)], folder)[1:], strict=True))
+    flights = {name: flights[name] for name in jobs if name != "warm-up"}  # that one pays for the imports
+    path.write_text(json.dumps(flights))
     for name, flight in flights.items():
         job = jobs[name]
         profile = load_profile(job["profile"], [*job["sets"], "budgets.model_mib=100"], "tflite")
         payload = Payload.load(profile, simulated=False)
         flight.update(name=name, payload=payload, work=stage_work(*payload.workload, payload.bundle.heads))
-        flight["units"][START], flight["work"][START] = 1, {"pass": 1}
-    return list(flights.values())[1:]  # the first one also paid for imports
+        flight["units"][START], flight["work"][START] = (
+            1,
+            {"pass": 1, "self_calibrated": payload.workload.self_calibrated},
+        )
+    return list(flights.values())
 
 
 def main() -> None:
@@ -269,7 +275,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path, metavar="DIR")
     parser.add_argument("--bundle", type=Path, action="append", default=[], help="a further bundle to test on")
     parser.add_argument("--dry-run", action="store_true", help="print the errors, but keep the shipped prices")
-    parser.add_argument("--same-flights", action="store_true", help="use the flights' counts from the last run")
+    parser.add_argument("--same-flights", action="store_true", help="count only the flights that the last run lacked")
     args = parser.parse_args()
     folder = args.folder.absolute()
     folder.mkdir(parents=True, exist_ok=True)
@@ -280,7 +286,7 @@ def main() -> None:
     handling, call_error_percent = fit_handling(flights, runtimes["tflite"])
     runtimes["tflite"] = Fit(runtimes["tflite"].prices, max(runtimes["tflite"].error_percent, call_error_percent))
     stages = fit_stages(flights)
-    print(f"\nOnce in a pass, and not charged: {stages.pop(START).get('pass', 0) / 1e6:.0f} M instructions")
+    print(f"\nOnce in a pass, and not charged: {stages.pop(START)} instructions")
     prices = Prices(stages, stage_error_percent(flights), handling, {**runtimes, "tensorrt": fit_gpu()})
     if not args.dry_run:
         PRICES.write_text(json.dumps(dataclasses.asdict(prices), indent=2, sort_keys=True) + "\n")

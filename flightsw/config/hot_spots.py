@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 from pathlib import Path
-from typing import Sequence
+from typing import Iterator, Sequence
 
 import numpy as np
 
@@ -18,19 +19,26 @@ _COLUMNS = {"latitude": ("lat", "latitude_deg"), "longitude": ("lon", "long", "l
 
 def read_hot_spots(path: Path) -> list[tuple[float, float, float]]:
     """Latitude, longitude and radius in metres."""
-    spots = []
-    for row in read_table(path, _COLUMNS, ("latitude", "longitude")):
+    return list(_rows(path))
+
+
+def _rows(path: Path) -> Iterator[tuple[float, float, float]]:
+    for number, row in enumerate(read_table(path, _COLUMNS, ("latitude", "longitude"))):
+        require(number < MAX_HOT_SPOTS, f"{path} is over the limit of {MAX_HOT_SPOTS:,} hot spots")
         radius_m = row.number("radius_m", 0, 100_000, DEFAULT_RADIUS_M)
-        spots.append((row.number("latitude", -90, 90), row.number("longitude", -180, 360), radius_m))
-        require(len(spots) <= MAX_HOT_SPOTS, f"{path} is over the limit of {MAX_HOT_SPOTS:,} hot spots")
-    return spots
+        yield row.number("latitude", -90, 90), row.number("longitude", -180, 360), radius_m
 
 
 class HotSpots:
-    def __init__(self, spots: Sequence[Sequence[float]] = ()) -> None:
+    def __init__(self, spots: Sequence[Sequence[float]] | np.ndarray = ()) -> None:
         table = np.array(spots, float).reshape(-1, 3)
         self.table = table[np.argsort(table[:, 0], kind="stable")]
         self._vectors = unit_vectors(self.table[:, 0], self.table[:, 1])
+
+    @classmethod
+    def read(cls, path: Path) -> HotSpots:
+        """Makes no list of the rows, whose scraps would hold 3 MiB of the budget for good."""
+        return cls(np.fromiter(itertools.chain.from_iterable(_rows(path)), float))
 
     def near(self, latitude: np.ndarray, longitude: np.ndarray, pixel_size_m: float) -> np.ndarray:
         """Which positions, in microdegrees, lie within a pixel of a source's radius."""

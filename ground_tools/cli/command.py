@@ -3,7 +3,7 @@
   flightsw-ground command ping --unit 127.0.0.1:7700
   flightsw-ground command status
   flightsw-ground command get [NAME]                     values, ranges and origins; `get model` names the bundle
-  flightsw-ground command set fire_confidence_percent 80 --keep
+  flightsw-ground command set fire_confidence_percent 98 --keep
   flightsw-ground command contacts contacts.csv [--keep]
   flightsw-ground command hot-spots flares.csv [--keep]
   flightsw-ground command reset [NAME]                   back to the profile's

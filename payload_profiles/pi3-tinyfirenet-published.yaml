@@ -1,6 +1,7 @@
 description: TinyFireNet behind the gate as printed, for reproduction; it misses most real fire
 extends: [base/pi3, base/landsat]
 model: tinyfirenet
+sensor: {block_lines: 8}  # leaves room for the network in 64 MiB
 thresholds:
   water_ndwi: {value: 0.10, source: published}
   built_up_ndbi: {value: 0.05, source: published}

@@ -1,6 +1,7 @@
 description: TinyFireNet behind the corrected gate; Raspberry Pi 3, TFLite INT8
 extends: [base/pi3, base/landsat]
 model: tinyfirenet
+sensor: {block_lines: 8}  # leaves room for the network in 64 MiB
 thresholds:
   water_ndwi: {value: 0.10, source: published, range: [-0.2, 0.5]}
   water_swir2: {value: 0.04, source: assumed, range: [0.0, 0.2]}

@@ -141,8 +141,8 @@ def blend_windows(
 ) -> bool:
     """Writes the weighted mean of the scored windows over each cell that has a candidate, rounded down.
 
-    `weights` has one for each pixel of a window's side. Sets the blank `partial` where a window that `step` calls for
-    has no verdict, and returns whether that is anywhere.
+    `weights` has one for each pixel of a window's side. Only the windows that `step` calls for count.
+    Sets the blank `partial` where one of them has no verdict, and returns whether that is anywhere.
     """
     lines: Py_ssize_t = candidates.shape[0]
     width: Py_ssize_t = candidates.shape[1]
@@ -176,9 +176,11 @@ def blend_windows(
                     for x in range(size):
                         sums[0, down, x] = sums[1, down, x] = 0
                     for across in range(last):
+                        if (row - down) % step or (cell - across) % step:  # another label's, which may be shed
+                            continue
                         score: uchar = scores[(row - down + overlap * depth) % depth, cell - across + overlap]
                         if score == NO_VERDICT:
-                            lacking |= (row - down) % step == 0 and (cell - across) % step == 0
+                            lacking = True
                             continue
                         for x in range(size):
                             sums[0, down, x] += weights[across * stride + x] * score

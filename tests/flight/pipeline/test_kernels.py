@@ -125,10 +125,12 @@ def test_blend_windows(build, random, width, step):
     lacking = build(lattice_kernel).blend_windows(scores, weights, 4, step, 2, candidates, blended, partial)
     for line, column in np.argwhere(candidates) + np.array([2, 0]):
         over = [(line // 4 - down, column // 4 - across) for down, across in np.ndindex(3, 3)]
+        over = [(i, j) for i, j in over if i % step == j % step == 0]
         scored = {(i, j): int(scores[i % 9, j + 2]) for i, j in over if scores[i % 9, j + 2] != 255}
         weight = {(i, j): weights[line - 4 * i] * weights[column - 4 * j] for i, j in scored}
-        assert blended[line - 2, column] == sum(scored[at] * weight[at] for at in scored) // sum(weight.values())
-        assert partial[line - 2, column] == any(i % step == j % step == 0 and (i, j) not in scored for i, j in over)
+        mean = sum(scored[at] * weight[at] for at in scored) // sum(weight.values()) if scored else 255
+        assert blended[line - 2, column] == mean
+        assert partial[line - 2, column] == (len(scored) < len(over))
     assert lacking == partial.any()
 
 

@@ -64,3 +64,15 @@ def test_a_position_finds_its_pixel_in_a_long_pass_across_the_antimeridian():
     for position in ((0, 0), (71, 179), (math.nan, 0)):
         with pytest.raises(InputError, match="latitude"):
             find_pixel(header, ties, *position)
+
+
+def test_a_certain_fire_keeps_the_score_that_the_network_gave(tmp_path, tmp_path_factory):
+    counts, bundle = landscape(48, 40), tiny_bundle(tmp_path_factory)
+    counts[SWIR2, 20, 20] = 3200
+    path = write_pass(tmp_path / "one.pass", counts)
+    certain = "gates.certain={steps: [{name: hot, action: require, any: [[swir2 > hot]]}]}"
+    fly(path, tmp_path / "run", bundle, certain)
+    (alert,) = read_downlink(tmp_path / "run/downlink.bin")[0].alerts
+    found = explain(path, pixel=(20, 20), options=options(bundle, certain))
+    assert found.judgements["fire"].score_percent == alert.confidence < 50 and alert.basis == "certain"
+    assert found.ground == "fire" and "`certain` gate" in found.reason and "agreed" not in found.reason

@@ -97,8 +97,10 @@ def rule_s(rule: optical_rules.Rule, scene: Path) -> float:
 
 def fly(scene: Path, *options: str, repeats: int = 1) -> tuple[Cost, dict[str, Any]]:
     """Prints and returns the least cost of some flights, and the summary of the last."""
+    summary_path = scene.parent / "run/summary.json"
+    summary_path.unlink(missing_ok=True)  # a flight that is refused writes none
     cost = timed(flight(scene, *options), repeats)
-    summary = json.loads((scene.parent / "run/summary.json").read_text())
+    summary = json.loads(summary_path.read_text())
     print(
         f"{scene.stem} {' '.join(options)}: {cost.cpu_s:.2f} core-s, {cost.wall_s:.2f} s, "
         f"{summary['peak_memory_mib']} MiB of {summary['memory']['planned_mib']} planned, "

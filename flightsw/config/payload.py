@@ -6,6 +6,9 @@ import json
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Iterator
+
+import numpy as np
 
 from backends import runtimes
 from flightsw.base.errors import BudgetError, require
@@ -15,7 +18,7 @@ from flightsw.base.schema import hashed_form, load_json
 from flightsw.bundle import Bundle
 from flightsw.config.budgets import JUDGED_OUTSIDE_FLIGHT
 from flightsw.config.contacts import read_contacts
-from flightsw.config.hot_spots import HotSpots, read_hot_spots
+from flightsw.config.hot_spots import HotSpots
 from flightsw.config.profile import Profile
 from flightsw.config.thresholds import Threshold
 from flightsw.cost_model import UnknownGraph, Workload, estimate_costs
@@ -25,8 +28,25 @@ from flightsw.passfile import PassHeader
 CONFIDENCE_RANGE_PERCENT = (1, 100)
 
 
+class _Rows(list):
+    """Stands for an array's `tolist()` before the JSON encoder, and makes each row only as it is written."""
+
+    def __init__(self, table: np.ndarray) -> None:
+        self._table = table
+
+    def __len__(self) -> int:
+        return len(self._table)
+
+    def __iter__(self) -> Iterator[list[float]]:
+        return (row.tolist() for row in self._table)
+
+
 def digest(*parts: object) -> str:
-    return sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
+    """Hashes the parts as JSON, piece by piece. An array goes a row at a time, so a long table costs no memory."""
+    hashed = sha256()
+    for text in json.JSONEncoder(sort_keys=True, default=_Rows).iterencode(parts):
+        hashed.update(text.encode())
+    return hashed.hexdigest()
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +70,7 @@ class Payload:
             backend,
             find_costs(profile, bundle.digest),
             read_contacts(Path(profile.link.contacts)) if profile.link.contacts else None,
-            HotSpots(read_hot_spots(Path(profile.alerts.hot_spots)) if profile.alerts.hot_spots else ()),
+            HotSpots.read(Path(profile.alerts.hot_spots)) if profile.alerts.hot_spots else HotSpots(),
         )
         if payload.model_bytes > profile.budgets.model_mib * MIB:
             size = f"{payload.model_bytes / MIB:.2f} MiB"
@@ -100,7 +120,7 @@ class Payload:
             del document[key]
         for key in JUDGED_OUTSIDE_FLIGHT:
             document["budgets"].pop(key, None)
-        document["link"]["contacts"], document["alerts"]["hot_spots"] = self.contacts, self.hot_spots.table.tolist()
+        document["link"]["contacts"], document["alerts"]["hot_spots"] = self.contacts, self.hot_spots.table
         return digest(document)
 
     @cached_property

@@ -7,10 +7,10 @@ from ground_tools.evaluate.metrics import FIRE, NOT_EXAMINED
 from tests.support.thermal_scenes import SHAPE, flown, ground, plain, scene, share_for, with_fire
 
 #: Each default profile and the bands that it is given, with the coolest fire that must be found at any size, by day
-#: and at night. A cooler large fire cannot be told from hot ground, glint or cirrus.
+#: and at night, as it would read on 290 K. A cooler large fire cannot be told from hot ground, glint or cirrus.
 DETECTORS = {
     ("xavier-mwir", "counts"): (385, 375),
-    ("xavier-mwir", "mwir t4"): (361, 325),
+    ("xavier-mwir", "mwir t4"): (365, 330),
     ("pi3-master", "t4 t11"): (348, 318),
     ("pi3-thermal", "t4 t11"): (348, 318),
     ("xavier-thermal", "t4 t11"): (348, 318),

@@ -58,6 +58,12 @@ def unit_vectors(latitude_deg: np.ndarray, longitude_deg: np.ndarray) -> np.ndar
     return np.stack([np.cos(latitude) * np.cos(longitude), np.cos(latitude) * np.sin(longitude), np.sin(latitude)], -1)
 
 
+def surface_point(up: np.ndarray) -> np.ndarray:
+    """Returns the point of the ellipsoid whose vertical is `up`, in metres from the Earth's centre."""
+    normal_m = EQUATORIAL_RADIUS_M / np.sqrt(1 - ECCENTRICITY_SQUARED * up[..., 2:] ** 2)
+    return normal_m * up * (1, 1, 1 - ECCENTRICITY_SQUARED)
+
+
 def latitude_longitude_deg(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     x, y, z = vectors[..., 0], vectors[..., 1], vectors[..., 2]
     return np.degrees(np.arctan2(z, np.hypot(x, y))), np.degrees(np.arctan2(y, x))

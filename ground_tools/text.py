@@ -20,6 +20,11 @@ def rounded(value: float | None, digits: int) -> float | None:
     return None if value is None else round(value, digits)
 
 
+def counted(count: int, noun: str) -> str:
+    """Returns a count with its noun, such as "1 pass" or "1,200 passes"."""
+    return f"{count:,} {noun}" + ("" if count == 1 else "es" if noun.endswith("s") else "s")
+
+
 def xml_text(text: str) -> str:
     """Returns text that stays text in XML. A character that XML cannot hold becomes the replacement character."""
     return html.escape(_NOT_XML.sub("\ufffd", text))

@@ -35,6 +35,7 @@ def main(args: argparse.Namespace) -> int:
     from flightsw.base.errors import EXIT_BAD_INPUT
     from flightsw.config.options import RunOptions
     from ground_tools.campaign import campaign, read_input_list
+    from ground_tools.text import counted
 
     inputs = dict.fromkeys(args.inputs, input_options(args)) | (read_input_list(args.list) if args.list else {})
     options = RunOptions(backend=args.backend, threads=args.threads, sets=args.sets)
@@ -44,10 +45,11 @@ def main(args: argparse.Namespace) -> int:
     for profile in dict.fromkeys(row.profile for row in result.rows if row.flown):
         rows = [row for row in result.rows if row.profile == profile]
         statuses = ", ".join(f"{count} {status}" for status, count in Counter(row.status for row in rows).items())
-        counted = ("fire_alerts", "likely_alerts", "fire_pixels")
-        alerts, likely, pixels = (sum(getattr(row, name) or 0 for row in rows) for name in counted)
-        print(f"{profile}: {statuses}; {alerts:,} fire alerts ({likely:,} likely), {pixels:,} fire pixels")
-    print(f"Wrote {result.table}: {len(result.rows)} rows, {result.reused} from earlier runs.")
+        totals = ("fire_alerts", "likely_alerts", "fire_pixels")
+        alerts, likely, pixels = (sum(getattr(row, name) or 0 for row in rows) for name in totals)
+        found = f"{counted(alerts, 'fire alert')} ({likely:,} likely), {counted(pixels, 'fire pixel')}"
+        print(f"{profile}: {statuses}; {found}")
+    print(f"Wrote {result.table}: {counted(len(result.rows), 'row')}, {result.reused} from earlier runs.")
     if result.exit_status == EXIT_BAD_INPUT:
         first, *others = [row for row in result.rows if not row.flown]
         print(f"{1 + len(others)} did not fly; the table has each cause. {first.input}: {first.note}", file=sys.stderr)

@@ -34,6 +34,7 @@ def main(args: argparse.Namespace) -> int:
     from ground_tools.ingest.product import posix_time_s
     from ground_tools.mission_control import contacts
     from ground_tools.orbits.elements import read_satellite
+    from ground_tools.text import counted
 
     start_s = posix_time_s(args.start, "--start") if args.start else None
     require(0 <= (start_s or 0) < 4e9, "--start must be in 1970-2096")
@@ -44,5 +45,5 @@ def main(args: argparse.Namespace) -> int:
     )
     write_text(args.out, contacts.contact_table(found), ",".join(contacts.COLUMNS), "a table from this command")
     if args.out:
-        print(f"{args.out}: {len(found):,} contacts")
+        print(f"{args.out}: {counted(len(found), 'contact')}")
     return 0

@@ -13,11 +13,13 @@ from __future__ import annotations
 
 import argparse
 import functools
+import math
 from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from flightsw.base.errors import InputError
+from ground_tools.text import counted
 
 if TYPE_CHECKING:
     from ground_tools.decode import DecodedPass
@@ -25,7 +27,7 @@ if TYPE_CHECKING:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     source = parser.add_mutually_exclusive_group(required=True)
-    source.add_argument("downlink", nargs="?", type=Path, metavar="DOWNLINK")
+    source.add_argument("downlink", nargs="?", type=Path, metavar="DOWNLINK", help="a downlink, or a run's folder")
     source.add_argument("--udp", metavar="[HOST:]PORT", help="follow the datagrams sent here (default host: 127.0.0.1)")
     parser.add_argument("--out", type=Path, required=True, metavar="DIR")
     parser.add_argument(
@@ -56,15 +58,24 @@ def main(args: argparse.Namespace) -> int:
 
 
 def _describe(decoded: DecodedPass) -> str:
+    from flightsw.protocol.coverage import fractions
+
     pixels, status = decoded.map.pixel_counts(), decoded.summary["status"] if decoded.summary else "no summary"
+    examined = fractions(pixels)[0]
+    parts = [status.replace("_", " ")]
+    if decoded.alerts or examined:
+        parts += [*_findings(decoded), f"{math.floor(1000 * examined) / 10:g}% examined and received"]
+    else:
+        parts.append("no ground was examined and received, so fire was not assessed")
+    gaps = {"under cloud": pixels["cloud"], "not received": pixels["not_received"], "never read": pixels["unread"]}
+    parts += [f"{counted(count, 'pixel')} {why}" for why, count in gaps.items() if count]
+    parts.append(f"{counted(decoded.packets, 'packet')}, {decoded.missing_packets:,} missing")
+    return f"{decoded.printable_name}: {'; '.join(parts)}"
+
+
+def _findings(decoded: DecodedPass) -> list[str]:
     fires = [alert for alert in decoded.alerts if alert.label == "fire"]
     kinds = Counter(alert.tier if alert.confirmed else "unconfirmed" for alert in fires)
-    counts = ", ".join(f"{kinds[kind]:,} {kind}" for kind in ("likely", "possible", "unconfirmed") if kinds[kind])
-    scars = f" and {pixels['scar']:,} scar pixels" if decoded.scars_assessed else " pixels, scars not assessed"
-    return (
-        f"{decoded.printable_name}: {status.replace('_', ' ')}; {len(decoded.alerts):,} alerts"
-        f"{f' (fires: {counts})' if counts else ''}; {pixels['fire']:,} fire{scars}; "
-        f"{decoded.packets:,} packets, {decoded.missing_packets:,} missing; "
-        f"{pixels['not_received']:,} pixels not received"
-        + (f", {pixels['unread']:,} never read" if pixels["unread"] else "")
-    )
+    tiers = ", ".join(f"{kinds[kind]:,} {kind}" for kind in ("likely", "possible", "unconfirmed") if kinds[kind])
+    scars = counted(len(decoded.alerts) - len(fires), "scar") if decoded.scars_assessed else "scars not assessed"
+    return [counted(len(fires), "fire") + (f" ({tiers})" if tiers else ""), scars]

@@ -14,7 +14,7 @@ from pathlib import Path
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    about = "a run's folder, a downlink, or a folder to search for runs"
+    about = "a run's folder, a downlink, another folder of incidents, or a folder to search for runs"
     parser.add_argument("sources", nargs="+", type=Path, metavar="RUN_OR_DOWNLINK", help=about)
     parser.add_argument("--out", type=Path, required=True, metavar="DIR")
 

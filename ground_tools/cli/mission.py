@@ -29,6 +29,7 @@ def main(args: argparse.Namespace) -> int:
     from ground_tools.mission.folder import REPORT
     from ground_tools.mission.loading import EXAMPLE
     from ground_tools.mission.wording import duration, size
+    from ground_tools.text import counted
 
     if args.example:
         print(EXAMPLE.read_text(), end="")
@@ -36,15 +37,15 @@ def main(args: argparse.Namespace) -> int:
     result = mission(args.scenario, args.out, args.sets)
     latency = {name: duration(seconds) for name, seconds in result["alert_latency_s"].items()}
     battery = "not assessed" if result["battery_min_wh"] is None else f"{result['battery_min_wh']:.1f} Wh at its lowest"
-    passes = f"{result['passes']:,} passes flown and {result['passes_skipped']:,} skipped"
+    passes = f"{counted(result['passes'], 'pass')} flown and {result['passes_skipped']:,} skipped"
     board, source = result["profile"]["board"], result["timing"]["source"]
-    print(f"{passes} in {result['hours']:g} hours on {board}; its times are {source}.")
+    print(f"{passes} in {result['hours']:g} h on {board}, whose processing times are {source}.")
     latencies = f"median {latency['p50']}, 90th percentile {latency['p90']}, slowest {latency['max']}"
-    print(f"{result['alerts']['fire']:,} fire alerts. Latency: {latencies}.")
+    fires = result["alerts"]["fire"]
+    print(f"{counted(fires, 'fire alert')} came down. Latency: {latencies}." if fires else "No fire alert came down.")
     print(f"Battery: {battery}. Spool: {size(result['spool_peak_mib'])} at its fullest.")
     print(f"Limited by {result['limited_by']}. {result['reason']}" if result["limited_by"] else result["reason"])
     for note in result["notes"]:
-        if note not in result["reason"]:
-            print(f"Note: {note}")
+        print(f"Note: {note}")
     print(f"Report: {args.out / REPORT}")
     return result["exit_status"]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from flightsw.base.errors import require
+from flightsw.executive.run_folder import DOWNLINK
 from ground_tools.decode.alerts import Alert
 from ground_tools.decode.chips import Chip
 from ground_tools.decode.ground_map import GROUND_NAMES, NOT_EXAMINED, NOT_RECEIVED, UNREAD
@@ -22,6 +23,7 @@ __all__ = [
     "DecodedPass",
     "Reception",
     "decode_passes",
+    "downlink_of",
     "read_bytes",
     "read_downlink",
     "read_reception",
@@ -34,7 +36,12 @@ MAX_PASSES = 1000
 
 def read_downlink(path: Path | str) -> list[DecodedPass]:
     """Returns every pass of which an intact packet came, in the order that they began to arrive."""
-    return decode_passes(read_reception(path), str(path))
+    return decode_passes(read_reception(downlink_of(Path(path))), str(path))
+
+
+def downlink_of(path: Path) -> Path:
+    """Returns the downlink in a run's folder, or the path itself if it is not a folder."""
+    return path / DOWNLINK if path.is_dir() else path
 
 
 def read_reception(path: Path | str) -> Reception:

@@ -12,7 +12,7 @@ from flightsw.base.errors import require
 from flightsw.base.files import locked_folder, replacing
 from flightsw.executive.run_folder import DOWNLINK
 from flightsw.executive.run_folder import MARKER as RUN_MARKER
-from ground_tools.decode import read_bytes, read_reception
+from ground_tools.decode import downlink_of, read_bytes, read_reception
 from ground_tools.decode.framing import find_packets
 from ground_tools.decode.passes import acquisition_time_s, decode_pass
 from ground_tools.incidents.files import GEOJSON, KML, check_hot_spots, write_hot_spots, write_incidents
@@ -28,8 +28,8 @@ _DOWNLINKS_HELD = 8
 def incidents(sources: Iterable[Path | str] | Path | str, out: Path | str) -> list[Incident]:
     """Adds runs or downlinks to the folder `out`, and writes the incidents of all that it has been given.
 
-    A folder that is not a run is searched for runs. The result depends only on the set of passes: not on their order,
-    on repeats, or on how many calls brought them.
+    A source may also be an earlier call's `out`, and any other folder is searched for runs. The result depends only on
+    the set of passes: not on their order, on repeats, or on how many calls brought them.
     """
     out = Path(out)
     paths = _find_downlinks([sources] if isinstance(sources, Path | str) else sources)
@@ -67,10 +67,12 @@ def _find_downlinks(sources: Iterable[Path | str]) -> list[Path]:
     paths = []
     for source in map(Path, sources):
         require(source.exists(), f"{source} does not exist")
-        if not source.is_dir():
-            found = [source]
+        if not source.is_dir() or (source / DOWNLINK).exists():
+            found = [downlink_of(source)]
+        elif (source / MARKER).exists():
+            found = sorted(source.glob(f"{DOWNLINKS}/*.bin"))
         else:
-            found = [source / DOWNLINK] if (source / DOWNLINK).exists() else sorted(source.rglob(DOWNLINK))
+            found = sorted(source.rglob(DOWNLINK))
         require(found, f"{source} holds no {DOWNLINK}; give a run's folder or a downlink")
         paths += found
     require(paths, "give at least one run or downlink")

@@ -54,7 +54,7 @@ def open_product(path: Source, options: IngestOptions | None = None) -> Product:
             product = find_one(Path(path), options).open(options, stack)
         found = product.header.roles
         missing = missing_roles(found, options) if options.roles or not is_pass(Path(path)) else []
-        needs = "the profile needs" if options.roles else "is required"
+        needs = "the profile needs" if options.roles else "every built-in profile for these bands needs"
         require(not missing, f"{path} is missing {', '.join(missing)}, which {needs}; it has {', '.join(found)}")
         return dataclasses.replace(product, resources=stack.pop_all())
 
@@ -72,7 +72,7 @@ def _is_flight_line(path: Path) -> bool:
     if not is_pass(path):
         return is_line(path)
     with PassReader.open(path) as reader:
-        return reader.header.labels.get("instrument") == INSTRUMENT
+        return reader.header.labels.get("instrument") == INSTRUMENT and not reader.header.simulated
 
 
 def find_products(path: Path | str) -> list[Path]:

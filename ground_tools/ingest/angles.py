@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from flightsw.geolocation import ECCENTRICITY_SQUARED, EQUATORIAL_RADIUS_M, unit_vectors
+from flightsw.geolocation import EQUATORIAL_RADIUS_M, surface_point, unit_vectors
 from flightsw.navigation import sun_direction
 
 
@@ -17,9 +17,7 @@ def geostationary_view_deg(
     satellite_longitude: float, height_m: float, latitude: np.ndarray, longitude: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Returns zenith and azimuth of a satellite over the equator."""
-    up = unit_vectors(latitude, longitude)
-    normal_m = EQUATORIAL_RADIUS_M / np.sqrt(1 - ECCENTRICITY_SQUARED * up[..., 2:] ** 2)
-    ground = normal_m * up * (1, 1, 1 - ECCENTRICITY_SQUARED)
+    ground = surface_point(unit_vectors(latitude, longitude))
     satellite = (EQUATORIAL_RADIUS_M + height_m) * unit_vectors(np.array(0.0), np.array(satellite_longitude))
     return _zenith_azimuth(satellite - ground, latitude, longitude)
 

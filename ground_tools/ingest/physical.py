@@ -10,7 +10,13 @@ import numpy as np
 from flightsw.bands import KELVIN, MAX_COUNT, OPTICAL_ROLES, RADIANCE, REFLECTANCE, Band
 from flightsw.base.errors import require
 from ground_tools.ingest.encoding import CONVERTED_FILL_REFLECTANCE, Image, check_plausible, counts_layer, values_layer
-from ground_tools.ingest.plausibility import Pixels, check_negatives, check_reflectance, check_thermal_order
+from ground_tools.ingest.plausibility import (
+    Pixels,
+    check_negatives,
+    check_reflectance,
+    check_thermal_level,
+    check_thermal_order,
+)
 from ground_tools.ingest.product import IngestOptions, Layer
 from ground_tools.science.scene import STANDARD_BANDS
 
@@ -19,6 +25,7 @@ LAND_NIR_REFLECTANCE = 0.05
 #: No fire reads this high, so a number that does stands for no data.
 _IMPOSSIBLE = {REFLECTANCE: 1000.0, KELVIN: 3000.0, RADIANCE: 9998.0}
 _MAX_SAMPLE_PIXELS = 1 << 17
+_KELVIN_ADVICE = "Check the order of the bands. Temperatures must be in kelvin, so add 273.15 to Celsius."
 SCALE_ADVICE = "For scaled reflectance give --scale (0.0001 for reflectance x 10000) and any --offset."
 
 
@@ -38,13 +45,24 @@ def check_images(images: Mapping[str, Image], name: str, options: IngestOptions)
     )
     check_negatives(name, pixels, offset)
     for role, image in images.items():
-        advice = f"Check the order of the bands; temperatures are in kelvin. {SCALE_ADVICE}"
+        advice = (
+            _KELVIN_ADVICE if STANDARD_BANDS[role].unit == KELVIN else f"Check the order of the bands. {SCALE_ADVICE}"
+        )
         check_plausible(image, STANDARD_BANDS[role], image.sample * image.scale + image.offset, advice)
         if STANDARD_BANDS[role].unit == KELVIN:
             cause = f"{image.name} is an 8-bit picture, not {role} in kelvin"
             require(not is_picture(image), f"{cause}.\nExport it as floats with no enhancement.")
     check_reflectance(name, pixels, scale=options.scale, offset=offset)
-    if "t4" in images and "t11" in images and not options.unchecked:
+    if not options.unchecked:
+        check_thermal_images(images, name)
+
+
+def check_thermal_images(images: Mapping[str, Image], name: str) -> None:
+    """Refuses images in kelvin that are far too hot at 11 um, or whose 4 and 11 um bands are swapped."""
+    for image in (images[role] for role in ("t11", "tir") if role in images):
+        kelvin = image.sample * image.scale + image.offset
+        check_thermal_level(name, kelvin[kelvin < _IMPOSSIBLE[KELVIN]])
+    if "t4" in images and "t11" in images:
         t4, t11 = images["t4"], images["t11"]
         blocks = ((possible_values(KELVIN, t4, rows), possible_values(KELVIN, t11, rows)) for rows in t4.ranges())
         check_thermal_order(name, blocks)

@@ -19,6 +19,7 @@ SENTINEL_2_OFFSET = -0.1
 _OFFSET_FLOOR = 0.096
 _NEGATIVE = -0.01
 _MIN_PIXELS = 64
+_HOTTEST_GROUND_K = 400.0
 _AS_IT_IS = "If the input is right as it is, give --unchecked."
 
 
@@ -108,7 +109,7 @@ def _check_brightness(name: str, pixels: Pixels, scale: float | None) -> None:
 
 def check_band_order(name: str, pixels: Pixels) -> None:
     """Checks that the bands of daytime reflectance are not swapped."""
-    cure = "Check the order of the bands, and name them with --bands."
+    cure = "Check the order of the bands in --bands or in the sidecar."
     if {"red", "nir", "swir2"} <= pixels.keys():
         land = pixels["swir2"] > 0.04
         inverted = (pixels["red"] > 0.15) & (pixels["red"] > 1.3 * pixels["nir"])
@@ -149,3 +150,10 @@ def check_thermal_order(name: str, blocks: Iterable[tuple[np.ndarray, np.ndarray
     swapped |= not folds and hot_spots > 2 * ahead[0, 2]
     cure = "Check which band is which."
     _refuse_if(swapped, f"{name} is hotter at 11 um (t11) than at 4 um (t4), so they seem swapped", cure)
+
+
+def check_thermal_level(name: str, kelvin: np.ndarray) -> None:
+    """Checks a sample of an 11 um band. Fire fills too little of a scene to raise its median far above the ground's."""
+    median_k = float(np.median(kelvin)) if kelvin.size >= _MIN_PIXELS else 0.0
+    cause = f"{name} is hotter at 11 um than any ground: its median reads {median_k:.0f} K"
+    _refuse_if(median_k > _HOTTEST_GROUND_K, cause, "Check its scale and offset; temperatures are in kelvin.")

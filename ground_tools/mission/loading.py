@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import difflib
 import json
 import os
 from collections.abc import Sequence
@@ -15,7 +16,7 @@ from flightsw.base.yaml_file import parse_yaml, read_yaml
 from flightsw.config.boards import on_board
 from flightsw.config.loading import DEFAULT_PROFILE, built_in_profiles, default_profile, load_profile
 from flightsw.config.profile import Profile
-from ground_tools.ingest import open_product
+from ground_tools.ingest import find_products, open_product
 from ground_tools.mission.scenario import FORMAT_VERSION, Scenario
 from ground_tools.mission_control.contacts import station_rows
 
@@ -23,6 +24,8 @@ EXAMPLE = Path(__file__).with_name("example.yaml")
 _SCENARIO_KEYS = {field.name for field in dataclasses.fields(Scenario)}
 _PROFILE_KEYS = {field.name for field in dataclasses.fields(Profile)}
 _PROFILE_PATH_KEYS = ("model", "costs", "link.contacts", "alerts.hot_spots")
+#: A key this much like one of the scenario's own is taken for a misspelling of it.
+_MISSPELLING = 0.75
 #: Setting the first of each pair clears the others, so that `--set` can switch from one way to the other.
 _RIVALS = {
     "orbit.file": ("altitude_km", "inclination_deg", "local_time_h"),
@@ -42,10 +45,10 @@ def load_scenario(path: Path | str | None = None, sets: Sequence[str] = ()) -> S
     source = "the example scenario" if path == EXAMPLE else str(path)
     check_version(document.get("format_version", FORMAT_VERSION), FORMAT_VERSION, source)
     try:
-        _tidy(document, path.parent)
+        _normalise(document, path.parent)
         for text in sets:
             _apply(document, text)
-            _tidy(document, Path())
+            _normalise(document, Path())
     except InputError as error:
         raise InputError(f"{source}: {error}") from None
     return build(Scenario, document, source)
@@ -63,10 +66,17 @@ def scenario_profile(scenario: Scenario) -> Profile:
     return load_profile(name, [*move, *sets])
 
 
+def recorded_products(scenario: Scenario) -> list[Path]:
+    """Returns each pass or product that the scenario's pool names, or that lies in a folder which it names."""
+    products = [product for name in scenario.pool.recorded for product in find_products(name)]
+    require(products, "pool.recorded holds no pass or product")
+    return products
+
+
 def _default_profile(scenario: Scenario) -> str:
     if not scenario.pool.recorded:
         return DEFAULT_PROFILE
-    with open_product(scenario.pool.recorded[0]) as product:
+    with open_product(recorded_products(scenario)[0]) as product:
         return default_profile(product.header.roles, product.header.labels)
 
 
@@ -84,16 +94,16 @@ def _apply(document: dict[str, Any], text: str) -> None:
         parts = [first, ".".join(rest)]
     elif first in _SCENARIO_KEYS and not (first == "board" and rest):
         parts = [first, *rest]
-    elif first in _PROFILE_KEYS:
-        parts = ["settings", key]
+    elif first in _PROFILE_KEYS or not difflib.get_close_matches(first, _SCENARIO_KEYS, cutoff=_MISSPELLING):
+        parts = ["settings", key]  # the profile refuses what is neither its key nor a threshold's name
     else:
-        raise unknown("key", key, _SCENARIO_KEYS | _PROFILE_KEYS)
+        raise unknown("key", key, _SCENARIO_KEYS)
     holder = document
     for part in parts[:-1]:
         if not isinstance(holder.get(part), dict):
             holder[part] = {}
         holder = holder[part]
-    if value is None and parts[0] != "settings":
+    if value is None and (parts[0] != "settings" or key == "settings"):  # a profile's own key may be set to null
         require(parts[-1] in holder, f"--set {key}=null has nothing to remove")
         del holder[parts[-1]]
         return
@@ -105,7 +115,7 @@ def _apply(document: dict[str, Any], text: str) -> None:
         document["imaging"].pop("pass_s", None)
 
 
-def _tidy(document: dict[str, Any], folder: Path) -> None:
+def _normalise(document: dict[str, Any], folder: Path) -> None:
     """Makes paths absolute, and turns each table of places into a mapping by name."""
     orbit, imaging, pool, settings = (_section(document, name) for name in ("orbit", "imaging", "pool", "settings"))
     if "stations" in document:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from flightsw.base.errors import require
-from flightsw.geolocation import latitude_longitude_deg, unit_vectors
+from flightsw.geolocation import latitude_longitude_deg, surface_point, unit_vectors
 from flightsw.navigation import sun_direction
 from flightsw.passfile import NIGHT_SUN_ELEVATION_DEG
 from ground_tools.mission.scenario import Imaging
@@ -66,7 +66,7 @@ def _over_targets(imaging: Imaging, sky: Sky, pass_s: float, field_of_view_deg: 
     found = []
     for number, (name, place) in enumerate(imaging.targets.items()):
         up = unit_vectors(np.array(place.latitude), np.array(place.longitude))
-        ground = motion.surface_point(up)
+        ground = surface_point(up)
         ahead_m = ((ground - positions) * forward).sum(1)
         abeam = np.flatnonzero((ahead_m[:-1] > 0) & (ahead_m[1:] <= 0) & ((positions[:-1] - ground) @ up > 0))
         middles_s = times_s[abeam] + np.diff(times_s)[abeam] * ahead_m[abeam] / (ahead_m[abeam] - ahead_m[abeam + 1])

@@ -11,7 +11,8 @@ from flightsw.base.errors import require
 from flightsw.config.payload import Payload
 from flightsw.navigation import Errors, Navigation
 from flightsw.passfile import PassHeader, PassReader
-from ground_tools.ingest import IngestOptions, find_products, ingest, is_pass
+from ground_tools.ingest import IngestOptions, ingest, is_pass
+from ground_tools.mission.loading import recorded_products
 from ground_tools.mission.plan import Opportunity
 from ground_tools.mission.scenario import Scenario
 from ground_tools.mission.sky import Sky
@@ -69,10 +70,8 @@ class PassPool:
         return reader
 
     def _recorded(self, scenario: Scenario, folder: Path) -> list[Footage]:
-        sources = [product for name in scenario.pool.recorded for product in find_products(name)]
-        require(sources, "pool.recorded holds no pass or product")
         options, footage = IngestOptions().for_profile(self._payload.profile), []
-        for number, source in enumerate(sources):
+        for number, source in enumerate(recorded_products(scenario)):
             path = source if is_pass(source) else ingest(source, folder / f"recorded-{number}.pass", options)
             with PassReader.open(path) as reader:
                 self._payload.roles(reader.header)

@@ -20,7 +20,7 @@ from ground_tools.mission.scenario import Scenario
 from ground_tools.mission.sky import Sky
 from ground_tools.mission.spacecraft import GIB, PassRecord, Spacecraft
 from ground_tools.mission.wording import duration
-from ground_tools.text import iso_time
+from ground_tools.text import counted, iso_time
 
 FORMAT_VERSION = 1
 PERCENTILES = {"p50": 50, "p90": 90, "max": 100}
@@ -62,6 +62,7 @@ def results(
         "targets_passed_over": plan.passed_over,
         "alert_latency_parts_s": parts_s,
         "alerts": {"fire": len(ground.latencies_s), "scar": scars, "undelivered_fire_pieces": undelivered},
+        "passes_unexamined": sum(not one.examined_fraction for one in flown),
         "budgets_broken": dict(broken),
         "contacts_missed": len(spacecraft.missed_contacts),
         "storage_peak_gib": round(max(spacecraft.storage_peak_bytes, unit.spool_peak_bytes) / GIB, 6),
@@ -120,7 +121,7 @@ def _limit(figures: dict[str, Any], hours: float) -> tuple[str | None, str]:
     flown, packets, broken = figures["passes"], figures["packets"], figures["budgets_broken"]
     if figures["skipped_for"]:
         cause, count = max(figures["skipped_for"].items(), key=lambda item: item[1])
-        return cause, f"{count:,} of {flown + figures['passes_skipped']:,} passes were skipped: {_SKIPPED[cause]}."
+        return cause, f"Skipped {count:,} of {counted(flown + figures['passes_skipped'], 'pass')}: {_SKIPPED[cause]}."
     energy = figures["energy_wh"]
     if energy and (energy["unmet"] or figures["contacts_missed"]):
         return "battery", "The battery ran too low for the spacecraft's own loads or its radio."
@@ -138,8 +139,10 @@ def _limit(figures: dict[str, Any], hours: float) -> tuple[str | None, str]:
         lost = f"{packets['dropped']:,} packets were dropped from a full spool, and {packets['queued']:,} never left it"
         return "downlink", f"{lost}."
     parts = figures["alert_latency_parts_s"]["p90"]
+    if parts is None and figures["passes_unexamined"] == flown:
+        return None, "No pass examined any ground, so neither fire nor latency was assessed."
     if parts is None:
-        return None, "Every pass was flown and sent whole, but none had a fire, so latency was not assessed."
+        return None, "Every pass was flown and sent whole, but no fire was seen, so latency was not assessed."
     slowest = max(parts, key=parts.get)
     cause, words = _SLOWEST[slowest]
     share = f"{duration(parts[slowest])} of {duration(sum(parts.values()))}"
@@ -149,16 +152,22 @@ def _limit(figures: dict[str, Any], hours: float) -> tuple[str | None, str]:
 def _notes(scenario: Scenario, payload: Payload, figures: dict[str, Any], records: list[PassRecord]) -> list[str]:
     unmet_wh = figures["energy_wh"]["unmet"] if scenario.power else 0
     undelivered = figures["alerts"]["undelivered_fire_pieces"]
+    missed, unexamined = figures["contacts_missed"], figures["passes_unexamined"]
+    flown = [record.flown for record in records if record.flown]
+    degraded = sum(one.status == "degraded" and not one.budgets_broken for one in flown)
     wrongly_lit = sum(record.footage.header.night == record.opportunity.daylight for record in records if record.flown)
     notes = ["The passes come from a pool, so the alerts' places and times are simulated."]
-    notes += [f"{n:,} passes were skipped: {_SKIPPED[cause]}." for cause, n in figures["skipped_for"].items()]
-    notes += [f"{n:,} passes broke the {name} budget." for name, n in figures["budgets_broken"].items()]
+    if len(figures["skipped_for"]) > 1:  # a single cause is the mission's `reason`
+        notes += [f"Skipped {counted(n, 'pass')}: {_SKIPPED[cause]}." for cause, n in figures["skipped_for"].items()]
+    notes += [f"{counted(n, 'pass')} broke the {name} budget." for name, n in figures["budgets_broken"].items()]
     conditions = {
         "The scenario has no power section, so the battery was not assessed.": not scenario.power,
         f"The battery went flat, and the loads lacked {unmet_wh:.3g} Wh.": unmet_wh,
-        f"{figures['contacts_missed']:,} contacts were missed for a flat battery.": figures["contacts_missed"],
-        f"{undelivered:,} fire packets never came down; they count as later than every alert that did.": undelivered,
-        f"The pool lacks a pass by day or by night, so {wrongly_lit:,} were flown in the other light.": wrongly_lit,
+        f"A flat battery cost {counted(missed, 'contact')}.": missed,
+        f"{counted(unexamined, 'pass')} examined no ground, as happens under cloud or with no readings.": unexamined,
+        f"{counted(degraded, 'pass')} ended degraded by a fault in the sensor's data.": degraded,
+        f"{counted(undelivered, 'fire packet')} never came down; each counts as later than any that did.": undelivered,
+        f"The pool lacks a pass by day or by night, so the other stood in {counted(wrongly_lit, 'time')}.": wrongly_lit,
     }
     headers = {record.footage.path: record.footage.header for record in records if record.flown}.values()
     caveats = (note for header in headers for note in payload.caveats(header) if "weakens" in note)

@@ -56,7 +56,10 @@ def read_satellite(path: Path | str, name: str | None = None) -> EarthSatellite:
         sets = chosen
     spacecraft = dict.fromkeys(one.number or one.name for one in sets)
     some = ", ".join(repr(one[:24]) for one in list(spacecraft)[:3])
-    require(len(spacecraft) == 1, f"{path} holds several satellites, such as {some}; pick one with --satellite")
+    require(
+        len(spacecraft) == 1,
+        f"{path} holds several satellites, such as {some}; pick one with --satellite, or the key satellite",
+    )
     satellites = [named_satellite(one.model(), one.name or one.number, str(path)) for one in sets]
     return max(satellites, key=lambda satellite: satellite.epoch.tt)
 

@@ -13,7 +13,7 @@ from skyfield.sgp4lib import theta_GMST1982
 from skyfield.timelib import Time
 
 from flightsw.base.errors import require
-from flightsw.geolocation import ECCENTRICITY_SQUARED, EQUATORIAL_RADIUS_M
+from flightsw.geolocation import ECCENTRICITY_SQUARED, surface_point
 from ground_tools.orbits.elements import TIMESCALE
 from ground_tools.orbits.pointing import Pointing
 
@@ -85,12 +85,6 @@ def pushbroom_sight(width: int, field_of_view_deg: float) -> np.ndarray:
     """
     across = math.tan(math.radians(field_of_view_deg / 2)) * (2 * (np.arange(width) + 0.5) / width - 1)
     return np.column_stack([_unit(np.column_stack([0 * across, across, np.ones(width)])), np.zeros(width)])
-
-
-def surface_point(up: np.ndarray) -> np.ndarray:
-    """Returns the point of the ellipsoid whose vertical is `up`."""
-    normal_m = EQUATORIAL_RADIUS_M / np.sqrt(1 - ECCENTRICITY_SQUARED * up[..., 2:] ** 2)
-    return normal_m * up * (1, 1, 1 - ECCENTRICITY_SQUARED)
 
 
 def vertical_below(position: np.ndarray) -> np.ndarray:

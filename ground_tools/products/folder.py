@@ -23,7 +23,7 @@ from flightsw.executive.run_folder import (
     held_folder,
     remove_ground_products,
 )
-from ground_tools.decode import DecodedPass, Reception, decode_passes, read_reception
+from ground_tools.decode import DecodedPass, Reception, decode_passes, downlink_of, read_reception
 from ground_tools.incidents import Tracker
 from ground_tools.incidents import files as incident_files
 from ground_tools.products.chart import Chart
@@ -44,7 +44,7 @@ def decode(downlink: Path | str, out: Path | str, report: bool = True) -> list[D
 
     With several passes, `out` has the alerts and incidents of all and the map of the last, and `out/passes` has each.
     """
-    downlink, out = Path(downlink), Path(out)
+    downlink, out = downlink_of(Path(downlink)), Path(out)
     reception = read_reception(downlink)
     passes = decode_passes(reception, str(downlink))
     require(passes, f"{downlink} holds no intact packet of ours; is it a downlink.bin?")

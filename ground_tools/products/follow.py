@@ -15,7 +15,7 @@ from typing import BinaryIO
 from flightsw.base import signals
 from flightsw.base.errors import require
 from flightsw.executive.run_folder import DOWNLINK, claim_folder
-from ground_tools.decode import MAX_DOWNLINK_BYTES, DecodedPass, decode_passes, read_reception
+from ground_tools.decode import MAX_DOWNLINK_BYTES, DecodedPass, decode_passes, downlink_of, read_reception
 from ground_tools.mission_control.udp import listen
 from ground_tools.products.folder import held_for_products, write_passes
 
@@ -34,6 +34,7 @@ def follow_file(
 
     `say` is told of each fire once.
     """
+    downlink = downlink_of(downlink)
     downlink.stat()
     passes: list[DecodedPass] = []
     told: set[tuple[int, ...]] = set()

@@ -29,10 +29,11 @@ INSTRUMENT = "MASTER"
 def is_flight(passes: Sequence[DecodedPass]) -> bool:
     """Returns whether the passes are lines of one airborne flight.
 
-    A line whose labels were lost does not say otherwise.
+    A line whose labels were lost is taken to belong with the others.
     """
     known = {(line.labels.get("instrument"), line.labels.get("flight")) for line in passes if line.labels}
-    return len(passes) > 1 and [instrument for instrument, _ in known] == [INSTRUMENT]
+    real = not any(line.simulated for line in passes)
+    return real and len(passes) > 1 and [instrument for instrument, _ in known] == [INSTRUMENT]
 
 
 class _Track:

@@ -57,8 +57,7 @@ def replay_flight(replayer: Replayer, sources: Sequence[Path], out: Path) -> Sum
 
 
 def _flight_summary(lines: Sequence[Summary], planned: int, placed: bool) -> Summary:
-    counts = {name: [line["pixels"][name] for line in lines] for name in lines[0]["pixels"]}
-    pixels = {name: None if set(each) == {None} else sum(filter(None, each)) for name, each in counts.items()}
+    pixels = _totals(lines, "pixels")
     examined_fraction, cloud_fraction = fractions(pixels)
     notes = [note for line in lines for note in line["notes"]]
     notes += [f"The flight stopped after {len(lines)} of {planned} lines."] * (len(lines) < planned)
@@ -74,5 +73,12 @@ def _flight_summary(lines: Sequence[Summary], planned: int, placed: bool) -> Sum
         "budgets_not_assessed": sorted({name for line in lines for name in line["budgets_not_assessed"]}),
         "notes": list(dict.fromkeys(notes)),
         "pixels": pixels,
+        "alerts": _totals(lines, "alerts"),
         "lines": list(lines),
     }
+
+
+def _totals(lines: Sequence[Summary], section: str) -> dict[str, int | None]:
+    """Adds up the counts in one section of the lines' summaries. A count that no line assessed stays None."""
+    counts = {name: [line[section][name] for line in lines] for name in lines[0][section]}
+    return {name: None if set(each) == {None} else sum(filter(None, each)) for name, each in counts.items()}

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,14 +14,26 @@ from flightsw.config.loading import DEFAULT_PROFILE, load_profile
 from flightsw.config.profile import Profile
 from flightsw.geolocation import TiePoints
 from flightsw.passfile import PassHeader
+from ground_tools.ingest.readers import master
 from ground_tools.science.scene import Scene
 from ground_tools.simulate import heat, instrument, land
 from ground_tools.simulate.placement import placed
 from ground_tools.simulate.tiles import tile_count, tile_rows
 
 NIGHT_SUN_ELEVATION_DEG = -25.0
-#: For a sensor that states no pixel size: the name, pixel size and line period of the instrument most like it.
-_LANDSAT, _MICROBOLOMETER, _AIRBORNE = ("landsat", 30.0, 0.00424), ("mwir", 200.0, 0.028), ("master", 15.0, 0.08)
+
+
+class _Instrument(NamedTuple):
+    name: str
+    pixel_size_m: float
+    line_period_s: float
+
+
+_LANDSAT = _Instrument("landsat", 30.0, 0.00424)
+_MICROBOLOMETER = _Instrument("mwir", 200.0, 0.028)
+_VIIRS = _Instrument("thermal", 375.0, 0.0558)
+_MASTER = _Instrument("master", 15.0, 0.08)
+_MASTER_MODEL = "master-mlp"
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,17 +52,27 @@ class Simulation:
     def optical(self) -> bool:
         return any(role in OPTICAL_ROLES for role in self.profile.sensor.roles)
 
-    def header_and_ties(self) -> tuple[PassHeader, TiePoints | None]:
-        sensor = self.profile.sensor
-        name, size_m, period_s = _LANDSAT if self.optical else _MICROBOLOMETER if "mwir" in sensor.roles else _AIRBORNE
+    def _instrument(self) -> _Instrument:
+        """Returns the profile's own geometry or, if it states no pixel size, that of the instrument most like it."""
+        profile, sensor = self.profile, self.profile.sensor
         if sensor.pixel_size_m:
-            name, size_m, period_s = self.profile.name, sensor.pixel_size_m, 1 / self.profile.design_load.line_rate_hz
+            return _Instrument(profile.name, sensor.pixel_size_m, 1 / profile.design_load.line_rate_hz)
+        if self.optical:
+            return _LANDSAT
+        if "mwir" in sensor.roles:
+            return _MICROBOLOMETER
+        return _MASTER if profile.model == _MASTER_MODEL else _VIIRS
+
+    def header_and_ties(self) -> tuple[PassHeader, TiePoints | None]:
+        name, size_m, period_s = self._instrument()
         by_day_deg = land.SUN_ELEVATION_DEG if self.optical else heat.SUN_ELEVATION_DEG
         sun_deg = NIGHT_SUN_ELEVATION_DEG if self.night else by_day_deg
         facts = {"pixel_size_m": size_m, "line_period_s": period_s, "sun_elevation_deg": sun_deg}
         bands = tuple(channel.band for channel in self.channels)
         header = PassHeader(f"simulated-{name}-{self.seed}", self.width, self.lines, bands)  # checks the size
         fields, ties = placed((self.lines, self.width), facts)
+        if self.profile.model == _MASTER_MODEL:  # the label makes that profile the pass's default
+            fields["labels"] = {"instrument": master.INSTRUMENT}
         return PassHeader(**{**vars(header), **fields}), ties
 
     def strips(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:

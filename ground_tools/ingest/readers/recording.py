@@ -12,12 +12,15 @@ from pathlib import Path
 import numpy as np
 from pyproj.exceptions import ProjError
 
-from flightsw.bands import MAX_COUNT, UNCALIBRATED
+from flightsw.bands import MAX_COUNT, OPTICAL_ROLES, UNCALIBRATED
 from flightsw.base.errors import InputError, require
 from flightsw.base.schema import MAX_DOCUMENT_BYTES
 from flightsw.geolocation import Geolocation
+from flightsw.passfile import NIGHT_SUN_ELEVATION_DEG
 from ground_tools.ingest.encoding import Image, check_plausible, clipping_band, counts_layer, mwir_layer, values_layer
 from ground_tools.ingest.nodata import without_undeclared_nodata
+from ground_tools.ingest.physical import check_thermal_images, sample_pixels
+from ground_tools.ingest.plausibility import check_band_order
 from ground_tools.ingest.product import Found, IngestOptions, Layer, Product, layered_product, posix_time_s, single_file
 from ground_tools.ingest.rasters import band_image, check_same_grid, is_tiff, open_raster, place_raster
 from ground_tools.ingest.readers.sidecar import Layout, RecordedBand, Sidecar, Ties
@@ -58,12 +61,12 @@ def named_sidecar(path: Path, options: IngestOptions) -> Found | None:
 def open_recording(path: Path, options: IngestOptions, stack: contextlib.ExitStack) -> Product:
     sidecar = Sidecar.read(path)
     try:
-        return _product(sidecar, path, stack)
+        return _product(sidecar, path, options, stack)
     except (InputError, ProjError) as error:
         raise InputError(f"{path}: {error}") from None
 
 
-def _product(sidecar: Sidecar, path: Path, stack: contextlib.ExitStack) -> Product:
+def _product(sidecar: Sidecar, path: Path, options: IngestOptions, stack: contextlib.ExitStack) -> Product:
     by_file: dict[Path, list[RecordedBand]] = {}
     for band in sidecar.bands:
         by_file.setdefault(path.parent / (band.file or sidecar.file), []).append(band)
@@ -109,10 +112,15 @@ def _product(sidecar: Sidecar, path: Path, stack: contextlib.ExitStack) -> Produ
     facts |= {
         key: value for key in ("pixel_size_m", "sun_elevation_deg") if (value := getattr(sidecar, key)) is not None
     }
+    if facts["sun_elevation_deg"] is None:
+        facts["sun_elevation_deg"] = options.sun_elevation_deg
+    layers = _layers(images)
+    if not options.unchecked:
+        _check_together(layers, shape, facts["sun_elevation_deg"])
     return layered_product(
         sidecar.name or path.stem,
         shape,
-        _layers(images),
+        layers,
         ties,
         times_s=times_s,
         notes=notes,
@@ -164,6 +172,20 @@ def _layers(sources: dict[RecordedBand, Image]) -> list[Layer]:
     images = {band.role: _as_stated(band, source) for band, source in sources.items()}
     images |= without_undeclared_nodata({band.role: images[band.role] for band in sources if band.fill is None})
     return [_layer(band, images[band.role]) for band in sources]
+
+
+def _check_together(layers: Sequence[Layer], shape: tuple[int, ...], sun_deg: float | None) -> None:
+    """Refuses bands that seem swapped or far too hot. The sidecar's scales are otherwise trusted."""
+
+    def in_its_unit(layer: Layer) -> Image:
+        return Image(layer.band.role, shape, np.dtype("f4"), lambda rows: layer.band.values(layer.counts(rows)))
+
+    images = {layer.band.role: in_its_unit(layer) for layer in layers}
+    check_thermal_images(images, "the recording")
+    if sun_deg is None or sun_deg >= NIGHT_SUN_ELEVATION_DEG:
+        check_band_order(
+            "the recording", sample_pixels({role: images[role] for role in OPTICAL_ROLES if role in images})
+        )
 
 
 def _as_stated(recorded: RecordedBand, source: Image) -> Image:

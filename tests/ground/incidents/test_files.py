@@ -68,6 +68,11 @@ def test_the_order_and_the_number_of_calls_change_nothing(written, tmp_path):
     assert products(tmp_path / "out") == products(written)
 
 
+def test_a_folder_of_incidents_can_be_added_to_another(written, tmp_path):
+    incidents(written, tmp_path)
+    assert products(tmp_path) == products(written)
+
+
 def test_a_series_gives_the_same_incidents_and_names_them_in_its_alerts(written, tmp_path):
     with SeriesWriter(tmp_path) as series:
         for made in story():

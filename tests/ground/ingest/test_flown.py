@@ -4,13 +4,14 @@ import numpy as np
 import pytest
 
 from flightsw.config.options import RunOptions
+from flightsw.executive.headline import describe
 from flightsw.executive.startup import run_file
 from ground_tools.cli.main import main
 from ground_tools.ingest import IngestOptions
 from ground_tools.replay import replay
 from tests.support.flown import detections, features
 from tests.support.input_files import OPTICAL, PLACE, landscape, write_tiff
-from tests.support.master_files import SWIR, T4, scanned_position, write_master_line
+from tests.support.master_files import SWIR, T4, scanned_position, track, write_master_line
 from tests.support.sentinel2_files import write_safe
 from tests.support.thermal_files import as_radiance, ground_k, write_goes, write_viirs
 
@@ -83,3 +84,26 @@ def test_master_alerts_have_true_power_saturation_and_temperature(tmp_path, fly)
     assert alerts[20, 712]["frp_mw"] / alerts[20, 358]["frp_mw"] == pytest.approx(width_m[712] / width_m[358], rel=0.04)
     assert [alerts[place]["saturated"] for place in fires] == [False, False, True, True]
     assert alerts[40, 500]["peak_mwir"] == pytest.approx(800, abs=0.5)
+
+
+def test_a_thermal_geotiff_in_another_scale_is_not_one_great_fire(tmp_path, capsys):
+    path = write_tiff(tmp_path / "a.tif", 1.8 * np.stack(ground_k()), ("t4", "t11"), **PLACE)
+    assert main(["replay", str(path), "--out", str(tmp_path / "run")]) == 2
+    assert "hotter at 11 um than any ground" in capsys.readouterr().err
+
+
+def test_an_overcast_pass_is_not_said_to_have_no_fire(tmp_path, fly, capsys):
+    fly(write_tiff(tmp_path / "a.tif", np.stack(ground_k(level_k=240)), ("t4", "t11"), **PLACE))
+    assert main(["decode", str(tmp_path / "run"), "--out", str(tmp_path / "decoded")]) == 0
+    printed = capsys.readouterr().out
+    assert "fire was not assessed; 9,216 pixels under cloud" in printed and "0 fire" not in printed
+
+
+def test_a_master_flight_is_summed_up_in_one_line(tmp_path):
+    t4, t11 = ground_k((32, 64), level_k=294)
+    t4[16, 30] = 450
+    for line in (1, 2):
+        position = track(t4.shape, latitude=36 + line)
+        write_master_line(tmp_path / "flight", t4, t11, np.zeros(t4.shape), line=line, position=position, night=True)
+    summary = replay(tmp_path / "flight", tmp_path / "run", SHARING_THIS_PROCESS, report=False, fly=run_file)
+    assert describe(summary).startswith("nominal: 2 fire pixels") and summary["alerts"]["fire_pieces"] == 2

@@ -7,9 +7,10 @@ import yaml
 from flightsw.base.errors import InputError
 from flightsw.passfile import PassReader
 from ground_tools.ingest import ingest, load_scene
-from tests.support.input_files import PLACE, distance_m, read, write_tiff
+from tests.support.input_files import PLACE, distance_m, landscape, read, write_tiff
+from tests.support.thermal_files import ground_k
 
-COUNTS = np.random.default_rng(0).integers(2800, 3200, (2, 20, 12), np.uint16)
+COUNTS = np.random.default_rng(0).integers(2960, 3040, (2, 20, 12), np.uint16)
 BANDS = [{"role": "t4", "scale": 0.1, "saturation": 4095}, {"role": "t11", "scale": 0.1}]
 TIES = {"line_step": 19, "column_step": 11, "latitude": [[10, 10], [9.9, 9.9]], "longitude": [[179.95, -179.95]] * 2}
 
@@ -88,3 +89,30 @@ def test_a_wrong_sidecar_is_refused_by_name(tmp_path, changes, cause):
     path = sidecar(tmp_path, **{"file": "a.raw", "layout": {"width": 12, "interleave": "band"}, **changes})
     with pytest.raises(InputError, match=cause):
         read(path)
+
+
+@pytest.mark.parametrize(
+    ("bands", "cause"),
+    [
+        ([{"role": "t11", "scale": 0.1}, {"role": "t4", "scale": 0.1}], "seem swapped"),
+        ([{"role": "t4", "scale": 0.2}, {"role": "t11", "scale": 0.2}], "hotter at 11 um than any ground"),
+    ],
+)
+def test_swapped_or_misscaled_thermal_bands_are_refused_unless_unchecked(tmp_path, bands, cause):
+    t4, t11 = ground_k((32, 32))
+    t4[10:14, 10:14] = 400
+    np.save(tmp_path / "a.npy", np.rint(10 * np.stack([t4, t11])).astype(np.uint16))
+    keys = {"file": "a.npy", "layout": {"interleave": "band"}}
+    assert read(sidecar(tmp_path, **keys))[1].all()
+    with pytest.raises(InputError, match=cause):
+        read(sidecar(tmp_path, bands=bands, **keys))
+    assert read(sidecar(tmp_path, bands=bands, **keys), unchecked=True)[1].all()
+
+
+def test_swapped_optical_bands_are_refused_by_day_only(tmp_path):
+    np.save(tmp_path / "a.npy", landscape())
+    bands = [{"role": role} for role in ("blue", "green", "nir", "red", "swir1", "swir2")]
+    path = sidecar(tmp_path, file="a.npy", bands=bands, layout={"interleave": "band"})
+    with pytest.raises(InputError, match="brighter in red than in nir"):
+        read(path)
+    assert read(path, sun_elevation_deg=-20)[0].header.night

@@ -11,7 +11,8 @@ from ground_tools.decode import read_downlink
 from ground_tools.mission import mission
 from ground_tools.mission.ground import Ground
 from ground_tools.simulate import simulate
-from tests.support.input_files import distance_m
+from tests.support.input_files import PLACE, distance_m, write_tiff
+from tests.support.thermal_files import ground_k
 
 TROLL = "stations.Troll={latitude: -72.0, longitude: 2.5}"
 
@@ -122,6 +123,12 @@ def test_with_no_room_for_a_pass_nothing_is_claimed(fly):
     result = fly("storage_gib=0.0001", "power=null")
     assert (result["passes"], result["limited_by"], result["battery_min_wh"]) == (0, "storage", None)
     assert set(result["alert_latency_s"].values()) == {None}
+
+
+def test_a_day_under_cloud_is_not_said_to_have_had_no_fire(fly, tmp_path):
+    overcast = write_tiff(tmp_path / "a.tif", np.stack(ground_k(level_k=240)), ("t4", "t11"), **PLACE)
+    result = fly("hours=0.5", "profile=pi3-thermal", "settings=null", f"pool.recorded={overcast}")
+    assert result["passes_unexamined"] == result["passes"] > 0 and "No pass examined any ground" in result["reason"]
 
 
 def test_alerts_that_never_come_down_leave_latency_unknown(fly):

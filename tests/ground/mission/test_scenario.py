@@ -4,6 +4,7 @@ import yaml
 from flightsw.base.errors import InputError
 from ground_tools.cli.main import main
 from ground_tools.mission.loading import EXAMPLE, load_scenario, scenario_profile
+from ground_tools.simulate import simulate
 from tests.support.orbits import OMM, omm_json
 
 
@@ -67,3 +68,17 @@ def test_a_scenario_from_a_later_release_is_refused(tmp_path):
     (tmp_path / "mine.yaml").write_text("format_version: 2")
     with pytest.raises(InputError, match="format version 2"):
         load_scenario(tmp_path / "mine.yaml")
+
+
+def test_set_takes_a_thresholds_bare_name():
+    by_name, in_full = (
+        scenario_profile(load_scenario(None, ["profile=pi3-thermal", f"{key}=280"]))
+        for key in ("fire_t4_k", "thresholds.fire_t4_k")
+    )
+    assert by_name == in_full != scenario_profile(load_scenario(None, ["profile=pi3-thermal"]))
+
+
+def test_a_folder_of_recorded_passes_chooses_the_profile(tmp_path):
+    for seed in (0, 1):
+        simulate(tmp_path / f"{seed}.pass", "pi3-thermal", seed, lines=32, width=32)
+    assert scenario_profile(load_scenario(None, ["profile=null", f"pool.recorded={tmp_path}"])).name == "pi3-thermal"

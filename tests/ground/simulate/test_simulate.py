@@ -3,6 +3,8 @@ import pytest
 import rasterio
 
 from flightsw.bands import planck_radiance
+from flightsw.config.loading import default_profile, load_profile
+from flightsw.config.payload import Payload
 from flightsw.passfile import PassReader
 from ground_tools.cli.main import main
 from ground_tools.science.scene import Scene
@@ -90,3 +92,13 @@ def test_an_earlier_simulation_is_replaced(tmp_path):
 def test_bad_options_are_refused(tmp_path, bad):
     assert main(["simulate", "--out", str(tmp_path / "a.pass"), bad]) == 2
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("name", ["pi3-landsat", "pi3-master", "pi3-thermal", "xavier-mwir"])
+def test_a_simulated_pass_flies_by_default_under_its_own_profile_at_a_pixel_size_that_suits_it(tmp_path, name):
+    with PassReader.open(simulate(tmp_path / "a.pass", name, lines=32, width=32)) as reader:
+        header = reader.header
+    assert default_profile(header.roles, header.labels) == name
+    assert not [
+        note for note in Payload.load(load_profile(name), simulated=True).caveats(header) if "pixel size" in note
+    ]

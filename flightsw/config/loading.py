@@ -22,7 +22,7 @@ DEFAULTS = {
     "xavier-mwir": ("mwir",),
 }
 MAX_FILES = 32
-_PATH_KEYS = ("model", "costs", "link.contacts", "alerts.hot_spots")
+PATH_KEYS = ("model", "costs", "link.contacts", "alerts.hot_spots")
 
 
 def built_in_profiles() -> list[str]:
@@ -82,7 +82,7 @@ def _as_threshold(value: Any) -> Any:
 def _parse_setting(text: str) -> tuple[str, Any]:
     key, equals, value = (part.strip() for part in text.partition("="))
     require(key and equals and key.count(".") < 8, f"--set takes KEY=VALUE, not {text!r}")
-    if key in _PATH_KEYS and value != "null":
+    if key in PATH_KEYS and value != "null":
         return key, os.path.expanduser(value)  # noqa: PTH111
     return key, backend_name(value) if key == "backend" else parse_yaml(value, f"--set {key}")
 
@@ -101,7 +101,7 @@ def _read(path: Path, opened: list[Path]) -> dict[str, Any]:
     require(len(opened) <= MAX_FILES, f"{opened[0]} extends itself, or over {MAX_FILES} files")
     own = read_yaml(path)
     check_version(own.get("format_version", FORMAT_VERSION), FORMAT_VERSION, str(path))
-    for key in _PATH_KEYS:
+    for key in PATH_KEYS:
         section, _, leaf = key.rpartition(".")
         holder = own.get(section) if section else own
         value = holder.get(leaf) if isinstance(holder, dict) else None

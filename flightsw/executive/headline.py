@@ -20,6 +20,8 @@ def describe(summary: dict[str, Any]) -> str:
 def _findings(summary: dict[str, Any]) -> str:
     fire, scar = summary["pixels"]["fire"], summary["pixels"]["scar"]
     unconfirmed = summary["alerts"]["unconfirmed_pixels"]
+    if not (summary["examined_fraction"] or unconfirmed):
+        return "no ground was examined, so fire was not assessed"
     found = f"{fire:,} fire pixels" if scar is None else f"{fire:,} fire and {scar:,} scar pixels"
     if unconfirmed:
         found = f"{unconfirmed:,} unconfirmed fire pixels; confirmed, {found}"

@@ -3,6 +3,7 @@ extends: [base/pi3, base/landsat]
 model: tinyfirenet
 sensor: {block_lines: 8}  # leaves room for the network in 64 MiB
 thresholds:
+  scar_confidence_percent: {value: 35, source: measured, range: [1, 100]}  # one window sees less of a scar than sixteen
   water_ndwi: {value: 0.10, source: published, range: [-0.2, 0.5]}
   water_swir2: {value: 0.04, source: assumed, range: [0.0, 0.2]}
   cold_tir_k: {value: 270, source: assumed, range: [230, 300]}
@@ -12,11 +13,13 @@ thresholds:
   scar_soil_swir1_per_swir2: {value: 1.4, source: measured, range: [1.0, 3.0]}
 gates:
   fire:
-    window_step: 2  # four windows over each pixel, where the paper has sixteen
+    window_step: 4  # one window over each pixel, where the paper has sixteen
     steps:
       - {name: fire evidence, action: require, evidence: true}
   scar:
-    window_step: 4  # one window over each pixel
+    window_step: 4
+    cell: 8  # so that speckle wants no window
+    min_pixels: 32
     steps:
       - {name: water, action: veto, any: [[swir2 < water_swir2, "index(green, nir) > water_ndwi"]]}
       - {name: cold, action: veto, any: [[tir < cold_tir_k]]}

@@ -159,7 +159,7 @@ def _unnamed_layers(path: Path) -> int:
 def fingerprint(header: PassHeader, counts: np.ndarray) -> str:
     """Returns a hash of a scene's swir2 counts, by which a bundle knows the scenes that it learnt from."""
     band = header.roles.index("swir2") if "swir2" in header.roles else 0
-    return hashlib.sha256(np.ascontiguousarray(counts[band])).hexdigest()[:16]
+    return hashlib.sha256(np.ascontiguousarray(counts[band]).data).hexdigest()[:16]
 
 
 def _sample(name: str, scene: Scene, labels: np.ndarray, digest: str) -> Sample:

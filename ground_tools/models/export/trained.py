@@ -58,7 +58,7 @@ def export_head(trained: Trained, folder: Path, formats: Sequence[str] = ("onnx"
     """Writes a head's checked model files into `folder`."""
     head, network = trained.head, trained.network.eval()
     models = {model_format: folder / f"{head.name}.{model_format}" for model_format in formats}
-    expected = predict(network, trained.checks, head.batch)
+    expected = predict(network, trained.checks, max(head.batch, 8))
     facts = [f"{sum(parameter.numel() for parameter in network.parameters()):,} parameters."]
     if "onnx" in models:
         write_onnx(network, head, models["onnx"])

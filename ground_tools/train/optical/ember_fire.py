@@ -60,7 +60,7 @@ FIRE_GLOW, CLEAR_GLOW = 0.055, 0.025
 #: The cost of missing a fire of each glow, where a false alarm costs 1. Faint fires have many lookalikes.
 MISS_COSTS = {FIRE_GLOW: 0.09, 0.12: 0.12, 0.25: 0.5}
 #: Fire is far rarer in flight than in training, so the trained network's odds are divided by e to this power.
-RARITY_LOGIT = 2.0
+RARITY_LOGIT = 1.3
 MAX_PATCHES_PER_CLASS = 60
 MAX_MINED = 600
 

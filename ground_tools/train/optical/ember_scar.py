@@ -22,6 +22,7 @@ from ground_tools.train.recipe import Recipe, Trained, TrainingRun
 TILE, SCALE, HALO = 32, 2, 16
 STEPS, FINE_TUNING_STEPS = 9_000, 500
 _BATCH = 64
+_LEAST_LOGIT = -2.5
 
 _CARD = """\
 Marks scars in the scar gate's cells, from every second pixel of {bands}, in 64-pixel tiles.
@@ -43,6 +44,13 @@ def scar_head(roles: Sequence[str] = ROLES) -> Head:
     return Head("scar", "segment", channels, (Target("scar"),), tile=TILE, stride=32, halo=HALO, scale=SCALE, batch=8)
 
 
+class _Floor(nn.Module):
+    """Limits how sure of unburnt ground the flown network is, so that upsampling does not round a scar's corners."""
+
+    def forward(self, logits: torch.Tensor) -> torch.Tensor:
+        return logits if self.training else (logits - _LEAST_LOGIT).relu() + _LEAST_LOGIT
+
+
 class ScarNet(nn.Module):
     """Spectra first, then each place against its neighbours 12 pixels away, and against the whole tile."""
 
@@ -58,7 +66,7 @@ class ScarNet(nn.Module):
         self.typical = nn.Sequential(nn.AdaptiveAvgPool2d(1), *layer(8, 24))
         self.extreme = nn.Sequential(nn.MaxPool2d(TILE // 2 - 2), *layer(8, 24))
         upsample = nn.Upsample(scale_factor=2, mode="bilinear")
-        self.verdict = nn.Sequential(nn.ReLU(), *layer(24, 16), nn.ReLU(), nn.Conv2d(16, 1, 1), upsample)
+        self.verdict = nn.Sequential(nn.ReLU(), *layer(24, 16), nn.ReLU(), nn.Conv2d(16, 1, 1), _Floor(), upsample)
 
     def forward(self, tiles: torch.Tensor) -> torch.Tensor:
         features = self.features(tiles)

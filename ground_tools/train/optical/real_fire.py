@@ -46,7 +46,7 @@ def cut_outs(values: Mapping[str, np.ndarray], fire: np.ndarray) -> list[CutOut]
 def paste(canvas: Canvas, rng: np.random.Generator, fires: Sequence[CutOut], count: int) -> None:
     """Adds that many fires, each turned, and made fainter or a little brighter."""
     for _ in range(count):
-        excess = np.rot90(fires[rng.integers(len(fires))], int(rng.integers(4)), (1, 2))
+        excess = np.rot90(fires[int(rng.integers(len(fires)))], int(rng.integers(4)), (1, 2))
         top, left = rng.integers(0, canvas.shape)
         box = np.s_[top : top + excess.shape[1], left : left + excess.shape[2]]
         height, width = canvas.glow[box].shape

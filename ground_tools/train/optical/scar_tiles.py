@@ -33,7 +33,8 @@ _LOOK_ALIKE_NBR = 0.12
 _STRONG_LOOK_ALIKE_NBR = -0.035
 _BARE_NBR, _BARE_SWIR2 = 0.2, 0.08
 _PAINTED_SIDE = 384
-_EDGE_SHARE = 0.4
+_LEAST_SCENE_PIXELS = 10_000  # a smaller chip counts as one of this size, or its ground would hardly be seen
+_EDGE_SHARE, _SMALL_CHIP_SHARE = 0.35, 0.1
 _MIXED_SHARE = 0.14
 _SHADOW_SHARE = 0.1
 #: What share of each band a cloud's shadow takes away. The sky still lights it in blue.
@@ -74,7 +75,7 @@ class ScarTiles:
                     if mask.any():
                         self._centres.append(_Centres(pixels, np.argwhere(mask), darkest_blue, kind))
                         kinds.append(kind)
-                        weights.append(np.sqrt(mask.sum()))
+                        weights.append(np.sqrt(mask.sum() * max(1, _LEAST_SCENE_PIXELS / mask.size)))
         totals = {kind: sum(w for k, w in zip(kinds, weights, strict=True) if k == kind) for kind in kinds}
         odds = np.array([_SHARES[kind] * weight / totals[kind] for kind, weight in zip(kinds, weights, strict=True)])
         self._odds = odds / odds.sum()
@@ -103,6 +104,14 @@ class ScarTiles:
             for _ in range(rng.integers(1, 3)):
                 turned = np.rot90(tile, int(rng.integers(4)))
                 turned[: rng.choice([side // 4, int(rng.integers(1, side * 5 // 8))])] = np.nan
+        for index in np.flatnonzero(rng.random(count) < _SMALL_CHIP_SHARE):
+            (top, left), (height, width) = (
+                rng.integers(side // 8, side // 2, 2),
+                rng.integers(side // 4, side * 2 // 3, 2),
+            )
+            outside = np.ones((side, side), bool)
+            outside[top : top + height, left : left + width] = False
+            tiles[index][outside] = np.nan
         return _relight(rng, tiles[..., :-1], darkest_blue), tiles[..., -1]
 
 

@@ -22,12 +22,16 @@ GROUP_ELEMENTS = 1 << 16
 
 
 class Latch:
-    """As `threading.Event` for one waiter, at a tenth of the cost, since every call has one."""
+    """As `threading.Event` for one waiter, but far lighter, since every call has one."""
+
+    __slots__ = ("_lock",)
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._lock.acquire()
-        self.set = self._lock.release
+
+    def set(self) -> None:
+        self._lock.release()
 
     def wait(self, timeout_s: float) -> bool:
         opened = self._lock.acquire(timeout=timeout_s)

@@ -29,7 +29,7 @@ def in_wide_front(counts: np.ndarray, column: int, level: float, limits: FireLim
     own = counts[:, column]
     near = counts[:, max(column - width + 1, 0) : column + width] > (level + limits.median) / 2
     burning = (own >= level) & (near.sum(1) >= width)
-    return bool(np.count_nonzero(burning) >= _WHOLE_SHARE * max(np.count_nonzero(own), 1))
+    return bool(np.count_nonzero(burning) >= _WHOLE_SHARE * max(int(np.count_nonzero(own)), 1))
 
 
 def is_ground_beside_fire(counts: np.ndarray, column: int, offset: int, limits: FireLimits) -> bool:

@@ -66,7 +66,7 @@ class Band:
         return self.k1 is None
 
     def values(self, counts: np.ndarray) -> np.ndarray:
-        """Physical values as float32, NaN at fill."""
+        """Returns physical values as float32, with NaN at fill."""
         values = np.array(counts, np.float64)  # the only such copy: on the unit this may be a whole block
         values *= self.scale
         values += self.offset
@@ -77,13 +77,13 @@ class Band:
         return values.astype(np.float32)
 
     def count_at(self, value: float) -> float:
-        """The count, unrounded and unclipped, that reads as `value`."""
+        """Returns the count, unrounded and unclipped, that reads as `value`."""
         if self.k1 and self.k2:
             value = self.k1 / math.expm1(min(self.k2 / max(value, 1e-9), 700))
         return (value - self.offset) / self.scale
 
     def counts(self, values: np.ndarray) -> np.ndarray:
-        """The inverse of `values`. NaN becomes fill; anything else clips to the band's range, and so stays valid."""
+        """Returns the counts of physical values. NaN becomes fill, and anything else clips to the band's range."""
         if self.k1 and self.k2:
             values = self.k1 / np.expm1(self.k2 / np.maximum(values, self.k2 / 80))
         counts = np.clip(np.rint((values - self.offset) / self.scale), FILL + 1, self.saturation)
@@ -96,12 +96,12 @@ def planck_constants(wavelength_um: float) -> tuple[float, float]:
 
 
 def planck_radiance(temperature_k: np.ndarray | float, wavelength_um: float) -> np.ndarray:
-    """Black-body spectral radiance in W/m2/sr/um."""
+    """Returns black-body spectral radiance in W/m2/sr/um."""
     exponent = np.minimum(_PLANCK_C2 / (wavelength_um * np.asarray(temperature_k, np.float64)), 700)
     return _PLANCK_C1 / wavelength_um**5 / np.expm1(exponent)
 
 
 def brightness_temperature_k(radiance: np.ndarray | float, wavelength_um: float) -> np.ndarray:
-    """The inverse of `planck_radiance`."""
+    """Returns the temperature of a black body with this radiance."""
     radiance = np.maximum(np.asarray(radiance, np.float64), 1e-12)
     return _PLANCK_C2 / wavelength_um / np.log1p(_PLANCK_C1 / wavelength_um**5 / radiance)

@@ -112,7 +112,7 @@ class TiePoints:
 
     @classmethod
     def from_degrees(cls, line_step: int, column_step: int, **planes: np.ndarray) -> TiePoints:
-        """NaN marks a tie that is not known."""
+        """Builds the grid from planes in degrees, where NaN marks a point that is not known."""
         return cls(line_step, column_step, {name: microdegrees(np.asarray(p, float)) for name, p in planes.items()})
 
     @property

@@ -19,7 +19,7 @@ from flightsw.base.errors import InputError, require
 from flightsw.base.schema import build, check_version
 from flightsw.base.yaml_file import read_yaml
 from flightsw.bundle import Bundle
-from flightsw.config.loading import built_in_profiles, load_profile
+from flightsw.config.loading import PATH_KEYS, built_in_profiles, load_profile
 from flightsw.config.options import RunOptions
 from ground_tools.ingest import IngestOptions, find_products
 from ground_tools.ingest.discovery import find_one
@@ -106,7 +106,7 @@ def _portable(options: RunOptions) -> RunOptions:
     sets = []
     for setting in options.settings:
         key, _, value = setting.partition("=")
-        names_file = key.strip() in ("model", "costs", "link.contacts", "alerts.hot_spots") and Path(value).exists()
+        names_file = key.strip() in PATH_KEYS and Path(value).exists()
         sets.append(f"{key}={Path(value).resolve()}" if names_file else setting)
     return dataclasses.replace(options, sets=tuple(sets), contacts=None, hot_spots=None)
 

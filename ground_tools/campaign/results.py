@@ -101,13 +101,28 @@ def run_job(job: CampaignRun, report: bool) -> Row:
         (job.folder / DOWNLINK).stat().st_size,
         _sha256(job.folder / DOWNLINK),
         "/".join(job.folder.parts[-3:]),
-        f"budgets broken: {', '.join(summary['budgets_broken'])}" if summary["budgets_broken"] else "",
+        _note(summary),
         sum(fire["tier"] == "likely" for fire in fires),
         sum(not fire["confirmed"] for fire in fires),
     )
     if summary.get("stopped_by") != "operator":
         write_durably(job.folder / RECORD, json.dumps(dataclasses.asdict(_FinishedRun(job.identity, row))).encode())
     return row
+
+
+def _note(summary: dict[str, Any]) -> str:
+    """Returns whatever keeps a run's counts from being taken at face value."""
+    budgets = {"broken": summary["budgets_broken"], "not assessed": summary["budgets_not_assessed"]}
+    notes = [
+        f"budgets {verdict}: {', '.join(names)}"
+        for verdict, names in budgets.items()
+        if names and summary["exit_status"]
+    ]
+    if not summary["examined_fraction"]:
+        notes.append("no ground was examined")
+    if summary["status"] == "degraded" and not summary["budgets_broken"]:
+        notes += summary["notes"]
+    return "; ".join(note.removesuffix(".") for note in notes)
 
 
 def _replay(job: CampaignRun, report: bool) -> dict[str, Any]:

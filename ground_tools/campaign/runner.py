@@ -36,9 +36,7 @@ class Campaign:
 
     @property
     def exit_status(self) -> int:
-        """2 if a run failed or an input flew under no profile; else 3 if a run broke a budget, or 4 if one
-        could not be judged.
-        """
+        """2 if a run failed or an input flew under no profile, and otherwise the worst of the runs' own."""
         flown = {row.input for row in self.rows if row.flown}
         if any(row.status == FAILED or row.input not in flown for row in self.rows):
             return EXIT_BAD_INPUT

@@ -84,10 +84,8 @@ def join_fires(fires: Table, lines: int, width: int) -> list[Alert]:
 
     Pieces whose runs touch, diagonals included, are one fire. Confirmed and unconfirmed pieces stay apart.
     """
-    alerts, heat = (
-        [],
-        np.where(np.isnan(fires.fields["peak_mwir"]), fires.fields["peak_swir"], fires.fields["peak_mwir"]),
-    )
+    alerts = []
+    heat = np.where(np.isnan(fires.fields["peak_mwir"]), fires.fields["peak_swir"], fires.fields["peak_mwir"])
     for confirmed in (True, False):
         runs = fire_runs(fires, lines, width, confirmed)
         rows = np.column_stack([*np.divmod(runs.starts, width), runs.lengths])
@@ -154,6 +152,7 @@ def _join(
     runs: np.ndarray,
     run_group: np.ndarray,
 ) -> list[Alert]:
+    """Returns an alert for each `group` of pieces, placed by its piece of greatest `heat`, with that group's runs."""
     if not len(pieces):
         return []
     order = np.lexsort((-pieces["pixels"].astype(np.int64), -heat.astype(float), group))

@@ -100,7 +100,7 @@ class SwathLocator:
         return np.where(solved, lines, np.nan), np.where(solved, columns, np.nan)
 
     def _direction(self, lines: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        """Is linear along the track, and cubic across it, since a scan widens smoothly towards its ends."""
+        """Interpolates linearly along the track, and by a cubic across it, since a scan widens towards its ends."""
         rows, row_weights = _lagrange(self._grid["line"][:, 0], lines, 2)
         cells, cell_weights = _lagrange(self._grid["column"][0], columns, 4)
         around = self._directions[rows[:, :, None], cells[:, None, :]]

@@ -15,5 +15,5 @@ def worst_status(statuses: Iterable[str]) -> str:
 
 
 def worst_exit_status(statuses: Iterable[int]) -> int:
-    """A broken budget outranks one that could not be judged."""
+    """Returns the worst exit status, where a broken budget is worse than one that could not be judged."""
     return max(statuses, key=lambda status: (status == EXIT_BUDGET, status))

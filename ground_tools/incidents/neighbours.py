@@ -41,10 +41,8 @@ class Place:
         north = max(self.box[1] - other.box[3], other.box[1] - self.box[3], 0)
         if math.hypot(east * self.east_m, north * self.north_m) > metres:
             return False
-        shapes, scale = (
-            np.array([self.sighting.shape, other.sighting.shape]),
-            np.array([(self.east_m, self.north_m)] * 2),
-        )
+        shapes = np.array([self.sighting.shape, other.sighting.shape])
+        scale = np.array([(self.east_m, self.north_m)] * 2)
         one, another = moved(shapes, np.array([0, turn]), scale)
         shapely.prepare(one)
         return bool(shapely.dwithin(one, another, metres))

@@ -130,9 +130,8 @@ def _groups(outlines: np.ndarray, link: float) -> np.ndarray:
     shapely.prepare(outlines)
     linked = shapely.dwithin(outlines[one], outlines[other], link)
     shapely.destroy_prepared(outlines)
-    return np.unique(merge_pairs(len(outlines), roots[one[linked]], roots[other[linked]])[roots], return_inverse=True)[
-        1
-    ]
+    roots = merge_pairs(len(outlines), roots[one[linked]], roots[other[linked]])[roots]
+    return np.unique(roots, return_inverse=True)[1]
 
 
 @np.errstate(invalid="ignore")
@@ -188,7 +187,7 @@ def _sighting(source: Source, numbers: list[int], alerts: list[Alert], shape: sh
 
 
 def _sending_order(alert: Alert) -> tuple[bool, int, int]:
-    """The alert that the unit sends first names a sighting, so that the rest of its pass does not rename it."""
+    """Sorts alerts as the unit sends them. The first names its sighting, so later packets do not change the id."""
     return alert.tier == "possible", alert.top, alert.left
 
 

@@ -54,10 +54,10 @@ def check_images(images: Mapping[str, Image], name: str, options: IngestOptions)
             require(not is_picture(image), f"{cause}.\nExport it as floats with no enhancement.")
     check_reflectance(name, pixels, scale=options.scale, offset=offset)
     if not options.unchecked:
-        check_thermal_images(images, name)
+        _check_thermal(images, name)
 
 
-def check_thermal_images(images: Mapping[str, Image], name: str) -> None:
+def _check_thermal(images: Mapping[str, Image], name: str) -> None:
     """Refuses images in kelvin that are far too hot at 11 um, or whose 4 and 11 um bands are swapped."""
     for image in (images[role] for role in ("t11", "tir") if role in images):
         kelvin = image.sample * image.scale + image.offset

@@ -14,7 +14,7 @@ from flightsw.base.errors import InputError, require, unknown
 from flightsw.base.schema import build, check_version
 from flightsw.base.yaml_file import parse_yaml, read_yaml
 from flightsw.config.boards import on_board
-from flightsw.config.loading import DEFAULT_PROFILE, built_in_profiles, default_profile, load_profile
+from flightsw.config.loading import DEFAULT_PROFILE, PATH_KEYS, built_in_profiles, default_profile, load_profile
 from flightsw.config.profile import Profile
 from ground_tools.ingest import find_products, open_product
 from ground_tools.mission.scenario import FORMAT_VERSION, Scenario
@@ -23,7 +23,6 @@ from ground_tools.mission_control.contacts import station_rows
 EXAMPLE = Path(__file__).with_name("example.yaml")
 _SCENARIO_KEYS = {field.name for field in dataclasses.fields(Scenario)}
 _PROFILE_KEYS = {field.name for field in dataclasses.fields(Profile)}
-_PROFILE_PATH_KEYS = ("model", "costs", "link.contacts", "alerts.hot_spots")
 #: A key this much like one of the scenario's own is taken for a misspelling of it.
 _MISSPELLING = 0.75
 #: Setting the first of each pair clears the others, so that `--set` can switch from one way to the other.
@@ -129,7 +128,7 @@ def _normalise(document: dict[str, Any], folder: Path) -> None:
         pool["recorded"] = [_existing(folder, str(name), "pool.recorded") for name in names]
     if isinstance(profile := document.get("profile"), str) and profile not in built_in_profiles():
         document["profile"] = _beside(folder, profile)
-    for key in _PROFILE_PATH_KEYS:
+    for key in PATH_KEYS:
         if isinstance(settings.get(key), str):
             settings[key] = _beside(folder, settings[key])
 

@@ -129,7 +129,10 @@ class Spacecraft:
         return self.battery.charge_wh - needed_wh >= power.reserve_share * power.battery_wh
 
     def _open_contact(self, contact: Contact) -> None:
-        """The radio is on for the whole of a contact, and may use the reserve. A pass in hand has counted on it."""
+        """Turns the radio on for the whole contact, or misses it if the battery, reserve included, cannot pay.
+
+        A contact is never missed during processing, since that pass has already been flown with it.
+        """
         start_s = max(contact.start_s, self._radio_on_s)
         needed_wh = self._power.radio_w * max(contact.end_s - start_s, 0) / 3600
         flat = self.battery.charge_wh < needed_wh or self.battery.charge_wh == 0

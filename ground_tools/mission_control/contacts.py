@@ -64,10 +64,10 @@ class Contact(NamedTuple):
     rate_bps: float | None = None  # the station's own
 
 
-def read_stations(path: Path, min_elevation_deg: float = DEFAULT_MIN_ELEVATION_DEG) -> list[Station]:
+def read_stations(path: Path | str, min_elevation_deg: float = DEFAULT_MIN_ELEVATION_DEG) -> list[Station]:
     """Returns the stations that a file lists. `min_elevation_deg` serves the stations that have none of their own."""
     require(-5 <= min_elevation_deg < 90, "--min-elevation must be -5 to 90 degrees")
-    stations = [Station(**{"min_elevation_deg": min_elevation_deg, **row}) for row in station_rows(path)]
+    stations = [Station(**{"min_elevation_deg": min_elevation_deg, **row}) for row in station_rows(Path(path))]
     require(len(stations) <= MAX_STATIONS, f"{path} is over the limit of {MAX_STATIONS} stations")
     return stations
 

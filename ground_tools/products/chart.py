@@ -21,7 +21,7 @@ _MARKS = {name: AlertFlag[name.upper()].value for name in ("saturated", "folded"
 
 @dataclass(frozen=True, eq=False)
 class Chart:
-    """Of one pass, or of a flight's lines together."""
+    """The map and alerts of one pass, or of an airborne flight's lines together."""
 
     name: str
     map: GroundMap

@@ -137,16 +137,11 @@ def _georeferencing(chart: Chart) -> dict[str, Any]:
 
 
 def _continuous(latitude: np.ndarray, longitude: np.ndarray) -> tuple[CRS, np.ndarray, np.ndarray]:
-    """Returns control points in coordinates with no jump: polar stereographic near a pole, and past 180 east if need
-    be.
-    """
+    """Returns control points with no jump: polar stereographic near a pole, or past 180 east if need be."""
     if POLAR_LATITUDE_DEG < np.abs(latitude).max() <= 90:
         from pyproj import Transformer
 
         code = 3995 if latitude.mean() > 0 else 3031
         return CRS.from_epsg(code), *Transformer.from_crs(4326, code).transform(latitude, longitude)
-    return (
-        CRS.from_epsg(4326),
-        longitude % 360 if np.ptp(longitude % 360) + 1 < np.ptp(longitude) else longitude,
-        latitude,
-    )
+    straddles = np.ptp(longitude % 360) + 1 < np.ptp(longitude)
+    return CRS.from_epsg(4326), longitude % 360 if straddles else longitude, latitude

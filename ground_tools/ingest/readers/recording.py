@@ -19,9 +19,18 @@ from flightsw.geolocation import Geolocation
 from flightsw.passfile import NIGHT_SUN_ELEVATION_DEG
 from ground_tools.ingest.encoding import Image, check_plausible, clipping_band, counts_layer, mwir_layer, values_layer
 from ground_tools.ingest.nodata import without_undeclared_nodata
-from ground_tools.ingest.physical import check_thermal_images, sample_pixels
-from ground_tools.ingest.plausibility import check_band_order
-from ground_tools.ingest.product import Found, IngestOptions, Layer, Product, layered_product, posix_time_s, single_file
+from ground_tools.ingest.physical import sample_pixels
+from ground_tools.ingest.plausibility import check_band_order, check_thermal_level, check_thermal_order
+from ground_tools.ingest.product import (
+    Found,
+    IngestOptions,
+    Layer,
+    Product,
+    layered_product,
+    line_ranges,
+    posix_time_s,
+    single_file,
+)
 from ground_tools.ingest.rasters import band_image, check_same_grid, is_tiff, open_raster, place_raster
 from ground_tools.ingest.readers.sidecar import Layout, RecordedBand, Sidecar, Ties
 from ground_tools.ingest.readers.sidecar_arrays import load_npy, read_numbers
@@ -178,10 +187,15 @@ def _check_together(layers: Sequence[Layer], shape: tuple[int, ...], sun_deg: fl
     """Refuses bands that seem swapped or far too hot. The sidecar's scales are otherwise trusted."""
 
     def in_its_unit(layer: Layer) -> Image:
-        return Image(layer.band.role, shape, np.dtype("f4"), lambda rows: layer.band.values(layer.counts(rows)))
+        table = layer.band.values(np.arange(MAX_COUNT + 1))
+        return Image(layer.band.role, shape, table.dtype, lambda rows: table.take(layer.counts(rows)))
 
     images = {layer.band.role: in_its_unit(layer) for layer in layers}
-    check_thermal_images(images, "the recording")
+    for role in images.keys() & {"t11", "tir"}:
+        check_thermal_level("the recording", images[role].sample)
+    if "t4" in images and "t11" in images:
+        t4, t11 = images["t4"], images["t11"]
+        check_thermal_order("the recording", ((t4.read(rows), t11.read(rows)) for rows in line_ranges(shape[0], 64)))
     if sun_deg is None or sun_deg >= NIGHT_SUN_ELEVATION_DEG:
         check_band_order(
             "the recording", sample_pixels({role: images[role] for role in OPTICAL_ROLES if role in images})

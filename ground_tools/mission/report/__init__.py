@@ -26,11 +26,8 @@ _MAX_TICKS = 10
 def page(result: dict[str, Any], track: np.ndarray) -> str:
     loader = jinja2.FileSystemLoader(_HERE)
     environment = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
-    start, timeline, end_s = (
-        datetime.fromisoformat(result["start"]),
-        result["timeline"],
-        3600 * result["simulated_hours"],
-    )
+    start, end_s = datetime.fromisoformat(result["start"]), 3600 * result["simulated_hours"]
+    timeline = result["timeline"]
     environment.filters.update(
         duration=duration,
         size=size,

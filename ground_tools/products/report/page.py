@@ -30,9 +30,7 @@ class ReportInputs:
     reception: Reception | None = None
     summary: dict[str, Any] | None = None  # summary.json
     pictures: Callable[[], Pictures] | None = None  # called last, so that the alerts do not wait for them
-    links: Sequence[
-        tuple[DecodedPass, str]
-    ] = ()  # passes that have reports of their own, with their relative addresses
+    links: Sequence[tuple[DecodedPass, str]] = ()  # passes with reports of their own, and those reports' addresses
 
 
 def write_report(

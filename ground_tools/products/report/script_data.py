@@ -39,7 +39,7 @@ _INCIDENT_COLUMNS = (
 def script_data(
     mapped: Chart, charts: Sequence[Chart], incidents: Sequence[Incident], pictures: Pictures | None
 ) -> dict[str, Any]:
-    """The map's own alerts come first, and only they have places and outlines."""
+    """Returns what the report's script draws. The map's own alerts come first, and only they have outlines."""
     charts = [mapped, *(chart for chart in charts if chart is not mapped)]
     survivors = [incident for incident in incidents if not incident.merged_into]
     numbers = {incident.id: number for number, incident in enumerate(survivors)}

@@ -14,10 +14,12 @@ from flightsw.base.errors import InputError
 from flightsw.config.options import RunOptions
 from ground_tools.campaign import campaign, read_input_list
 from ground_tools.campaign.jobs import plan_jobs
+from ground_tools.campaign.results import run_job
 from ground_tools.cli.main import main
 from ground_tools.ingest import IngestOptions
 from ground_tools.replay import replay
-from tests.support.input_files import OPTICAL, write_tiff
+from tests.support.input_files import OPTICAL, PLACE, write_tiff
+from tests.support.thermal_files import ground_k
 
 #: Real products of each kind, with what their files do not say for themselves. One has no images.
 REAL_OPTIONS = """
@@ -127,3 +129,10 @@ def test_real_data_with_a_worker_killed_equals_the_single_runs(data, tmp_path):
         else:
             with pytest.raises(InputError):
                 replay(job.source, single, None, job.ingest_options, report=False)
+
+
+def test_a_run_under_full_cloud_says_why_it_counts_no_fire(tmp_path):
+    overcast = write_tiff(tmp_path / "a.tif", np.stack(ground_k(level_k=240)), ("t4", "t11"), **PLACE)
+    (job,) = plan_jobs({overcast: IngestOptions()}, tmp_path / "study", [], RunOptions())
+    row = run_job(job, report=False)
+    assert (row.fire_alerts, row.cloud_fraction, row.note) == (0, 1, "no ground was examined")

@@ -82,7 +82,7 @@ def test_old_elements_are_refused(write):
 
 def test_tables_as_spreadsheets_save_them(write):
     saved = "\ufeffOur stations\r\n\r\nStation;Lat (deg);Lon (deg);Altitude (m)\r\nKiruna;67,857;20,964;402\r\n;;;\r\n"
-    assert read_stations(write("stations", saved)) == [Station("Kiruna", 67.857, 20.964, 402)]
+    assert read_stations(str(write("stations", saved))) == [Station("Kiruna", 67.857, 20.964, 402)]
     assert read_hot_spots(write("spots", "LAT\tLON\tRadius (m)\n\u221212.5\t130.25\t800\n")) == [(-12.5, 130.25, 800)]
 
 

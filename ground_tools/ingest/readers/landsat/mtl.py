@@ -67,7 +67,7 @@ class Mtl:
 
     @property
     def crs(self) -> str:
-        """Landsat keeps the northern UTM zones in the south too, with negative northings."""
+        """Returns the projection. Landsat uses northern UTM zones in the south too, with negative northings."""
         projection = self.text("MAP_PROJECTION")
         if projection == "UTM":
             zone = self.number("UTM_ZONE")

@@ -12,7 +12,7 @@ from typing import Iterator
 
 MIB = 1 << 20
 #: Within this of its budget the process is near the limit, so a plan leaves it free.
-HEADROOM_MIB = 1.0
+HEADROOM_MIB = 0.5
 LINUX = sys.platform == "linux"
 MEMORY_MEASURE = "VmHWM" if LINUX else "ru_maxrss (portable; it may include the parent's peak)"
 _STATUS = Path("/proc/self/status")

@@ -38,5 +38,5 @@ def test_a_swath_of_nothing_but_candidates_fits(tmp_path, share, limit_mib):
 
 
 def test_tinyfirenet_fits(tmp_path):
-    summary = fly_swath(tmp_path, landscape(144, WIDTH, fires=5, scars=5), "pi3-tinyfirenet", workers=1)
+    summary = fly_swath(tmp_path, landscape(144, WIDTH, fires=300, scars=5), "pi3-tinyfirenet", workers=1)
     assert summary["timing"]["calls"]["tinyfirenet"]["calls"] > 100

@@ -128,20 +128,21 @@ def _rasters(
 
     `bands` are numbers in one file, or names that complete `pattern`. `fill` is a count that means no data.
     """
-    values = {}
+    values: dict[str, np.ndarray] = {}
     for role, band in zip(roles, bands, strict=True):
         with rasterio.open(_find(pattern.format(band))) as file:
             degrees = file.crs.is_geographic
             height_m = file.res[1] * (_METRES_PER_DEGREE if degrees else 1)
             width_m = file.res[0] * (_METRES_PER_DEGREE * math.cos(math.radians(file.bounds.top)) if degrees else 1)
-            shape = file.shape
-            if pixel_m:
-                shape = round(file.height * height_m / pixel_m), round(file.width * width_m / pixel_m)
+            if not values:  # every band goes onto the first one's grid
+                shape = file.shape
+                if pixel_m:
+                    shape = round(file.height * height_m / pixel_m), round(file.width * width_m / pixel_m)
+                transform = from_bounds(*file.bounds, shape[1], shape[0])
             counts = file.read(band if isinstance(band, int) else 1, masked=True).astype(np.float32).filled(np.nan)
             if isinstance(band, str) and file.count == 2:
                 counts[file.read(2) == 0] = np.nan
             counts[counts == fill] = np.nan
-            transform = from_bounds(*file.bounds, shape[1], shape[0])
             grids = {"src_transform": file.transform, "src_crs": file.crs, "dst_crs": file.crs, "src_nodata": np.nan}
             plane = np.empty(shape, np.float32)
             reproject(counts, plane, dst_transform=transform, resampling=Resampling.average, **grids)

@@ -42,10 +42,10 @@ class _SqueezeAndExcite(nn.Module):
 
 
 class _HardSwish(nn.Module):
-    """Spelt out, because neither XNNPACK in INT8 nor TensorRT 8.5 takes it as one op."""
+    """Mirrored, so that the converter does not make it one op, which XNNPACK does not take in INT8."""
 
     def forward(self, features: torch.Tensor) -> torch.Tensor:
-        return features * (functional.relu6(features + 3) * (1 / 6))
+        return features * (functional.relu6(features * -1.0 + 3) * (-1 / 6) + 1)
 
 
 class _InvertedResidual(nn.Module):

@@ -42,10 +42,10 @@ class _SqueezeAndExcite(nn.Module):
 
 
 class _HardSwish(nn.Module):
-    """Mirrored, so that the converter does not make it one op, which XNNPACK does not take in INT8."""
+    """Spelt out, because TensorRT 8.5 does not list it as one op."""
 
     def forward(self, features: torch.Tensor) -> torch.Tensor:
-        return features * (functional.relu6(features * -1.0 + 3) * (-1 / 6) + 1)
+        return features * (functional.relu6(features + 3) * (1 / 6))
 
 
 class _InvertedResidual(nn.Module):

@@ -126,11 +126,12 @@ class _Design:
     network: Callable[[], torch.nn.Module]
     about: str
     by_pixel: bool = False
+    formats: tuple[str, ...] = ("onnx",)  # the paper's rivals are float32, and MobileNetV3 strays in INT8
 
 
 _BY_WINDOW = "It calls a 64 x 64 window of seven bands background, fire or scar, and the gate picks the\npixels."
 _DESIGNS = {
-    "tinyfirenet": _Design(TinyFireNet, f"TinyFireNet as published. {_BY_WINDOW}"),
+    "tinyfirenet": _Design(TinyFireNet, f"TinyFireNet as published. {_BY_WINDOW}", formats=("onnx", "tflite")),
     "mobilenet-v3-small": _Design(mobilenet_v3_small, f"MobileNetV3-Small, from random weights. {_BY_WINDOW}"),
     "trimmed-unet": _Design(TrimmedUNet, "A U-Net that calls each pixel background, fire or scar.", by_pixel=True),
 }
@@ -170,5 +171,6 @@ def train(job: TrainingRun) -> Trained:
 
 
 RECIPES = {
-    name: Recipe(design.network, train, options=("scenes",), test_fold=TEST_FOLD) for name, design in _DESIGNS.items()
+    name: Recipe(design.network, train, design.formats, options=("scenes",), test_fold=TEST_FOLD)
+    for name, design in _DESIGNS.items()
 }

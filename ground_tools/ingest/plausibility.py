@@ -137,8 +137,8 @@ def check_thermal_order(name: str, blocks: Iterable[tuple[np.ndarray, np.ndarray
     # For t4 and then t11, the pixels in which it leads by far, on warm ground, and as a hot spot.
     ahead = np.zeros((2, 3), int)
     for t4, t11 in blocks:
-        pixels += np.count_nonzero(np.isfinite(t4 - t11))
-        warm += np.count_nonzero(np.minimum(t4, t11) > 285)
+        pixels += int(np.count_nonzero(np.isfinite(t4 - t11)))
+        warm += int(np.count_nonzero(np.minimum(t4, t11) > 285))
         for counts, (first, second) in zip(ahead, ((t4, t11), (t11, t4)), strict=True):
             lead = first - second
             far = (lead > 10) & (second > 215) & (first < 300 if folds and first is t11 else True)

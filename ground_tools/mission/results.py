@@ -145,7 +145,7 @@ def _limit(figures: dict[str, Any], hours: float) -> tuple[str | None, str]:
         return None, "Every pass was flown and sent whole, but no fire was seen, so latency was not assessed."
     slowest = max(parts, key=parts.get)
     cause, words = _SLOWEST[slowest]
-    share = f"{duration(parts[slowest])} of {duration(sum(parts.values()))}"
+    share = f"{math.floor(100 * parts[slowest] / (sum(parts.values()) or 1))}% of its {duration(sum(parts.values()))}"
     return cause, f"Nothing was lost. At the 90th percentile, an alert spends {share} {words}."
 
 

@@ -1,3 +1,4 @@
+import itertools
 import json
 import os
 import re
@@ -30,5 +31,8 @@ def test_the_page_runs_as_written_and_keeps_its_promise(tmp_path):
     )
     assert min(size["max_line_rate_hz"], size["boards"]["pi3"]["max_line_rate_hz"]) > 70
     promised_s = 60 * int(re.search(r"within (\d+) minutes", text)[1])
-    assert 0.8 * promised_s < two["alert_latency_s"]["max"] <= promised_s < one["alert_latency_s"]["max"]
+    slowest_s = two["alert_latency_s"]["max"]
+    gap_s = max(after["start_s"] - before["end_s"] for before, after in itertools.pairwise(two["timeline"]["contacts"]))
+    assert f"took {slowest_s / 60:.0f} minutes" in text and f"is {gap_s / 60:.0f} minutes" in text
+    assert max(slowest_s, gap_s + 60) <= promised_s < one["alert_latency_s"]["max"]
     assert not two["passes_skipped"] and one["limited_by"] == two["limited_by"] == "contacts"

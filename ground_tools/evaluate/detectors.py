@@ -43,6 +43,10 @@ class Detector:
 
 
 def chosen_samples(request: Request, kinds: Iterable[optical.Kind] = ()) -> list[optical.Sample]:
+    return list(map(optical.load, _chosen_names(request, kinds)))
+
+
+def _chosen_names(request: Request, kinds: Iterable[optical.Kind] = ()) -> list[str]:
     kinds = set(kinds)
     names = [
         name
@@ -52,13 +56,13 @@ def chosen_samples(request: Request, kinds: Iterable[optical.Kind] = ()) -> list
         and any(fnmatch.fnmatchcase(name, pattern) for pattern in request.scenes or ("*",))
     ]
     require(names, "no scene of this suite matches --scenes and --fold; docs/data.md names the scenes")
-    return list(map(optical.load, names))
+    return names
 
 
 def flown(profile: str, request: Request, name: str = "", sets: Sequence[str] = ()) -> Detector:
     """Returns a detector that flies each split with a bundle that never saw it, and leaves the other splits out.
 
-    Only where there is no such bundle for any split does the profile's own fly everywhere, marked as `SEEN`.
+    Only where there is no such bundle for any chosen scene does the profile's own fly everywhere, marked as `SEEN`.
     """
     sets = (*request.sets, *sets)
     loaded = load_profile(profile, sets, request.backend)
@@ -69,8 +73,8 @@ def flown(profile: str, request: Request, name: str = "", sets: Sequence[str] = 
         rotated = [request.folds / f"{own.name}-fold{fold}"] if request.folds else []
         if blind := [folder for folder in (*rotated, own) if folder.exists() and _never_saw(folder, fold)]:
             bundles[fold] = blind[0]
-    if request.fold is not None:
-        bundles = {fold: folder for fold, folder in bundles.items() if fold == request.fold}
+    asked = {optical.SOURCES[name].fold for name in _chosen_names(request)}
+    bundles = {fold: folder for fold, folder in bundles.items() if fold in asked}
     standing = "held out" if len(bundles) == len(EVERY_FOLD) else f"held out, fold {' and '.join(map(str, bundles))}"
     if not bundles:
         bundles, standing = dict.fromkeys(EVERY_FOLD, own), SEEN

@@ -89,8 +89,15 @@ def test_a_split_is_flown_only_by_a_bundle_whose_every_head_never_saw_it(tmp_pat
         folder = shutil.copytree(load_profile().bundle_folder(), tmp_path / f"embernet-fold{fold}")
         (folder / PROVENANCE).write_text(json.dumps({"format_version": 1, "held_out_folds": held_out}))
     detector = detectors.flown("pi3-landsat", Request(folds=tmp_path))
-    assert (detector.folds, detector.standing) == ((0,), "held out, fold 0")
-    assert detectors.flown("pi3-landsat", Request(folds=tmp_path, fold=1)).standing == detectors.SEEN
+    assert detector.folds == (0, 1)  # the shipped bundle flies the test set
+    assert detectors.flown("pi3-landsat", Request(folds=tmp_path, fold=2)).standing == detectors.SEEN
+    half_blind = Request(sets=(f"model={tmp_path / 'embernet-fold1'}",), fold=1)
+    assert detectors.flown("pi3-landsat", half_blind).standing == detectors.SEEN
+
+
+def test_scoring_only_training_scenes_gives_a_warning():
+    detector = detectors.flown("pi3-landsat", Request(scenes=("corumba",)))
+    assert "trained on these scenes" in detectors.seen_warnings([detector])[0]
 
 
 @pytest.mark.parametrize(("name", "pixels"), [("corumba", 690), ("kakadu", 402)])
@@ -98,12 +105,12 @@ def test_the_vote_agrees_with_two_other_implementations(data, name, pixels):
     assert optical.load(name).fire.sum() == pytest.approx(pixels, rel=0.02)
 
 
-def test_the_shipped_embernet_has_not_regressed_and_says_that_it_saw_the_scenes(data):
-    scenes = ("kakadu", "corumba", "pereira-p00570", "alabama", "elkton", "calfire-B[EL]*", "calfire-A*")
+def test_the_shipped_embernet_has_not_regressed_on_the_test_set(data):
+    scenes = ("kakadu", "pereira-p00570", "alabama", "texas", "red-clover-2020*", "calfire-BELLA*", "calfire-AVE*")
     results = run_suite("optical", Request(("pi3-landsat",), scenes=scenes))
     fire, false, scars = (row(results, title, "pi3-landsat") for title in ("Fire", "False fire", "Burn scars"))
-    assert fire["scenes"] == detectors.SEEN
-    assert "trained on these scenes" in results.warnings[0]
+    assert (fire["scenes"], results.warnings) == ("held out, fold 1", [])
+    assert row(results, "Tiers", "pi3-landsat")["in likely alerts, %"] >= 95
     assert fire["recall"] >= 0.97
     assert false["countryside: events"] + false["towns and industry: events"] <= 2
     assert scars["IoU"] >= 0.7

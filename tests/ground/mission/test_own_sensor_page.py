@@ -30,6 +30,7 @@ def test_the_page_runs_as_written_and_keeps_its_promise(tmp_path):
         for name in ("size.json", "one-station/mission.json", "two-stations/mission.json")
     )
     assert min(size["max_line_rate_hz"], size["boards"]["pi3"]["max_line_rate_hz"]) > 70
+    text = " ".join(text.split())
     promised_s = 60 * int(re.search(r"within (\d+) minutes", text)[1])
     slowest_s = two["alert_latency_s"]["max"]
     gap_s = max(after["start_s"] - before["end_s"] for before, after in itertools.pairwise(two["timeline"]["contacts"]))

@@ -212,19 +212,21 @@ class PassReader:
         `landing` may give a place to read a strip into, from its first line and shape. A corrupt one spoils that place.
         """
         header = self.header
-        buffer = np.empty((header.strip_lines, len(header.bands), header.width), "<u2")
-        next_line = 0
+        line_shape, next_line = (len(header.bands), header.width), 0
+        buffer = np.empty((0, *line_shape), "<u2")  # it grows only if a strip has no place to land
         for first_line, lines, time_us, checksum in self._records():
             if lines == 0:
                 return
             if lines > header.strip_lines or first_line + lines > header.lines or not 0 <= time_us <= MAX_TIME_US:
                 continue
-            counts = buffer[:lines]
             if first_line + lines <= from_line and self._stream.seekable():
-                self._stream.seek(counts.nbytes, io.SEEK_CUR)
+                self._stream.seek(lines * header.line_bytes, io.SEEK_CUR)
                 continue
-            place = landing(first_line, counts.shape) if landing and first_line >= next_line else None
-            counts, parts = (counts, [counts]) if place is None else (place, [row for line in place for row in line])
+            place = landing(first_line, (lines, *line_shape)) if landing and first_line >= next_line else None
+            if place is None and len(buffer) < lines:
+                buffer = np.empty((header.strip_lines, *line_shape), "<u2")
+            counts = buffer[:lines] if place is None else place
+            parts = [counts] if place is None else [row for line in place for row in line]
             if self._read_into(parts) != counts.nbytes:
                 return
             found = 0

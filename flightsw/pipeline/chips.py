@@ -21,7 +21,7 @@ POSSIBLE_SHARE = 0.25
 #: The bands shown as red, green and blue: the first row whose red the pass has. A band that it lacks takes the next's.
 _COMPOSITES = (("swir2", "nir", "red"), ("swir1", "nir", "red"), ("t4", "t11", "t11"), ("mwir",), ("swir",), ("tir",))
 _BORDER = 4  # a chip serves the fire pixels that lie at least this far inside it
-_MOST_HELD = 48  # between two event boundaries; the hottest are kept
+_MOST_HELD = 32  # between two event boundaries; the hottest are kept
 _MOST_IN_A_BLOCK = 16
 
 

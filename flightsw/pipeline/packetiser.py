@@ -17,12 +17,13 @@ from flightsw.pipeline.pieces import Placer, describe_pieces, plain_nan
 from flightsw.pipeline.scars import Scars, select_scars
 from flightsw.protocol import packets
 from flightsw.protocol.packets import AlertFlag, Basis, Ground, Tier
-from flightsw.protocol.run_length import MAX_RUNS, Runs, edge_of, find_runs, touches_edge
+from flightsw.protocol.run_length import Runs, edge_of, find_runs, touches_edge
 from flightsw.state.block import Block
 from flightsw.state.ring import Ring
 from flightsw.state.run_state import RunState
 
 _MARKS = int(AlertFlag.GLINT | AlertFlag.STANDING_SOURCE)
+_MOST_MAP_RUNS, _MOST_FIRE_RUNS = 8192, 512  # held at once, unless one line has more
 #: Work, in units of one run of the map: for a piece of fire, a block's fires, a stretch's fires, scars and map, a chip.
 _PIECE_WORK, _MEASURE_WORK, _FIRES_WORK, _SCARS_WORK, _MAP_WORK, _CHIP_WORK = 30, 400, 3500, 1500, 400, 900
 
@@ -63,14 +64,15 @@ class Packetiser:
         self._times_us[first : first + block.lines] = block.times_us[: block.lines]
         neighbours = [each for each in (above, below) if each and each.lines]
         for runs in find_runs(block.ground[: block.lines], width):
-            if sum(len(part[0]) for part in self._map) + len(runs.line) > MAX_RUNS:
-                self._flush()
             burning = np.flatnonzero(runs.value == Ground.FIRE)
+            held_runs, held_fires = sum(len(part[0]) for part in self._map), sum(map(len, self._fires))
+            if held_runs + len(runs.line) > _MOST_MAP_RUNS or held_fires + len(burning) > _MOST_FIRE_RUNS:
+                self._flush()
             if len(burning):
                 self._hold_fires(self._meter.confirmed(runs.take(burning), block, neighbours), block)
             self._hold_map(runs, block)
         for runs in () if block.unconfirmed is None else find_runs(block.unconfirmed[: block.lines], width):
-            if sum(map(len, self._fires)) > MAX_RUNS // 2:
+            if sum(map(len, self._fires)) > _MOST_FIRE_RUNS // 2:
                 self._send_fires()
             if runs.value.any():
                 self._hold_fires(self._meter.unconfirmed(runs.take(np.flatnonzero(runs.value)), block), block)
@@ -114,8 +116,9 @@ class Packetiser:
         unconfirmed = every_run["basis"] == Basis.GATE
         self._own.unconfirmed_pixels += int(every_run["length"][unconfirmed].sum())
         capacity = self._telemetry.capacity(packets.FIRE)
-        for runs in (every_run[~unconfirmed], every_run[unconfirmed]) if unconfirmed.any() else (every_run,):
-            if len(runs):
+        for alike in (every_run[~unconfirmed], every_run[unconfirmed]) if unconfirmed.any() else (every_run,):
+            for start in range(0, len(alike), _MOST_FIRE_RUNS):
+                runs = alike[start : start + _MOST_FIRE_RUNS]
                 continues = (runs["line"] == self._own.lines_mapped) & touches_edge(
                     runs["column"], runs["length"], edge
                 )
@@ -145,7 +148,7 @@ class Packetiser:
             lines = np.repeat(pieces["top"], counts) + runs["run_line"]
             last = np.flatnonzero(np.repeat(reaching, counts) & (lines == last_line))
             last = last[np.argsort(runs["run_column"][last])]
-            own.likely_edge = edge_of(runs["run_column"][last].astype(int), runs["run_length"][last])
+            own.likely_edge += edge_of(runs["run_column"][last].astype(int), runs["run_length"][last])
         own.fire_pieces += len(pieces)
         own.likely_pieces += int(likely.sum())
         if self.oldest_alert_line is None:

@@ -10,7 +10,8 @@ from flightsw.protocol import run_kernel
 from flightsw.protocol.packets import RUN_LENGTH_BITS
 
 #: Runs are handled in groups of about this many, which bounds memory on any image.
-MAX_RUNS = 8192
+MAX_RUNS = 1024
+_MOST_EDGE_RUNS = 256
 
 
 class Runs(NamedTuple):
@@ -47,5 +48,7 @@ def touches_edge(column: np.ndarray, length: np.ndarray, edge: tuple[tuple[int, 
 
 
 def edge_of(column: np.ndarray, length: np.ndarray) -> tuple[tuple[int, int], ...]:
-    """Returns one line's runs in the form that `touches_edge` takes."""
+    """Returns one line's runs in the form that `touches_edge` takes. Very many are taken as one, to bound memory."""
+    if len(column) > _MOST_EDGE_RUNS:
+        return ((int(column[0]), int(column[-1] + length[-1])),)
     return tuple(zip(column.tolist(), (column + length).tolist()))

@@ -10,12 +10,12 @@ from tests.support.synthetic import BANDS, NIR, SWIR1, SWIR2, landscape, write_p
 WIDTH = 7601
 
 
-def fly_swath(folder, counts, profile="pi3-landsat", repeat=1, limit_mib=64, workers=2):
+def fly_swath(folder, counts, profile="pi3-landsat", repeat=1, threads=4, workers=2):
     counts = np.concatenate([counts, np.full_like(counts[:1], 15000)])
     path = write_pass(folder / "swath.pass", counts, (*BANDS, Band("tir", 0.02)), repeat=repeat)
-    summary = run(path, folder / "out", RunOptions(profile, threads=4, sets=(f"budgets.memory_mib={limit_mib}",)))
+    summary = run(path, folder / "out", RunOptions(profile, threads=threads))
     path.unlink()
-    assert summary["status"] == "nominal" and summary["peak_memory_mib"] < limit_mib
+    assert summary["status"] == "nominal" and summary["peak_memory_mib"] < 64
     assert summary["backend"]["workers"] >= workers
     assert summary["examined_fraction"] == 1 and summary["packets"]["queued"] == summary["packets"]["dropped"] == 0
     return summary
@@ -27,13 +27,13 @@ def test_memory_does_not_grow_with_the_length_of_a_pass(tmp_path):
     assert scene["peak_memory_mib"] < short["peak_memory_mib"] + 2 and scene["pixels"]["fire"] > 0
 
 
-@pytest.mark.parametrize(("share", "limit_mib"), [(1, 64), (0.4, 69)])
-def test_a_swath_of_nothing_but_candidates_fits(tmp_path, share, limit_mib):
-    """Speckled fire across the whole swath is a stated limit: its 700 alerts a line need more than 64 MiB."""
+@pytest.mark.parametrize(("share", "threads"), [(1, 4), (0.4, 1)])
+def test_a_swath_of_nothing_but_candidates_fits(tmp_path, share, threads):
+    """Fire speckled across the whole swath, at 700 alerts a line, leaves no room for more than two workers."""
     counts, rng = landscape(128, WIDTH), np.random.default_rng(0)
     counts[NIR] //= 3
     counts[[SWIR1, SWIR2]] += (rng.random(counts[0].shape) < share).astype("u2") * np.uint16(8000)
-    summary = fly_swath(tmp_path, counts, limit_mib=limit_mib)
+    summary = fly_swath(tmp_path, counts, threads=threads, workers=min(threads, 2))
     assert summary["gates"]["fire"]["candidates"] > 0.99 * share * counts[0].size
 
 

@@ -13,8 +13,8 @@ from flightsw.bench.link import read_key
 from flightsw.cli.serve import DEFAULT_ADDRESS
 from flightsw.config.contacts import read_contacts
 from flightsw.config.hot_spots import read_hot_spots
-from flightsw.protocol import reports
-from flightsw.protocol.reports import Origin
+from flightsw.protocol import packets, reports
+from flightsw.protocol.reports import Failure, Origin, RefusalError
 from ground_tools.bench.client import Client, Report
 
 
@@ -47,7 +47,7 @@ class RemoteUnit:
 
     def set(self, name: str, value: float, keep: bool = False) -> None:
         with self.connect() as client:
-            client.set_threshold(name, value, keep)
+            set_threshold(client, name, value, keep)
 
     def set_contacts(self, table: Path | str, keep: bool = False) -> None:
         with self.connect() as client:
@@ -90,6 +90,16 @@ class RemoteUnit:
 def read_settings(client: Client, name: str) -> dict[str, Setting]:
     settings = [_setting(report) for report in client.ask(telecommands.GET, name) if report.kind is reports.SETTING]
     return {setting.name: setting for setting in settings}
+
+
+def set_threshold(client: Client, name: str, value: float, keep: bool) -> list[packets.Kind]:
+    """The telecommand carries only the name's hash, so a misspelt name is sent again for the unit to suggest one."""
+    try:
+        return client.set_threshold(name, value, keep)
+    except RefusalError as refusal:
+        if refusal.code == Failure.UNKNOWN_NAME:
+            read_settings(client, name)
+        raise
 
 
 def _setting(report: Report) -> Setting:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import secrets
+import sys
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -127,6 +128,7 @@ def fly(
         except KeyboardInterrupt:
             with contextlib.suppress(InputError), Client(address, key) as client:
                 client.command(telecommands.ABORT)
+            print("Interrupted. The unit keeps the run for `flightsw-ground command fetch`.", file=sys.stderr)
             raise
         except LinkError as error:
             if not control.received:

@@ -113,7 +113,7 @@ def _send(client: Client, args: argparse.Namespace) -> list[Kind]:
 
     match args.action, args.operands:
         case "set", [name, value]:
-            return client.set_threshold(name, build(float, value, "the value"), args.keep)
+            return _set(client, name, build(float, value, "the value"), args.keep)
         case "contacts", [path]:
             return client.load_contacts(read_contacts(Path(path)), args.keep)
         case "hot-spots", [path]:
@@ -127,6 +127,14 @@ def _send(client: Client, args: argparse.Namespace) -> list[Kind]:
             return _start(client, Path(path), args)
     plain = {"ping": telecommands.PING, "abort": telecommands.ABORT, "rollback": telecommands.ROLLBACK}
     return client.command(plain[args.action])
+
+
+def _set(client: Client, name: str, value: float, keep: bool) -> list[Kind]:
+    from ground_tools.bench.remote import set_threshold
+
+    reports = set_threshold(client, name, value, keep)
+    print(f"{name} is {value:.12g} {'until it is reset' if keep else 'for one pass; --keep makes it last'}.")
+    return reports
 
 
 def _get(client: Client, name: str, as_json: bool) -> None:
@@ -198,11 +206,20 @@ def _start(client: Client, path: Path, args: argparse.Namespace) -> list[Kind]:
 
 
 def _fetch(client: Client, out: Path) -> None:
-    from flightsw.executive.run_folder import held_folder
+    from flightsw.executive.run_folder import SUMMARY, held_folder
 
     for run in client.greeting["runs"]:
         with held_folder(out / run):
             outcome = client.collect(run, out / run)
-        print(f"{out / run}: {outcome['error'] or outcome['feed_failure'] or 'complete'}")
-    if not client.greeting["runs"]:
+        print(f"{out / run}: {outcome['error'] or outcome['feed_failure'] or _ending(out / run / SUMMARY)}")
+    if client.greeting["runs"]:
+        print("To make a run's alerts and map: flightsw-ground decode RUN/downlink.bin --out RUN")
+    else:
         print("The unit has no run waiting.")
+
+
+def _ending(summary_path: Path) -> str:
+    """Returns the line that says how a run went."""
+    from flightsw.executive.headline import describe
+
+    return describe(json.loads(summary_path.read_bytes())).splitlines()[0]

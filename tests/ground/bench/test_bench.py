@@ -98,7 +98,7 @@ def test_a_threshold_set_between_passes_holds_for_the_next_one_only(tmp_path, un
         (["set", "hot", "2.5"], "must be 0.0 to 2.0"),
         (["set", "hot", "nan"], "finite number"),
         (["set", "dark", "0.1"], "declares no range"),
-        (["set", "hott", "0.1"], "no such threshold"),
+        (["set", "hott", "0.1"], "did you mean 'hot'"),
         (["set", "hot"], "THRESHOLD VALUE"),
         (["abort"], "no pass is in flight"),
     ],
@@ -180,6 +180,7 @@ def test_garbage_and_silent_peers_do_not_lock_the_bench_out(tmp_path, unit, bund
         assert fly_on_unit(scene, tmp_path, options(bundle, *PATIENT), unit)["examined_fraction"] == 1
 
 
+@pytest.mark.slow
 def test_a_stalled_feed_ends_its_pass_and_the_alerts_wait(tmp_path, bundle, scene):
     start = start_for(bundle, held=False)
     with serving(tmp_path / "state", *flags(bundle), "--timeout-s=4") as unit, Client(unit.address) as client:

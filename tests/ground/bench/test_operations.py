@@ -254,3 +254,13 @@ def test_an_upload_goes_on_when_its_link_comes_back(tmp_path, rig):
         RemoteUnit(cable.address).upload(path, progress=lambda done, total: done > total / 3 and cable.cut(0))
     assert len(cable.connections) == 2 and len(cable.carried) < 1.5 * path.stat().st_size
     assert (tmp_path / "state/staging/flares.csv").read_bytes() == path.read_bytes()
+
+
+def test_an_operator_is_told_what_each_command_left_in_force(tmp_path, rig, bundle, brief, capsys):
+    rig.restart()
+    assert rig.ground("set", "fire_confidence", 98) == 2
+    assert "fire_confidence_percent" in capsys.readouterr().err
+    assert rig.ground("set", "hot", 0.5) == 0 and "for one pass" in capsys.readouterr().out
+    assert rig.ground("start", brief, "--lines=900000", *flags(bundle)) == rig.ground("abort") == 0
+    assert rig.ground("fetch", f"--out={tmp_path / 'runs'}") == 0
+    assert ": stopped: " in capsys.readouterr().out

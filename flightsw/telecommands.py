@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any, Dict, NamedTuple, Optional, Sequence, Tuple, Union
 
 from flightsw.base.errors import require
+from flightsw.base.packed_table import PackedTable
 from flightsw.base.schema import build, parse_json
 from flightsw.passfile import MAX_LINES
 from flightsw.protocol import ccsds
@@ -37,7 +38,7 @@ _TELECOMMAND_WITH_SECONDARY_HEADER, _UNSEGMENTED = 0x1800, 0xC000
 _PUS_C, _ACKNOWLEDGE_ACCEPTANCE_AND_COMPLETION = 0x20, 0x09
 _PARAMETER = struct.Struct(">HId")  # how many, which is 1; its number; its value
 _PART = struct.Struct(">HH")  # first row, rows in the whole table
-_PART_ROWS = 2048
+_PART_ROWS = 256
 _PDU_LENGTH = struct.Struct(">H")
 #: A telecommand that carries a PDU is this much longer than the PDU.
 PDU_OVERHEAD_BYTES = _HEADER.size + _PDU_LENGTH.size + 2
@@ -67,14 +68,19 @@ class LoadContacts:
 
 @dataclass(frozen=True)
 class LoadHotSpots:
-    hot_spots: Tuple[Tuple[float, float, float], ...]  # latitude, longitude and radius in metres
+    hot_spots: PackedTable  # latitude, longitude and radius in metres
 
     def __post_init__(self) -> None:
         require(len(self.hot_spots) <= MAX_HOT_SPOTS, "the table is too long")
-        for latitude, longitude, radius_m in self.hot_spots:
-            require(
-                abs(latitude) <= 90 and abs(longitude) <= 360 and 0 <= radius_m <= 1e5, "a hot spot is out of range"
-            )
+        for column, (low, high) in zip(self.hot_spots.rows.T, ((-90, 90), (-360, 360), (0, 1e5))):
+            require(((low <= column) & (column <= high)).all(), "a hot spot is out of range")
+
+
+def check_tables(contacts: tuple[tuple[float, ...], ...] | None, hot_spots: PackedTable | None) -> None:
+    """Refuses stored tables that no telecommand could have loaded."""
+    LoadContacts(contacts or ())
+    if hot_spots:
+        LoadHotSpots(hot_spots)
 
 
 #: What a running pass obeys, and the name under which a trace stores each.
@@ -108,13 +114,12 @@ class Opening:
     profile_sha256: Optional[str] = None  # of the unit's profile, before the bench paced it
     thresholds: Dict[str, float] = dataclasses.field(default_factory=dict)  # these three are the kept settings
     contacts: Optional[Tuple[Tuple[float, ...], ...]] = None
-    hot_spots: Optional[Tuple[Tuple[float, float, float], ...]] = None
+    hot_spots: Optional[PackedTable] = None
     notes: Tuple[str, ...] = ()  # what the unit has to tell the ground, such as that it rolled back
 
     def __post_init__(self) -> None:
         require(re.fullmatch("[0-9a-f]{64}", self.profile_sha256 or "0" * 64), "profile_sha256 is not a hash")
-        LoadContacts(self.contacts or ())
-        LoadHotSpots(self.hot_spots or ())
+        check_tables(self.contacts, self.hot_spots)
 
 
 @dataclass(frozen=True)

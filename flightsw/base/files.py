@@ -28,10 +28,10 @@ def replacing(path: Path) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 
-def write_durably(path: Path, data: bytes) -> None:
+def write_durably(path: Path, data: bytes | Iterator[bytes]) -> None:
     """Replaces the file, and waits until its content is on the disk."""
     with replacing(path) as partial, partial.open("wb") as file:
-        file.write(data)
+        file.writelines(data if isinstance(data, Iterator) else [data])
         file.flush()
         os.fsync(file.fileno())
 

@@ -99,6 +99,8 @@ def _convert(kind: Any, value: Any, key: str) -> Any:
             _convert(arguments[0], name, f"{key} key"): _convert(arguments[1], item, f"{key}.{name}")
             for name, item in value.items()
         }
+    if hasattr(kind, "from_stored"):
+        return kind.from_stored(value, key)
     if dataclasses.is_dataclass(kind):
         return _instance(kind, value, key)
     if issubclass(kind, enum.IntEnum):

@@ -12,6 +12,7 @@ import numpy as np
 
 from flightsw import telecommands
 from flightsw.base.errors import InputError, require
+from flightsw.base.packed_table import PackedTable
 from flightsw.bench.link import Channel, Frame, LinkError
 from flightsw.bench.unit import PassRequest, Unit
 from flightsw.protocol import ccsds, packets, reports
@@ -29,7 +30,7 @@ class Handlers:
     def __init__(self, unit: Unit, channel: Channel) -> None:
         self.admitted: PassRequest | None = None  # by the last telecommand; the caller must launch it
         self._unit, self._channel = unit, channel
-        self._tables: dict[Kind, list[tuple[float, ...]]] = {}  # those partly loaded
+        self._tables: dict[Kind, tuple[np.ndarray, int]] = {}  # those partly loaded, and how many rows have come
         self._answers: list[bytes] = []
         self._request_id = self._step = 0
 
@@ -67,16 +68,21 @@ class Handlers:
 
     def _load(self, kind: Kind, part: TablePart) -> None:
         """A table takes effect only once its last part has come."""
-        rows = self._tables.pop(kind, []) if part.first_row else []
-        require(part.first_row == len(rows), "a table's parts must come in order, on one connection")
-        rows += part.rows
-        if len(rows) < part.total_rows:
-            self._tables[kind] = rows
-            return
-        key = telecommands.TABLES[kind][0]
-        table = telecommands.read_command({"name": f"load_{key}", key: rows}, f"load_{key}")
-        assert isinstance(table, (LoadContacts, LoadHotSpots))
-        self._unit.settings.order(table, keep=kind in telecommands.KEPT)
+        key, layout = telecommands.TABLES[kind]
+        if not part.first_row:
+            self._tables[kind] = np.empty((part.total_rows, layout.size // 8)), 0
+        rows, filled = self._tables.pop(kind, (np.empty(0), 0))
+        in_order = (part.first_row, part.total_rows) == (filled, len(rows))
+        require(in_order, "a table's parts must come in order, on one connection")
+        end = filled + len(part.rows)
+        rows[filled:end].flat = np.ravel(part.rows)
+        keep = kind in telecommands.KEPT
+        if end < len(rows):
+            self._tables[kind] = rows, end
+        elif key == "contacts":
+            self._unit.settings.order(LoadContacts(tuple(map(tuple, rows.tolist()))), keep)
+        else:
+            self._unit.settings.order(LoadHotSpots(PackedTable(rows)), keep)
 
     def _get(self, _: Kind, name: str) -> None:
         unit = self._unit

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+import _socket as socket  # the `socket` module would add 0.3 MiB to every pass
 import contextlib
 import enum
 import json
 import os
 import re
 import select
-import socket
 import struct
 import time
 
@@ -24,6 +24,8 @@ from flightsw.base.schema import check_version, read_document
 MAGIC = b"FSWLINK\n"
 FORMAT_VERSION = 1
 MAX_PAYLOAD_BYTES = 128 << 10
+#: Passes and runs travel in frames of this size. The unit copies each a few times, within the pass's memory budget.
+DATA_BYTES = 32 << 10
 TAG_BYTES = 16
 TICK_S = 0.2
 

@@ -14,7 +14,7 @@ from typing import Any
 
 from flightsw.base.errors import EXIT_BUDGET, require
 from flightsw.base.files import locked_folder, remove_tree, write_durably
-from flightsw.bench.link import MAX_PAYLOAD_BYTES
+from flightsw.bench.link import DATA_BYTES
 from flightsw.downlink.spool_state import unsent_spans
 from flightsw.executive.run_folder import DOWNLINK, RESERVE, SPOOL, SUMMARY, TRACE, UNSENT
 from flightsw.protocol.reports import Failure, refuse_unless
@@ -77,7 +77,7 @@ class Outbox:
         for path, start, end in self._unsent(run) if name == UNSENT else [(self.path(run) / name, 0, 1 << 61)]:
             if offset < end - start:
                 with contextlib.suppress(FileNotFoundError), path.open("rb", buffering=0) as file:
-                    size = min(end - start - offset, MAX_PAYLOAD_BYTES - len(data))
+                    size = min(end - start - offset, DATA_BYTES - len(data))
                     data += os.pread(file.fileno(), size, start + offset)
             offset = max(offset - (end - start), 0)
         return data

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import _socket as socket  # the `socket` module would add 0.3 MiB to every pass
 import contextlib
 import os
 import signal
-import socket
 import sys
 import threading
 import time
@@ -41,7 +41,7 @@ def serve(
         runtimes.installed(profile.backend), f"the {profile.backend} runtime is not installed; see `flightsw check`"
     )
     memory.tune_allocator()  # before any thread can make an arena of its own
-    with _listen(address, key_file is not None) as listener:
+    with contextlib.closing(_listen(address, key_file is not None)) as listener:
         key = read_key(key_file)
         host, port = listener.getsockname()[:2]
         folder = state_dir or _default_state_dir(port)
@@ -68,7 +68,7 @@ def _listen(address: str, keyed: bool) -> socket.socket:
     host, port = parse_address(address)
     try:
         # As bytes, the name does not load the IDNA codec and its Unicode tables.
-        family, _, _, _, place = socket.getaddrinfo(host.encode(), port, type=socket.SOCK_STREAM)[0]
+        family, _, _, _, place = socket.getaddrinfo(host.encode(), port, 0, socket.SOCK_STREAM)[0]
         loopback = place[0] == "::1" or str(place[0]).startswith("127.")
         require(keyed or loopback, f"{host} is not loopback, so it needs --key-file: try `openssl rand -hex 32 > key`")
         listener = socket.socket(family)
@@ -89,7 +89,7 @@ class _Connections:
     def accept(self) -> None:
         while self._listener.fileno() >= 0:
             try:
-                connection, _ = self._listener.accept()
+                connection = socket.socket(fileno=self._listener._accept()[0])  # type: ignore[attr-defined]
                 channel = Channel(connection, self._timeout_s)
             except OSError:
                 time.sleep(TICK_S)

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import _socket as socket
 import contextlib
 import os
-import socket
 import time
 
 _PERIOD_S = 0.5
@@ -18,7 +18,9 @@ class Watchdog:
 
     def notify(self, state: str) -> None:
         if self._address:
-            with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as notifier:
+            with contextlib.suppress(OSError), contextlib.closing(
+                socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
+            ) as notifier:
                 notifier.setblocking(False)
                 notifier.sendto(state.encode(), self._address)
 

@@ -8,6 +8,7 @@ import dataclasses
 import functools
 import gc
 import io
+import itertools
 import queue
 import sys
 import threading
@@ -45,6 +46,9 @@ from flightsw.uplink.store import Store
 
 #: The loop reports progress once a block, and the service's watchdog allows 30 s.
 MAX_BLOCK_S = 20.0
+#: The link's threads leave holes in the loop's heap, which are given back this often.
+_TRIM_STEPS = 8
+_LIBC = ctypes.CDLL(None)
 
 
 @dataclass(frozen=True)
@@ -72,6 +76,7 @@ class Unit:
         self._requests: queue.SimpleQueue[PassRequest] = queue.SimpleQueue()
         self._held: BinaryIO | None = None
         self._held_mib = 0.0
+        self._steps = itertools.count()
         self._busy = threading.Lock()  # flying, or taking a pass to hold
 
     @property
@@ -198,6 +203,7 @@ class Unit:
         return None
 
     def _fly(self, request: PassRequest) -> dict[str, Any]:
+        _start_afresh()
         feed, start = request.feed, request.start
         if feed:
             reader = PassReader(io.BufferedReader(feed, 1), "the feed")  # reading ahead would hide a step's waiting
@@ -221,6 +227,8 @@ class Unit:
 
     def _each_step(self, request: PassRequest) -> list[Command]:
         self._watchdog.feed()
+        if next(self._steps) % _TRIM_STEPS == 0:
+            _trim_heap()
         if self.stopping or (request.feed and request.feed.failure):
             request.abort.set()
         return self.settings.take()
@@ -251,10 +259,14 @@ def _check_hashes(start: Start, payload: Payload, original: Payload) -> None:
         )
 
 
+def _trim_heap() -> None:
+    if hasattr(_LIBC, "malloc_trim"):  # only glibc has it
+        _LIBC.malloc_trim(0)
+
+
 def _start_afresh() -> None:
-    """Frees the last pass's buffers and resets the peak, so that each pass answers for its own memory."""
+    """Frees what earlier passes and uploads left, and resets the peak, so that each pass answers for its own memory."""
     gc.collect()
-    with contextlib.suppress(AttributeError):  # only glibc has it
-        ctypes.CDLL(None).malloc_trim(0)
+    _trim_heap()
     with contextlib.suppress(OSError):
         Path("/proc/self/clear_refs").write_bytes(b"5")

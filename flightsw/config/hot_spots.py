@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import itertools
 from pathlib import Path
-from typing import Iterator, Sequence
+from typing import Iterator
 
 import numpy as np
 
 from flightsw.base.csv_table import read_table
 from flightsw.base.errors import require
+from flightsw.base.packed_table import PackedTable
 from flightsw.geolocation import EARTH_RADIUS_M, degrees, unit_vectors
 from flightsw.telecommands import MAX_HOT_SPOTS
 
@@ -18,8 +18,19 @@ _COLUMNS = {"latitude": ("lat", "latitude_deg"), "longitude": ("lon", "long", "l
 
 
 def read_hot_spots(path: Path) -> list[tuple[float, float, float]]:
-    """Latitude, longitude and radius in metres."""
+    """Returns each row's latitude, longitude and radius in metres."""
     return list(_rows(path))
+
+
+def pack_hot_spots(path: Path) -> PackedTable:
+    """Returns the same rows, packed and in order of latitude."""
+    return PackedTable(_by_latitude(PackedTable.of(_rows(path)).rows))
+
+
+def _by_latitude(rows: np.ndarray) -> np.ndarray:
+    """Makes no copy of rows that are already in order."""
+    in_order = (rows[:-1, 0] <= rows[1:, 0]).all()
+    return rows if in_order else rows[np.argsort(rows[:, 0], kind="stable")]
 
 
 def _rows(path: Path) -> Iterator[tuple[float, float, float]]:
@@ -30,15 +41,12 @@ def _rows(path: Path) -> Iterator[tuple[float, float, float]]:
 
 
 class HotSpots:
-    def __init__(self, spots: Sequence[Sequence[float]] | np.ndarray = ()) -> None:
-        table = np.array(spots, float).reshape(-1, 3)
-        self.table = table[np.argsort(table[:, 0], kind="stable")]
-        self._vectors = unit_vectors(self.table[:, 0], self.table[:, 1])
+    def __init__(self, spots: PackedTable | None = None) -> None:
+        self.table = _by_latitude(spots.rows) if spots else np.empty((0, 3))
 
     @classmethod
     def read(cls, path: Path) -> HotSpots:
-        """Makes no list of the rows, whose scraps would hold 3 MiB of the budget for good."""
-        return cls(np.fromiter(itertools.chain.from_iterable(_rows(path)), float))
+        return cls(pack_hot_spots(path))
 
     def near(self, latitude: np.ndarray, longitude: np.ndarray, pixel_size_m: float) -> np.ndarray:
         """Which positions, in microdegrees, lie within a pixel of a source's radius."""
@@ -50,7 +58,8 @@ class HotSpots:
         first, last = np.searchsorted(self.table[:, 0], [latitude - reach, latitude + reach])
         vectors = unit_vectors(latitude, longitude)
         for index in np.flatnonzero(last > first):
-            band = slice(first[index], last[index])
-            chords, radii = self._vectors[band] - vectors[index], (self.table[band, 2] + pixel_size_m) / EARTH_RADIUS_M
+            spots = self.table[first[index] : last[index]]
+            chords = unit_vectors(spots[:, 0], spots[:, 1]) - vectors[index]
+            radii = (spots[:, 2] + pixel_size_m) / EARTH_RADIUS_M
             found[index] = (np.einsum("ij,ij->i", chords, chords) <= radii**2).any()
         return found

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import json
 import os
 from pathlib import Path
 from typing import Any, BinaryIO, Sequence, Tuple
 
 from flightsw.base.errors import InputError, require
+from flightsw.base.packed_table import json_pieces
 from flightsw.base.schema import build, check_version, parse_json
 from flightsw.environment.interface import Environment, Outcome, Reading, Submit, await_call
 from flightsw.environment.simulated import SimulatedEnvironment
@@ -84,9 +84,11 @@ class RecordingEnvironment:
         return self._whole
 
     def _write(self, *record: object) -> None:
-        self._buffer += json.dumps(record, separators=(",", ":")).encode() + b"\n"
-        if len(self._buffer) > _BUFFER_BYTES:
-            self.flush()
+        for piece in json_pieces(record):
+            self._buffer += piece
+            if len(self._buffer) > _BUFFER_BYTES:
+                self.flush()
+        self._buffer += b"\n"
 
 
 def _matched(recorded: list[Outcome], calls: Sequence[Call]) -> list[Outcome]:

@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 import dataclasses
-import json
 import os
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Iterator, Optional, Tuple
 
-from flightsw.base.errors import require
+from flightsw.base.errors import InputError, require
+from flightsw.base.packed_table import json_pieces
 from flightsw.base.schema import build, check_version, parse_json
 from flightsw.costs import STAGE_UNITS
 from flightsw.downlink.spool_state import SpoolState
 from flightsw.executive.journal_upgrade import upgrade_version_1
 from flightsw.state.ring import Geometry
 from flightsw.state.run_state import RunState
-from flightsw.telecommands import LoadContacts, LoadHotSpots
+from flightsw.telecommands import check_tables
 
 FORMAT_VERSION = 2
 MAX_RECORD_BYTES = 4 << 20
@@ -51,8 +51,10 @@ class Checkpoint:
             and all(0 <= first < end <= geometry.width for first, end in mapped.scar_edge)
         )
         require(sound, f"{source} is damaged; delete it to fly the pass from its start")
-        build(LoadContacts, {"contacts": state.uploads.contacts or ()}, str(source))
-        build(LoadHotSpots, {"hot_spots": state.uploads.hot_spots or ()}, str(source))
+        try:
+            check_tables(state.uploads.contacts, state.uploads.hot_spots)
+        except InputError as error:
+            raise InputError(f"{source}: {error}") from None
 
 
 def _counted_parts(state: RunState) -> tuple[object, ...]:
@@ -91,10 +93,12 @@ def last_checkpoint(path: Path) -> Checkpoint | None:
 
 
 def append_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
-    record = json.dumps(
-        checkpoint, default=lambda part: vars(part) if dataclasses.is_dataclass(part) else part.item()
-    ).encode()
+    checksum = 0
+    for piece in json_pieces(checkpoint):
+        checksum = zlib.crc32(piece, checksum)
     with path.open("ab") as file:
-        file.write(b"\n%08x %s\n" % (zlib.crc32(record), record))  # the first newline ends a torn tail
+        file.write(b"\n%08x " % checksum)  # the newline ends a torn tail
+        file.writelines(json_pieces(checkpoint))
+        file.write(b"\n")
         file.flush()
         os.fsync(file.fileno())

@@ -12,9 +12,12 @@ from flightsw.config.payload import Payload
 from flightsw.inference.model import part_size
 from flightsw.inference.workers import GROUP_ELEMENTS
 from flightsw.state.ring import Geometry
+from flightsw.telecommands import Opening
 
 _SHORT_CALL_US = 20_000  # on the board
 _QUEUES_MIB = 1.8
+_SERVING_MIB = 0.9  # the link's modules, threads and frames, measured on a host
+_CONTACT_BYTES = 320  # a row, and its place in the radio's schedule
 _SCRATCH_PLANES = 8  # of one block, for the masks and scores of one step
 
 
@@ -30,16 +33,29 @@ class Plan:
 
 
 def default_threads(payload: Payload) -> int:
-    """Short calls contend for the interpreter's lock, so they leave the loop a core of its own."""
+    """Short calls leave the loop a core of its own, and get at most two workers.
+
+    The loop cannot feed a third, and the memory is better kept for ground that is thick with fire.
+    """
     cores = min(payload.profile.board.cores, os.cpu_count() or 1)
     short = payload.costs is not None and max(payload.costs.call_us.values()) < _SHORT_CALL_US
-    return max(cores - short, 1)
+    return min(max(cores - 1, 1), 2) if short else cores
 
 
 def plan_memory(
-    payload: Payload, width: int, bands: int, threads: int, strip_bytes: int = 0, tie_bytes: int = 0
+    payload: Payload,
+    width: int,
+    bands: int,
+    threads: int,
+    strip_bytes: int = 0,
+    tie_bytes: int = 0,
+    opening: Opening | None = None,
+    must_fit: bool = True,
 ) -> Plan:
-    """The plan with the most workers, up to `threads`, that fits the budget."""
+    """The plan with the most workers, up to `threads`, that fits the budget. A bench unit gives an `opening`.
+
+    If none fits it raises BudgetError, or without `must_fit` returns the plan for one worker.
+    """
     profile, heads = payload.profile, payload.bundle.heads
     geometry = Geometry.of(width, profile.sensor.block_lines, heads)
     # Each waiting block has a map, and a bit a pixel for its folds and for each label's candidates.
@@ -55,8 +71,12 @@ def plan_memory(
         "line ring": 2 * bands * geometry.lines * geometry.pitch / MIB,
         "input strip and tie points": (strip_bytes + tie_bytes) / MIB,
         "masks and gate scratch": (planes * geometry.block_lines + score_lines) * geometry.pitch / MIB,
-        "runs, chips and queues": _QUEUES_MIB + 2 * payload.hot_spots.table.nbytes / MIB,
+        "runs, chips and queues": _QUEUES_MIB + payload.hot_spots.table.nbytes / MIB,
     }
+    if opening:
+        kept_bytes = opening.hot_spots.rows.nbytes if opening.hot_spots else 0
+        kept_bytes += len(opening.contacts or ()) * _CONTACT_BYTES
+        fixed["bench link and kept tables"] = _SERVING_MIB + kept_bytes / MIB
     fixed["start-up peak, beyond those"] = max(RUNTIMES[profile.backend].start_up_mib - sum(fixed.values()), 0)
     tflite = RUNTIMES[profile.backend].model_format == "tflite"
     worker_mib = sum(head.working_set_mib * (part_size(head.batch) / head.batch if tflite else 1) for head in heads)
@@ -66,6 +86,8 @@ def plan_memory(
         plan = Plan(geometry, workers, items)
         if plan.total_mib + HEADROOM_MIB <= profile.budgets.memory_mib:
             return plan
+    if not must_fit:
+        return plan
     largest = ", ".join(f"{name} {items[name]:.1f}" for name in sorted(items, key=items.__getitem__, reverse=True)[:3])
     raise BudgetError(
         f"a swath of {width:,} pixels needs {plan.total_mib + HEADROOM_MIB:.1f} MiB of memory, "

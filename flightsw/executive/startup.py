@@ -59,7 +59,7 @@ def run_pass(
     Setting `abort` stops the pass. A caller that gives none leaves that to SIGTERM and SIGINT.
     """
     context = replace(RunContext.of(reader, payload, options, opening), turn=turn)
-    plan = _plan(reader, payload, options.threads or default_threads(payload))
+    plan = _plan(reader, context, options.threads or default_threads(payload), opening)
     stopping = contextlib.nullcontext(abort) if abort else signals.stop_signal()
     with RunFolder(out, options.spool) as folder, stopping as stop:
         inputs = RunInputs(payload, context.faults, folder.spool_folder, stop, commands, starved)
@@ -114,8 +114,7 @@ class _Run:
 
     def _simulated_environment(self) -> SimulatedEnvironment:
         """It plans for the board's cores, whatever the host has."""
-        payload = self._context.payload
-        plan = _plan(self._reader, payload, payload.profile.board.cores)
+        plan = _plan(self._reader, self._context, self._context.payload.profile.board.cores)
         return SimulatedEnvironment(self._inputs, plan.total_mib, plan.workers, own_process=not self._context.turn)
 
     def _recorded(self, environment: Environment, resumed: bool) -> Environment:
@@ -180,9 +179,9 @@ def _opening_state(context: RunContext) -> RunState:
     return RunState(LadderState((orders,)), uploads=UploadState(opening.contacts, opening.hot_spots))
 
 
-def _plan(reader: PassReader, payload: Payload, threads: int) -> Plan:
-    header = reader.header
-    tie_bytes = reader.ties.nbytes if reader.ties else 0
-    return plan_memory(
-        payload, header.width, len(payload.roles(header)), threads, header.strip_lines * header.line_bytes, tie_bytes
-    )
+def _plan(reader: PassReader, context: RunContext, threads: int, opening: Opening | None = None) -> Plan:
+    """A trace holds its own memory readings, so it plays whether or not the plan fits."""
+    header, payload = reader.header, context.payload
+    strip_bytes, tie_bytes = header.strip_lines * header.line_bytes, reader.ties.nbytes if reader.ties else 0
+    bands, must_fit = len(payload.roles(header)), context.clock != "trace"
+    return plan_memory(payload, header.width, bands, threads, strip_bytes, tie_bytes, opening, must_fit)

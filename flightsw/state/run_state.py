@@ -9,6 +9,7 @@ import collections
 from dataclasses import dataclass, field
 from typing import Counter, Dict, Optional, Tuple
 
+from flightsw.base.packed_table import PackedTable
 from flightsw.costs import STAGE_UNITS
 from flightsw.protocol.packets import Cause, Ground, Level, Status
 from flightsw.state.energy import EnergyState
@@ -42,7 +43,7 @@ class UploadState:
     """The tables that telecommands have loaded. Owned by executive.commands."""
 
     contacts: Optional[Tuple[Tuple[float, ...], ...]] = None  # a row may end in its own rate
-    hot_spots: Optional[Tuple[Tuple[float, float, float], ...]] = None
+    hot_spots: Optional[PackedTable] = None
 
 
 @dataclass

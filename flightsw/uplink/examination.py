@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import json
 import os
 import select
-import subprocess
+import signal
 import sys
 import time
 from pathlib import Path
-from subprocess import DEVNULL, PIPE
-from typing import Callable
+from typing import BinaryIO, Callable, Iterator
 
 from backends import BackendError
 from flightsw.base import signals
@@ -37,25 +37,43 @@ main({parent})
 def examine(profile: Profile, report: Report) -> None:
     """Checks hashes, budgets, known answers and the memory plan, and builds any engine. Raises RefusalError if not."""
     code = _CHILD.format(root=str(Path(__file__).parents[2]), parent=os.getpid())
-    with subprocess.Popen([sys.executable, "-c", code], bufsize=0, stdin=PIPE, stdout=PIPE, stderr=DEVNULL) as child:
-        try:
-            verdict = _follow(child, json.dumps(dataclasses.asdict(profile)).encode(), report)
-        finally:
-            child.kill()
+    with _python_child(code, json.dumps(dataclasses.asdict(profile)).encode()) as output:
+        verdict = _follow(output, report)
     if verdict != "":
         raise RefusalError(Failure.CHECK_FAILED, verdict or "the model crashed its runtime")
 
 
-def _follow(child: subprocess.Popen[bytes], document: bytes, report: Report) -> str | None:
+@contextlib.contextmanager
+def _python_child(code: str, given: bytes) -> Iterator[BinaryIO]:
+    """Runs the code with that input, and yields its output. Importing `subprocess` would cost each pass 0.4 MiB."""
+    (its_input, ours_to_write), (ours_to_read, its_output) = os.pipe(), os.pipe()
+    with os.fdopen(ours_to_write, "wb") as to_child, os.fdopen(ours_to_read, "rb", buffering=0) as from_child:
+        streams = [
+            (os.POSIX_SPAWN_DUP2, its_input, 0),
+            (os.POSIX_SPAWN_DUP2, its_output, 1),
+            (os.POSIX_SPAWN_OPEN, 2, os.devnull, os.O_WRONLY, 0),
+        ]
+        try:
+            child = os.posix_spawn(sys.executable, [sys.executable, "-c", code], os.environ, file_actions=streams)
+        finally:
+            os.close(its_input)
+            os.close(its_output)
+        try:
+            with to_child:
+                to_child.write(given)
+            yield from_child
+        finally:
+            os.kill(child, signal.SIGKILL)
+            os.waitpid(child, 0)
+
+
+def _follow(output: BinaryIO, report: Report) -> str | None:
     """Returns why the child refuses, an empty text if it does not, or None if it ended without saying."""
-    assert child.stdin and child.stdout
-    with os.fdopen(os.dup(child.stdin.fileno()), "wb") as buffered, child.stdin:
-        buffered.write(document)
     deadline = time.monotonic() + TIME_LIMIT_S
     while time.monotonic() < deadline:
-        if not select.select([child.stdout], [], [], _SILENCE_S)[0]:
+        if not select.select([output], [], [], _SILENCE_S)[0]:
             report("")
-        elif not (line := child.stdout.readline()):
+        elif not (line := output.readline()):
             return None
         elif line.startswith(_VERDICT):
             return json.loads(line[len(_VERDICT) :])

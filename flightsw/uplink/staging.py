@@ -11,7 +11,7 @@ from flightsw.base.files import free_bytes, sync_folders
 from flightsw.base.memory import MIB
 from flightsw.base.yaml_file import read_yaml
 from flightsw.config.contacts import read_contacts
-from flightsw.config.hot_spots import read_hot_spots
+from flightsw.config.hot_spots import pack_hot_spots
 from flightsw.config.loading import built_in_profiles, load_profile
 from flightsw.config.profile import Profile
 from flightsw.protocol.reports import Failure, RefusalError, refuse_unless
@@ -76,7 +76,7 @@ def read_table(path: Path) -> LoadContacts | LoadHotSpots:
     except InputError as error:
         require("needs a header row" in str(error), str(error))
     try:
-        return LoadHotSpots(tuple(read_hot_spots(path)))
+        return LoadHotSpots(pack_hot_spots(path))
     except InputError as error:
         either = ", or start, end for contacts" if "needs a header row" in str(error) else ""
         raise InputError(f"{error}{either}") from None

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import json
 import threading
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,8 +11,9 @@ from typing import Any, Dict, Literal, Optional, Tuple
 
 from flightsw.base.errors import InputError, require
 from flightsw.base.files import sync_folders, write_durably
+from flightsw.base.packed_table import PackedTable, json_pieces
 from flightsw.base.schema import build, check_version, parse_json
-from flightsw.telecommands import LoadContacts, LoadHotSpots
+from flightsw.telecommands import check_tables
 
 FORMAT_VERSION = 1
 FILE = "kept.json"
@@ -34,7 +34,7 @@ class Selection:
 class Kept:
     thresholds: Dict[str, float] = field(default_factory=dict)
     contacts: Optional[Tuple[Tuple[float, ...], ...]] = None
-    hot_spots: Optional[Tuple[Tuple[float, float, float], ...]] = None
+    hot_spots: Optional[PackedTable] = None
     started_with: str = ""  # the profile and model to which `history` belongs
     history: Tuple[Selection, ...] = (Selection(),)  # the original first, and the one in force last
     restarts: int = 0  # while the one in force has been unproven
@@ -44,8 +44,7 @@ class Kept:
 
     def __post_init__(self) -> None:
         require(self.history, "history cannot be empty")
-        LoadContacts(self.contacts or ())
-        LoadHotSpots(self.hot_spots or ())
+        check_tables(self.contacts, self.hot_spots)
 
 
 class Store:
@@ -59,7 +58,7 @@ class Store:
         """Returns once the change is on the disk. If the disk refuses it, nothing changes."""
         with self.lock:
             kept = dataclasses.replace(self.kept, **changes)
-            write_durably(self.folder / FILE, json.dumps(kept, default=vars, separators=(",", ":")).encode())
+            write_durably(self.folder / FILE, json_pieces(kept))
             self.kept = kept
             sync_folders(self.folder)
 

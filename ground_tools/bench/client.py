@@ -148,7 +148,8 @@ class Client:
         return self.load_table(kind, [(*row, 0)[:3] for row in rows])
 
     def load_hot_spots(self, rows: Sequence[tuple[float, ...]], keep: bool = False) -> list[packets.Kind]:
-        return self.load_table(telecommands.KEEP_HOT_SPOTS if keep else telecommands.LOAD_HOT_SPOTS, rows)
+        """Sends the rows in order of latitude, which spares the unit a sorted copy."""
+        return self.load_table(telecommands.KEEP_HOT_SPOTS if keep else telecommands.LOAD_HOT_SPOTS, sorted(rows))
 
     def load_table(self, kind: tuple[int, int], rows: Sequence[tuple[float, ...]]) -> list[packets.Kind]:
         return [self.command(kind, part) for part in telecommands.table_parts(rows)][-1]

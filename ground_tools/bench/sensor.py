@@ -10,7 +10,7 @@ from typing import BinaryIO, cast
 import numpy as np
 
 from flightsw.base.errors import InputError, require
-from flightsw.bench.link import MAX_PAYLOAD_BYTES, Frame
+from flightsw.bench.link import DATA_BYTES, Frame
 from flightsw.passfile import PassReader, PassWriter
 from ground_tools.bench.client import Client
 
@@ -40,6 +40,6 @@ class Sensor(threading.Thread):
             self.halt.wait()
 
     def write(self, data: bytes | memoryview) -> None:
-        for start in range(0, len(data), MAX_PAYLOAD_BYTES):
-            self._client.channel.send(Frame.DATA, data[start : start + MAX_PAYLOAD_BYTES])
+        for start in range(0, len(data), DATA_BYTES):
+            self._client.channel.send(Frame.DATA, data[start : start + DATA_BYTES])
         self.sent_bytes += len(data)

@@ -14,6 +14,7 @@ import zlib
 from backends import BackendError
 from flightsw import telecommands
 from flightsw.base.errors import BudgetError, InputError, require
+from flightsw.base.packed_table import PackedTable
 from flightsw.bench import link, session
 from flightsw.config.loading import load_profile
 from flightsw.config.payload import Payload
@@ -261,7 +262,7 @@ class Targets:
             [
                 [telecommands.SetThreshold("hot", 0.4)],
                 [telecommands.LoadContacts(((1.6e9, 1.7e9),))],
-                [telecommands.LoadHotSpots(((10.0, 20.0, 500.0),))],
+                [telecommands.LoadHotSpots(PackedTable.of([(10.0, 20.0, 500.0)]))],
             ]
         )
         with PassReader.open(self.scene) as reader:

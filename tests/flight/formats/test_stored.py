@@ -11,6 +11,7 @@ import pytest
 
 from backends.runtimes import installed, open_backend
 from flightsw import api
+from flightsw.base.errors import BudgetError
 from flightsw.bench.outbox import Outbox
 from flightsw.bundle import Bundle
 from flightsw.inference.known_answers import check_known_answers
@@ -52,6 +53,13 @@ def test_a_stored_pass_profile_bundle_and_trace_give_the_stored_findings(tmp_pat
     stored = Flown(STORED)
     assert {Ground.FIRE, Ground.SCAR} < set(np.unique(stored.ground))
     check_same_findings(refly(tmp_path, trace=STORED / "trace.jsonl"), stored)
+
+
+def test_a_stored_trace_plays_though_its_profile_no_longer_fits_the_memory_plan(tmp_path, monkeypatch):
+    monkeypatch.setattr("flightsw.executive.memory_plan.HEADROOM_MIB", 1e9)
+    with pytest.raises(BudgetError):
+        refly(tmp_path / "anew")
+    check_same_findings(refly(tmp_path / "played", trace=STORED / "trace.jsonl"), Flown(STORED))
 
 
 def test_a_stored_spool_comes_down_whole(tmp_path):

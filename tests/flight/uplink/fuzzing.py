@@ -1,13 +1,12 @@
 """Seeds and a target for fuzzing what a unit takes from its uplink. The first byte of an input chooses the parser."""
 
-import dataclasses
-import json
 import struct
 import tempfile
 import zlib
 from pathlib import Path
 
 from flightsw.base.errors import InputError
+from flightsw.base.packed_table import PackedTable, json_pieces
 from flightsw.bundle import Bundle
 from flightsw.protocol import ccsds
 from flightsw.uplink import archive
@@ -50,12 +49,15 @@ def seeds():
         transfer("a.yaml", b"extends: pi3-landsat\n", crc=True, large=True),
     ]
     kept = Kept(
-        {"hot": 0.5}, ((1.0, 2.0),), ((1.0, 2.0, 3.0),), history=(Selection(), Selection("", "v/1", "activated"))
+        {"hot": 0.5},
+        ((1.0, 2.0),),
+        PackedTable.of([(1.0, 2.0, 3.0)]),
+        history=(Selection(), Selection("", "v/1", "activated")),
     )
     return [
         *(b"\0" + b"".join(bytes([len(each)]) + each for each in pdus) for pdus in conversations),
         b"\1" + packed,
-        b"\2" + json.dumps(dataclasses.asdict(kept)).encode(),
+        b"\2" + b"".join(json_pieces(kept)),
     ]
 
 

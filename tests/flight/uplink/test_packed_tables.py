@@ -1,0 +1,58 @@
+"""A full table of hot spots must fit beside a full swath, wherever the unit holds or writes it."""
+
+import json
+import tracemalloc
+
+import numpy as np
+import pytest
+
+from flightsw.base.errors import InputError
+from flightsw.base.packed_table import PackedTable, json_pieces
+from flightsw.base.schema import build
+from flightsw.config.hot_spots import HotSpots
+from flightsw.config.loading import load_profile
+from flightsw.config.payload import Payload
+from flightsw.executive.journal import Checkpoint, append_checkpoint
+from flightsw.executive.memory_plan import plan_memory
+from flightsw.state.run_state import RunState
+from flightsw.telecommands import MAX_HOT_SPOTS, LoadHotSpots, Opening
+from flightsw.uplink.store import Store
+
+FULL = PackedTable(np.linspace((-60, -180, 100), (60, 180, 900), MAX_HOT_SPOTS))
+
+
+@pytest.mark.parametrize("rows", [0, 1, 512, 513, MAX_HOT_SPOTS])
+def test_a_table_comes_back_from_json_exactly(rows):
+    command = LoadHotSpots(PackedTable(FULL.rows[:rows]))
+    assert build(LoadHotSpots, json.loads(b"".join(json_pieces(command))), "it") == command
+    assert build(LoadHotSpots, {"hot_spots": FULL.rows[: min(rows, 9)].tolist()}, "it").hot_spots.rows.shape[1] == 3
+
+
+@pytest.mark.parametrize("stored", ["AAAA", "\u00e9", "A", [[1, 2]], [[91, 0, 0]], 7, "/" * 32])
+def test_a_damaged_table_is_refused(stored):
+    with pytest.raises(InputError):
+        build(LoadHotSpots, {"hot_spots": stored}, "it")
+
+
+def test_keeping_journalling_and_using_a_full_table_makes_no_copy_of_it(tmp_path):
+    store, state = Store(tmp_path), RunState.at_start(64)
+    state.uploads.hot_spots = FULL
+    tracemalloc.start()
+    try:
+        store.change(hot_spots=FULL)
+        append_checkpoint(tmp_path / "journal.log", Checkpoint("pass", state, (), None, 0))
+        HotSpots(FULL)
+        peak_bytes = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak_bytes < FULL.rows.nbytes / 3
+    assert Store(tmp_path).kept.hot_spots == FULL
+
+
+def test_the_plan_of_a_serving_unit_has_room_for_a_full_table_beside_a_full_swath():
+    payload = Payload.load(load_profile("pi3-landsat"), simulated=True)
+    alone, serving, keeping = (
+        plan_memory(payload, 7601, 7, 1, opening=opening).total_mib
+        for opening in (None, Opening(), Opening(hot_spots=FULL))
+    )
+    assert alone + 0.5 < serving < keeping - 0.4

@@ -159,7 +159,7 @@ def fly_at_random(craft, scenes, seed):
     assert not any(path.stat().st_size for path in Path(craft.disk.path).glob("spool/*.queue"))
 
 
-@pytest.mark.parametrize("seed", range(SEEDS))
+@pytest.mark.parametrize("seed", [pytest.param(n, marks=[pytest.mark.slow] * (n >= 3)) for n in range(SEEDS)])
 def test_every_alert_arrives_once_or_is_counted(tmp_path, monkeypatch, bundles, scenes, seed):
     fly_at_random(Spacecraft(tmp_path, QuotaDisk(tmp_path, monkeypatch), bundles["pixel"], monkeypatch), scenes, seed)
 

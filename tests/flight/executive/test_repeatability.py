@@ -106,6 +106,7 @@ def test_a_run_resumes_from_every_checkpoint(tmp_path, monkeypatch, burning, bun
     assert resumed.summary["resumed_at_line"] > 600 and resumed.bytes == whole.bytes
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes_to_the_same_bytes(tmp_path, burning, bundle):
     """The first kill follows a checkpoint in mid-pass, and the rest land at random. Every other one tears the files."""
     out, rng = tmp_path / "out", random.Random(3)

@@ -81,7 +81,7 @@ class Responses:
     alert_latency: Response
     processing_window: Response
     recovery_blocks: int  # calm blocks before each step back down the ladder
-    energy: Response = added(Response(2, "degrade"))  # noqa: RUF009
+    energy: Response = added(Response(2, "degrade"))
 
     def __post_init__(self) -> None:
         require_positive(self, "recovery_blocks")

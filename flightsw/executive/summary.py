@@ -45,6 +45,8 @@ def summarise(
     pixels["scar"] = pixels["scar"] if scars_sought else None
     examined_fraction, cloud_fraction = fractions(pixels)
     costs, watts = None if context.real_clock else payload.costs, profile.board.watts
+    # The kernel can report a peak a little under an earlier reading of it.
+    measured_mib = budgets.peaks.get(Cause.MEMORY, 0.0) if context.clock == "real" else 0.0
     timed = context.real_clock or payload.costs is not None
     return {
         "format_version": FORMAT_VERSION,
@@ -53,7 +55,7 @@ def summarise(
         "exit_status": EXIT_BUDGET if budgets.broken else EXIT_NO_VERDICT if budgets.unassessed else EXIT_OK,
         "examined_fraction": examined_fraction,
         "cloud_fraction": cloud_fraction,
-        "peak_memory_mib": round(memory.memory_mib()[1], 2),
+        "peak_memory_mib": round(max(memory.memory_mib()[1], measured_mib), 2),
         "budgets_broken": [cause.name.lower() for cause in budgets.broken],
         "budgets_not_assessed": [cause.name.lower() for cause in budgets.unassessed],
         "stopped_by": ladder.stopped_by.name.lower() if ladder.stopped_by else None,

@@ -71,11 +71,11 @@ class Handlers:
         key, layout = telecommands.TABLES[kind]
         if not part.first_row:
             self._tables[kind] = np.empty((part.total_rows, layout.size // 8)), 0
-        rows, filled = self._tables.pop(kind, (np.empty(0), 0))
+        rows, filled = self._tables.pop(kind, (np.empty((0, 3)), 0))
         in_order = (part.first_row, part.total_rows) == (filled, len(rows))
         require(in_order, "a table's parts must come in order, on one connection")
         end = filled + len(part.rows)
-        rows[filled:end].flat = np.ravel(part.rows)
+        rows[filled:end] = np.reshape(part.rows, (-1, rows.shape[1]))
         keep = kind in telecommands.KEPT
         if end < len(rows):
             self._tables[kind] = rows, end
@@ -127,7 +127,7 @@ class Handlers:
             raise RefusalError(answer.refusal.code, str(answer.refusal))
 
     def _progress(self, text: str) -> None:
-        """Is sent at once. The work goes on if the ground has gone."""
+        """Sends a progress report at once. The work goes on if the ground has gone."""
         self._step += 1
         self._report(reports.PROGRESS, text.encode(errors="replace"), step=self._step & 0xFFFF)
         with contextlib.suppress(LinkError):

@@ -89,7 +89,7 @@ def _make_key(path: Path) -> None:
 
 
 def parse_greeting(data: bytes) -> bool:
-    """Whether its sender has a key."""
+    """Checks a greeting, and returns whether its sender has a key."""
     if len(data) != _GREETING.size or not data.startswith(MAGIC):
         raise LinkError("the peer does not speak the bench link")
     _, version, keyed, _ = _GREETING.unpack(data)

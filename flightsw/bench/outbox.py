@@ -61,7 +61,7 @@ class Outbox:
         (self.folder / (_PREFIX + run)).mkdir()
 
     def seal(self, run: str, outcome: dict[str, Any]) -> None:
-        """Ends a run."""
+        """Records how a run ended, after which its unsent packets can be fetched."""
         data = json.dumps({"format_version": FORMAT_VERSION, **outcome}).encode()
         self._spans.pop(run, None)
         try:

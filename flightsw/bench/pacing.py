@@ -18,7 +18,7 @@ def on_bench(payload: Payload, line_rate_hz: float | None) -> Payload:
 
 
 def bench_settings(line_rate_hz: float | None) -> list[str]:
-    """The same changes for `--set`, with which `flightsw run` plays a bench run's trace back."""
+    """Returns the same changes as `--set` values, with which `flightsw run` plays a bench run's trace back."""
     return [
         "source.paced=true",
         f"source.line_rate_hz={line_rate_hz or 'null'}",
@@ -28,5 +28,5 @@ def bench_settings(line_rate_hz: float | None) -> list[str]:
 
 
 def shared_digest(payload: Payload) -> str:
-    """Of all in the profile on which the bench and the unit must agree."""
+    """Returns the hash of those settings on which the bench and the unit must agree."""
     return on_bench(payload, None).profile_digest

@@ -34,7 +34,7 @@ class Session:
         self._handlers = Handlers(unit, channel)
 
     def serve(self) -> None:
-        """Until the link fails or a live pass, which takes the connection over, ends."""
+        """Answers frames until the link fails. A live pass takes the connection over, and its end ends the session."""
         while not (self._handlers.admitted and self._handlers.admitted.feed):
             kind, payload = self._channel.receive()
             try:

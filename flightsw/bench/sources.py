@@ -37,7 +37,7 @@ class Feed(io.RawIOBase):
         return True
 
     def expect_strips(self, block_s: float, strip_s: float) -> None:
-        """After the header. The bench starts its sensor when the loop first asks for a strip."""
+        """Call it once the header is read. The bench starts its sensor when the loop first asks for a strip."""
         self._block_s, self._announced, self._step = block_s, False, None
         self._channel.timeout_s += strip_s
 
@@ -54,13 +54,13 @@ class Feed(io.RawIOBase):
         return size
 
     def shorten_timeout(self) -> None:
-        """While an aborted pass waits. The block in hand gets time to come, or the trace would not fit the pass."""
+        """Limits an aborted pass's wait. The block in hand gets time to come, or the trace would not fit the pass."""
         self._last_call_s = self._last_call_s or time.monotonic() + self._block_s + _ABORT_GRACE_S
         if time.monotonic() > self._last_call_s:
             raise LinkError("it had stalled when the pass was aborted")
 
     def starved(self) -> bool:
-        """Once a step: whether it waited for the feed, and would have been on time with a perfect one.
+        """Returns whether this step waited for the feed, and would have been on time with a perfect one.
 
         A unit that is behind also finds the socket empty now and then, which must not excuse its backlog.
         """

@@ -100,7 +100,7 @@ class Client:
         self.close()
 
     def reconnect(self, advice: str) -> None:
-        """After the link has dropped. If the unit does not come back, the error ends with `advice`."""
+        """Connects again after a drop. If the unit does not come back, the error ends with `advice`."""
         deadline = time.monotonic() + RECONNECT_S
         while True:
             self.close()

@@ -19,7 +19,9 @@ from flightsw.base.errors import BudgetError, InputError
 from flightsw.base.schema import build
 from flightsw.config.payload import Payload
 from flightsw.config.profile import Profile
+from flightsw.executive.memory_plan import default_threads, plan_memory
 from flightsw.protocol.reports import Failure, RefusalError
+from flightsw.telecommands import Opening
 
 #: Is given each line of progress, and an empty one for every few seconds of silence.
 Report = Callable[[str], object]
@@ -96,12 +98,23 @@ def main(parent: int) -> None:
         for finding in check_unit(profile):
             if finding.subject != "board" and finding.exit_status:
                 raise InputError(finding.text)
-            if finding.subject not in ("board", "model", "timing"):
+            if finding.subject not in ("board", "model", "timing", "memory"):
                 _say(_PROGRESS, f"{finding.subject}: {finding.text}")
+        _say(_PROGRESS, check_serving_memory(payload))
     except (InputError, BackendError, BudgetError, OSError) as error:
         _say(_VERDICT, str(error).replace(f"{profile.model}{os.sep}", "") or type(error).__name__)
     else:
         _say(_VERDICT, "")
+
+
+def check_serving_memory(payload: Payload) -> str:
+    """Plans the design load as a serving unit would, and describes the plan. Raises BudgetError if it cannot fit."""
+    profile = payload.profile
+    width, bands = profile.design_load.width, len(profile.sensor.roles)
+    strip_bytes = 2 * bands * width * profile.sensor.block_lines
+    plan = plan_memory(payload, width, bands, default_threads(payload), strip_bytes, opening=Opening())
+    size = f"{plan.total_mib:.1f} of {profile.budgets.memory_mib:g} MiB"
+    return f"memory: a swath of {width:,} pixels is planned at {size}"
 
 
 def _say(kind: bytes, text: str) -> None:

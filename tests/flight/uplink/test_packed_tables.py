@@ -6,7 +6,8 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from flightsw.base.errors import InputError
+from flightsw.base.errors import BudgetError, InputError
+from flightsw.base.memory import HEADROOM_MIB
 from flightsw.base.packed_table import PackedTable, json_pieces
 from flightsw.base.schema import build
 from flightsw.config.hot_spots import HotSpots
@@ -16,6 +17,7 @@ from flightsw.executive.journal import Checkpoint, append_checkpoint
 from flightsw.executive.memory_plan import plan_memory
 from flightsw.state.run_state import RunState
 from flightsw.telecommands import MAX_HOT_SPOTS, LoadHotSpots, Opening
+from flightsw.uplink.examination import check_serving_memory
 from flightsw.uplink.store import Store
 
 FULL = PackedTable(np.linspace((-60, -180, 100), (60, 180, 900), MAX_HOT_SPOTS))
@@ -56,3 +58,15 @@ def test_the_plan_of_a_serving_unit_has_room_for_a_full_table_beside_a_full_swat
         for opening in (None, Opening(), Opening(hot_spots=FULL))
     )
     assert alone + 0.5 < serving < keeping - 0.4
+
+
+@pytest.mark.parametrize("name", ["pi3-landsat", "pi3-tinyfirenet", "pi3-thermal", "pi3-master"])
+def test_each_built_in_profile_for_the_pi_can_serve_its_design_load(name):
+    assert "planned at" in check_serving_memory(Payload.load(load_profile(name), simulated=True))
+
+
+def test_activation_refuses_what_fits_only_without_the_link():
+    alone = plan_memory(Payload.load(load_profile("pi3-landsat"), simulated=True), 7601, 7, 1).total_mib
+    tight = load_profile("pi3-landsat", [f"budgets.memory_mib={alone + HEADROOM_MIB + 0.2}"])
+    with pytest.raises(BudgetError):
+        check_serving_memory(Payload.load(tight, simulated=True))

@@ -101,7 +101,8 @@ class TiePoints:
     _last_row: dict[str, tuple[int, np.ndarray]] = field(default_factory=dict, init=False, repr=False)
 
     def __post_init__(self) -> None:
-        require(self.line_step >= 1 and self.column_step >= 1, "tie-point steps must be at least 1")
+        steps = (self.line_step, self.column_step)
+        require(min(steps) >= 1 and max(steps) <= 1 << 30, "tie-point steps must be 1 to 2^30")
         for name in self.planes:
             if name not in PLANES:
                 raise unknown("tie-point plane", name, PLANES)

@@ -22,6 +22,8 @@ def _findings(summary: dict[str, Any]) -> str:
     unconfirmed = summary["alerts"]["unconfirmed_pixels"]
     if not (summary["examined_fraction"] or unconfirmed):
         return "no ground was examined, so fire was not assessed"
+    if not scar and (summary["pixels"]["shed"] or summary["pixels"]["failed"]):
+        scar = None  # the ground that was not judged may have held every scar
     found = f"{fire:,} fire pixels" if scar is None else f"{fire:,} fire and {scar:,} scar pixels"
     if unconfirmed:
         found = f"{unconfirmed:,} unconfirmed fire pixels; confirmed, {found}"

@@ -178,5 +178,8 @@ class StuckDetectors:
         raised = (counts[:, :, 1] > counts[:, :, ::2].max(2)).mean(1)
         shown_elsewhere = bands_still > 1 or (np.delete(raised, band) > 0.9).any()
         short_and_bright = raised[band] > 0.5 and len(lines) < ring.geometry.block_lines
-        stuck = not (shown_elsewhere or short_and_bright or role in self._self_calibrating)
+        own, beside = counts[band, :, 1:2], counts[band, :, ::2]
+        # Where a band is clipped at a floor, the columns on both sides touch that floor too.
+        at_floor = own[0, 0] != FILL and (beside >= own).all() and ((beside == own).sum(0) >= 3).all()
+        stuck = not (shown_elsewhere or short_and_bright or at_floor or role in self._self_calibrating)
         return StillRun(role, column, lines, int(counts[band, -1, 1]), stuck)

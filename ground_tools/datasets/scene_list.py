@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import hashlib
+import os
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -142,7 +143,7 @@ class SceneList:
         """Returns the file that a cell names, relative to the list."""
         name = row.cells.get(column, "")
         require(name.isprintable() and len(name) < 4096, f"{row.where}: the {column} is not a file's name")
-        path = self.path.parent / Path(name).expanduser()
+        path = self.path.parent / os.path.expanduser(name)  # noqa: PTH111 - Path's raises for an unknown user
         require(not name or path.exists(), f"{row.where}: there is no {column} {path}")
         return path if name else None
 

@@ -17,3 +17,13 @@ def test_a_mutated_input_is_read_or_refused(tmp_path, name):
             refused += 1
             assert str(error).count("\n") <= 1
     assert 0 < refused < 60, "the mutations must reach both the refusals and the code behind them"
+
+
+@pytest.mark.parametrize(
+    "name, old, new",
+    [("pass_file", b'"column_step": 100', b'"column_step": 1e308'), ("scene_list", b"scene.pass", b"~nobody-at-all")],
+)
+def test_what_the_fuzzers_found_is_refused(tmp_path, name, old, new):
+    targets = Targets(tmp_path)
+    with pytest.raises(REFUSALS):
+        getattr(targets, name)(targets.seeds(name)[0].replace(old, new))

@@ -42,3 +42,16 @@ def test_unconfirmed_fire_is_named_first(tmp_path, bundles):
 def test_only_all_of_the_ground_is_100_percent(nominal):
     assert "99.9% of valid" in describe({**nominal.summary, "examined_fraction": 0.99999})
     assert "0.1% cloud" in describe({**nominal.summary, "cloud_fraction": 1e-6})
+
+
+def test_scars_that_the_network_never_judged_are_not_reported_as_none(tmp_path, bundles):
+    line = first_line(tmp_path, bundles, landscape(64, 64, scars=5), faults=["backend-nan"])
+    assert "scars not assessed" in line and "0 scar" not in line
+
+
+def test_a_band_clipped_at_its_floor_is_not_a_stuck_detector(tmp_path, bundles):
+    counts = landscape(64, 32)
+    counts[BLUE, 20:40, 10] = counts[BLUE, 26:29, 9] = counts[BLUE, 35:38, 11] = 500
+    assert first_line(tmp_path, bundles, counts).startswith("nominal")
+    counts[BLUE, 26:29, 9] = 700
+    assert first_line(tmp_path, bundles, counts).startswith("degraded")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import threading
-from typing import Mapping, NamedTuple
+from typing import Any, Mapping, NamedTuple
 
 import numpy as np
 
@@ -57,7 +57,8 @@ class Encoder:
         _GATHER[tiles.itemsize](ring.counts, rows, columns, head.stride, head.halo, head.scale, *tables, tiles)
 
 
-_GATHER = {1: gather["unsigned char"], 2: gather["unsigned short"], 4: gather["unsigned int"]}
+_BY_TYPE: Any = gather  # a compiled function with one version for each C type
+_GATHER = {1: _BY_TYPE["unsigned char"], 2: _BY_TYPE["unsigned short"], 4: _BY_TYPE["unsigned int"]}
 
 
 @functools.lru_cache(maxsize=6)

@@ -37,7 +37,8 @@ def find_runs(plane: np.ndarray, width: int) -> Iterator[Runs]:
 def connect(line: np.ndarray, column: np.ndarray, length: np.ndarray) -> np.ndarray:
     """For runs in raster order, returns the index of the first run of each one's 8-connected piece."""
     root = np.empty(len(line), np.int32)
-    run_kernel.connect(*(np.asarray(part, np.int32) for part in (line, column, length)), root)
+    line, column, length = (np.asarray(part, np.int32) for part in (line, column, length))
+    run_kernel.connect(line, column, length, root)
     return root
 
 

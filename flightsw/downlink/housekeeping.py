@@ -86,9 +86,7 @@ class StatusReporter:
             Subject.NOTES: "\n".join(self._payload.caveats(header)),
         }
         for subject, text in texts.items():
-            data = np.frombuffer(text.encode(errors="replace")[:MAX_TEXT_BYTES], np.uint8)
-            offsets = np.arange(0, len(data), telemetry.capacity(packets.TEXT))
-            telemetry.send_items(packets.TEXT, data, subject=subject, offset=offsets, total=len(data))
+            telemetry.send_parts(packets.TEXT, text.encode(errors="replace")[:MAX_TEXT_BYTES], subject=subject)
         if self._ties is not None and header.transform is None:
             telemetry.send_items(packets.TIES, self._control_points(self._ties))
 

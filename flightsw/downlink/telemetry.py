@@ -67,6 +67,11 @@ class Telemetry:
         records["count"] = np.minimum(len(items) - capacity * np.arange(len(records)), capacity)
         self.send_many(kind, records, items)
 
+    def send_parts(self, kind: Kind, data: bytes, **values: Any) -> None:
+        """Sends a text or a picture in as many packets as it needs, each with its `offset` and the `total` size."""
+        offsets = np.arange(0, len(data), self.capacity(kind))
+        self.send_items(kind, np.frombuffer(data, np.uint8), offset=offsets, total=len(data), **values)
+
     def send_many(self, kind: Kind, records: np.ndarray, items: np.ndarray | None = None) -> None:
         """A packet for each record, followed by its `count` of the items."""
         if len(records) and not self._closed:

@@ -93,3 +93,12 @@ def plan_memory(
         f"a swath of {width:,} pixels needs {plan.total_mib + HEADROOM_MIB:.1f} MiB of memory, "
         f"over budgets.memory_mib of {profile.budgets.memory_mib:g}. The largest items, in MiB: {largest}"
     )
+
+
+def plan_design_load(payload: Payload, threads: int, opening: Opening | None = None) -> tuple[Plan, str]:
+    """Plans the profile's own swath, fed a block at a time. Returns the plan, and a phrase that gives its size."""
+    profile = payload.profile
+    width, bands = profile.design_load.width, len(profile.sensor.roles)
+    plan = plan_memory(payload, width, bands, threads, 2 * bands * width * profile.sensor.block_lines, opening=opening)
+    size = f"{plan.total_mib:.1f} of {profile.budgets.memory_mib:g} MiB"
+    return plan, f"a swath of {width:,} pixels is planned at {size}"

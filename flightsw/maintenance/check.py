@@ -13,7 +13,7 @@ from flightsw.base.errors import EXIT_BAD_INPUT, EXIT_BUDGET, EXIT_NO_VERDICT, E
 from flightsw.bundle import Head
 from flightsw.config.payload import Payload
 from flightsw.config.profile import Profile
-from flightsw.executive.memory_plan import plan_memory
+from flightsw.executive.memory_plan import plan_design_load
 from flightsw.inference.model import HeadModel
 from flightsw.maintenance.engine_budget import check_engine_size
 
@@ -85,12 +85,8 @@ def _head(payload: Payload, head: Head) -> Iterator[Finding]:
 
 
 def _memory(payload: Payload) -> Finding:
-    profile = payload.profile
-    width, bands = profile.design_load.width, len(profile.sensor.roles)
-    strip_bytes = 2 * bands * width * profile.sensor.block_lines
-    plan = plan_memory(payload, width, bands, profile.board.cores, strip_bytes)
-    size = f"{plan.total_mib:.1f} of {profile.budgets.memory_mib:g} MiB"
-    return Finding("memory", f"a swath of {width:,} pixels is planned at {size}, with workers: {plan.workers}")
+    plan, size = plan_design_load(payload, payload.profile.board.cores)
+    return Finding("memory", f"{size}, with workers: {plan.workers}")
 
 
 def _board(board: Board, on_board: bool) -> Iterator[Finding]:

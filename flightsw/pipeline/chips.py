@@ -99,11 +99,9 @@ class ChipCutter:
         return _Cutting(heat, top, left, np.concatenate(parts, 1), served)
 
     def _send(self, cutting: _Cutting, line: int, column: int, likely: bool) -> None:
-        picture = np.frombuffer(picture_of(cutting.counts, self._bands), np.uint8)
+        picture = picture_of(cutting.counts, self._bands)
         kind = packets.CHIP if likely else packets.POSSIBLE_CHIP
-        offsets = np.arange(0, len(picture), self._telemetry.capacity(kind))
-        place = {"line": line, "column": column, "top": cutting.top, "left": cutting.left}
-        self._telemetry.send_items(kind, picture, offset=offsets, total=len(picture), **place)
+        self._telemetry.send_parts(kind, picture, line=line, column=column, top=cutting.top, left=cutting.left)
         self._own.chips += 1
         self._own.likely_bytes += len(picture) * likely
         self._own.possible_bytes += len(picture) * (not likely)

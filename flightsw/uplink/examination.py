@@ -19,7 +19,7 @@ from flightsw.base.errors import BudgetError, InputError
 from flightsw.base.schema import build
 from flightsw.config.payload import Payload
 from flightsw.config.profile import Profile
-from flightsw.executive.memory_plan import default_threads, plan_memory
+from flightsw.executive.memory_plan import default_threads, plan_design_load
 from flightsw.protocol.reports import Failure, RefusalError
 from flightsw.telecommands import Opening
 
@@ -109,12 +109,8 @@ def main(parent: int) -> None:
 
 def check_serving_memory(payload: Payload) -> str:
     """Plans the design load as a serving unit would, and describes the plan. Raises BudgetError if it cannot fit."""
-    profile = payload.profile
-    width, bands = profile.design_load.width, len(profile.sensor.roles)
-    strip_bytes = 2 * bands * width * profile.sensor.block_lines
-    plan = plan_memory(payload, width, bands, default_threads(payload), strip_bytes, opening=Opening())
-    size = f"{plan.total_mib:.1f} of {profile.budgets.memory_mib:g} MiB"
-    return f"memory: a swath of {width:,} pixels is planned at {size}"
+    _, size = plan_design_load(payload, default_threads(payload), Opening())
+    return f"memory: {size}"
 
 
 def _say(kind: bytes, text: str) -> None:

@@ -33,11 +33,16 @@ _PLANCK_C1 = 1.191042972e8  # W um4 / m2 / sr (CODATA 2018)
 _PLANCK_C2 = 14387.76877  # um K
 
 
+class Assumed(float):
+    """A number that a pass does not state. It is used like any other, but is not stored, and the results say so."""
+
+
 @dataclass(frozen=True)
 class Band:
     """value = scale * count + offset. With `k1` and `k2` that is a radiance L, and value = k2 / ln(k1 / L + 1).
 
-    Count 0 is fill in every band. Counts from `saturation` up are saturated.
+    Count 0 is fill in every band. Counts from `saturation` up are saturated. A `t4` band with no wavelength takes the
+    one that its `k2` implies, or else 3.9 um, since radiative power needs one.
     """
 
     role: str
@@ -60,6 +65,9 @@ class Band:
         require((self.k1 is None) == (self.k2 is None), "k1 and k2 go together")
         for name in ("k1", "k2", "wavelength_um"):
             require(getattr(self, name) is None or 0.1 <= getattr(self, name) <= 1e9, f"{name} must be 0.1 to 1e9")
+        if self.role == "t4" and self.wavelength_um is None:
+            implied_um = _PLANCK_C2 / self.k2 if self.k2 else 0
+            object.__setattr__(self, "wavelength_um", Assumed(implied_um if 3 <= implied_um <= 5 else 3.9))
 
     @property
     def linear(self) -> bool:

@@ -17,11 +17,12 @@ from typing import BinaryIO, Callable, Dict, Iterator, NamedTuple, Optional, Tup
 import numpy as np
 from zlib_ng.zlib_ng import crc32
 
-from flightsw.bands import Band
+from flightsw.bands import Assumed, Band
 from flightsw.base.errors import InputError, require
 from flightsw.base.schema import MAX_DOCUMENT_BYTES, build, check_version, parse_json
 from flightsw.geolocation import Geolocation
 from flightsw.geolocation_format import NavigationLayout, TieLayout, decode_geolocation, encode_geolocation
+from flightsw.map_grid import MapGrid
 
 MAGIC = b"FSWPASS\n"
 #: A pass is written as version 1 unless it holds something that version 1 could not.
@@ -103,10 +104,14 @@ class Strip(NamedTuple):
 
 def encode_header(header: PassHeader, ties: Geolocation | None = None) -> bytes:
     version, layouts, planes = encode_geolocation(ties)
-    document = {"header": dataclasses.asdict(header), **layouts}
+    document = {"header": dataclasses.asdict(header, dict_factory=_stated), **layouts}
     text = json.dumps(document, allow_nan=False, default=np.generic.item).encode()
     _check_sizes(len(text), len(planes), header.name)
     return _LEAD.pack(MAGIC, version, len(text), len(planes), crc32(text + planes)) + text + planes
+
+
+def _stated(fields: list[tuple[str, object]]) -> dict[str, object]:
+    return {name: None if isinstance(value, Assumed) else value for name, value in fields}
 
 
 def _check_sizes(text_bytes: int, tie_bytes: int, source: str) -> None:
@@ -173,7 +178,8 @@ class PassReader:
         require(intact, f"{source} has a truncated or corrupt header")
         document = build(_Document, parse_json(text, source), source)
         self.header = document.header
-        self.ties = decode_geolocation(document.ties, document.navigation, planes, source)
+        stored = decode_geolocation(document.ties, document.navigation, planes, source)
+        self.ties: Geolocation | None = stored or MapGrid.of(self.header.crs, self.header.transform)
         self._relabelled = False
         self.content_checksum = 0  # known in advance only for a file
 

@@ -11,6 +11,7 @@ from typing import Iterator
 import numpy as np
 
 from backends import runtimes
+from flightsw.bands import RADIANCE, Assumed
 from flightsw.base.errors import BudgetError, require
 from flightsw.base.hashing import sha256
 from flightsw.base.memory import MIB
@@ -174,6 +175,11 @@ class Payload:
             for role in sensor.optional_bands
             if role not in header.roles
         ]
+        for band in (band for band in header.bands if band.role in sensor.roles):
+            if isinstance(band.wavelength_um, Assumed):
+                notes.append(f"The t4 band has no wavelength_um, so power assumes {band.wavelength_um:.3g} um.")
+            elif (band.role, band.unit, band.wavelength_um) == ("mwir", RADIANCE, None):
+                notes.append("The mwir band has no wavelength_um, so it gives no temperatures or radiative power.")
         if header.simulated:
             notes.append("The pass is simulated.")
         if header.night and len(self.labels(header)) < sum(len(head.targets) for head in self.bundle.heads):

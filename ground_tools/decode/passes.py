@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 import json
+import math
 import operator
 import re
 from dataclasses import dataclass
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
     from ground_tools.decode.locator import Locator
 
 MAX_MAP_PIXELS = 1 << 31
-_CRS = re.compile(r"EPSG:\d{1,6}|\+proj=[\w+=.,\- ]+|[A-Z]+\[.*\]", re.DOTALL)
+_CRS = re.compile(r"(?i:EPSG|ESRI):\d{1,6}|\+proj=[\w+=.,\- ]+|[A-Z]+\[.*\]", re.DOTALL)
 _LAST_TIME_US = 10**17  # the year 5138
 
 #: A packet's fields by name, and its `generated_s`, `contact_s` and `received_s`. Enumerations are lower-case names.
@@ -85,8 +86,7 @@ class DecodedPass:
 
     @property
     def crs(self) -> str | None:
-        text = self.texts.get(Subject.CRS, "")
-        return text if _CRS.fullmatch(text) else None  # GDAL would take anything else for a file or an address
+        return _crs(self.texts.get(Subject.CRS, ""))
 
     @property
     def name(self) -> str:
@@ -137,8 +137,7 @@ class DecodedPass:
 
     @property
     def transform(self) -> tuple[float, ...] | None:
-        values = tuple(self.described(f"transform_{name}") for name in "abcdef")
-        return None if None in values else values
+        return _transform(self.description)
 
     @property
     def start_s(self) -> float:
@@ -195,6 +194,8 @@ def decode_pass(
     if description and description["pixel_size_m"]:
         alerts = with_footprints(alerts, description["pixel_size_m"])
     texts = _texts(table(ordered, packets.TEXT))
+    if any(alert.latitude is None for alert in alerts):
+        alerts = _placed_by_grid(alerts, _crs(texts.get(Subject.CRS, [""])[-1]), _transform(description))
     settings = (text for text, _ in itertools.groupby(texts.get(Subject.SETTINGS, [])))
     return DecodedPass(
         *key,
@@ -224,6 +225,33 @@ def acquisition_time_s(products: dict[int, Packet]) -> float | None:
         times_us = np.concatenate([some["acquired_us"] for some in pieces])
     times_us = times_us[(times_us >= 0) & (times_us < _LAST_TIME_US)]
     return int(times_us.min()) / 1e6 if len(times_us) else None
+
+
+def _crs(text: str) -> str | None:
+    return text if _CRS.fullmatch(text) else None  # GDAL would take anything else for a file or an address
+
+
+def _transform(description: Record | None) -> tuple[float, ...] | None:
+    values = tuple(description[f"transform_{name}"] for name in "abcdef") if description else ()
+    return values if values and None not in values else None
+
+
+def _placed_by_grid(alerts: list[Alert], crs: str | None, transform: tuple[float, ...] | None) -> list[Alert]:
+    """Places the alerts that the unit could not, because it does not know the grid's projection."""
+    if not (crs and transform):
+        return alerts
+    from ground_tools.decode.locator import find_locator
+
+    locator = find_locator(crs, transform, None)
+    if locator is None:
+        return alerts
+    latitudes, longitudes = locator.locate(*np.array([(alert.line, alert.column) for alert in alerts], float).T)
+    return [
+        alert._replace(latitude=round(latitude, 6), longitude=round((longitude + 180) % 360 - 180, 6))
+        if alert.latitude is None and abs(latitude) <= 90 and math.isfinite(longitude)
+        else alert
+        for alert, latitude, longitude in zip(alerts, latitudes.tolist(), longitudes.tolist(), strict=True)
+    ]
 
 
 def _width(summary: Record | None, maps: Table) -> int | None:

@@ -3,8 +3,9 @@
   flightsw-ground contacts landsat8.tle stations.csv --start 2019-08-25T13:00Z --out contacts.csv
   flightsw-ground replay scene.tar --contacts contacts.csv --out run
 
-ORBIT holds two-line elements, or an OMM as CSV, JSON or XML.
-STATIONS is a CSV file with latitude and longitude in degrees, and if you like name, altitude_m and min_elevation_deg.
+ORBIT holds two-line elements, or an OMM as CSV, JSON or XML. Of several sets, the nearest to the interval is used.
+STATIONS is a CSV file with latitude and longitude in degrees, and if you like name, altitude_m, min_elevation_deg and
+rate_bps.
 """
 
 from __future__ import annotations
@@ -39,7 +40,8 @@ def main(args: argparse.Namespace) -> int:
     start_s = posix_time_s(args.start, "--start") if args.start else None
     require(0 <= (start_s or 0) < 4e9, "--start must be in 1970-2096")
     start = None if start_s is None else datetime.fromtimestamp(start_s, UTC)
-    satellite = read_satellite(args.orbit, args.satellite)
+    contacts.check_hours(args.hours)
+    satellite = read_satellite(args.orbit, args.satellite, None if start_s is None else start_s + 1800 * args.hours)
     found = contacts.find_contacts(
         satellite, contacts.read_stations(args.stations, args.min_elevation), start, args.hours
     )

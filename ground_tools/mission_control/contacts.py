@@ -84,6 +84,10 @@ def station_rows(path: Path) -> list[dict[str, Any]]:
     return list(rows.values())
 
 
+def check_hours(hours: float) -> None:
+    require(0 < hours <= 48 * MAX_ELEMENT_AGE_DAYS, f"--hours must be over 0, and at most {48 * MAX_ELEMENT_AGE_DAYS}")
+
+
 def find_contacts(
     satellite: EarthSatellite, stations: Sequence[Station], start: datetime | None = None, hours: float = 24
 ) -> list[Contact]:
@@ -93,7 +97,7 @@ def find_contacts(
     """
     epoch = satellite.epoch.utc_datetime() + timedelta(microseconds=500)  # a whole second may be stored a hair early
     start = (start or epoch).astimezone(UTC).replace(microsecond=0)
-    require(0 < hours <= 48 * MAX_ELEMENT_AGE_DAYS, f"--hours must be over 0, and at most {48 * MAX_ELEMENT_AGE_DAYS}")
+    check_hours(hours)
     end = start + timedelta(hours=hours)
     check_age(satellite, start.timestamp(), end.timestamp())
     ends = satellite.at(TIMESCALE.from_datetimes([start, end]))

@@ -41,10 +41,11 @@ class _ElementSet(NamedTuple):
     model: Callable[[], Satrec]
 
 
-def read_satellite(path: Path | str, name: str | None = None) -> EarthSatellite:
+def read_satellite(path: Path | str, name: str | None = None, near_s: float | None = None) -> EarthSatellite:
     """Returns the spacecraft of a file of two-line elements or of OMM.
 
-    `name`, or a catalogue number, picks from a file of several. Of several sets for one, the newest is used.
+    `name`, or a catalogue number, picks from a file of several. Of several sets for one, it takes the one whose
+    epoch is nearest to the POSIX time `near_s`, or with no time the newest.
     """
     path = Path(path)
     sets = list(_element_sets(path))
@@ -61,7 +62,10 @@ def read_satellite(path: Path | str, name: str | None = None) -> EarthSatellite:
         f"{path} holds several satellites, such as {some}; pick one with --satellite, or the key satellite",
     )
     satellites = [named_satellite(one.model(), one.name or one.number, str(path)) for one in sets]
-    return max(satellites, key=lambda satellite: satellite.epoch.tt)
+    if near_s is None:
+        return max(satellites, key=lambda satellite: satellite.epoch.tt)
+    near = TIMESCALE.from_datetime(datetime.fromtimestamp(near_s, UTC)).tt
+    return min(reversed(satellites), key=lambda satellite: abs(satellite.epoch.tt - near))  # a reissued set wins
 
 
 def named_satellite(model: Satrec, name: str, source: str) -> EarthSatellite:

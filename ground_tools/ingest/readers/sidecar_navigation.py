@@ -40,7 +40,8 @@ def navigated(
     last_line_s = period_s * shape[0] if line_times_s is None else float(line_times_s[-1]) + period_s
     duration_s = last_line_s + float(sight[:, 3].max())
     if stated.orbit:
-        satellite = read_satellite(folder / stated.orbit, None if stated.satellite is None else str(stated.satellite))
+        name = None if stated.satellite is None else str(stated.satellite)
+        satellite = read_satellite(folder / stated.orbit, name, start_s)
         age_days = check_age(satellite, start_s, start_s + duration_s)
         states = motion.states_at(satellite, start_s, motion.sample_times_s(duration_s))
         errors = stated.errors.over(position_m=round(_ELEMENT_ERROR_M + _ELEMENT_DRIFT_M * age_days))

@@ -87,8 +87,22 @@ def test_tables_as_spreadsheets_save_them(write):
 
 
 @pytest.mark.parametrize(
+    ("column", "rate"), [("rate_bps", 9600), ("rate_kbps", 9.6), ("Data rate (kbit/s)", 9.6), ("Downlink Mbps", 0.0096)]
+)
+def test_rates_in_any_multiple_and_names_that_look_like_comments(write, column, rate):
+    text = f'name,lat,lon,{column}\n"#1 North",78,15,{rate}\n# 5" dish,1,2\n"# closed, for now",,,\n"A\n#2",1,2,\n'
+    expected = [Station("#1 North", 78, 15, rate_bps=9600), Station("A #2", 1, 2)]
+    assert read_stations(write("stations", text)) == expected
+    contacts = write("contacts", f"start,end,{column}\n2020-09-13T12:00Z,2020-09-13T12:10Z,{rate}\n")
+    assert read_contacts(contacts)[0][2] == 9600
+
+
+@pytest.mark.parametrize(
     ("read", "text", "cause"),
     [
+        (read_stations, "lat,lon,rate\n1,2,3\n", "if 'rate' means rate_bps"),
+        (read_stations, "lat,lon,rate (kBps)\n1,2,3\n", "means rate_bps"),
+        (read_stations, "name,lat,lon\n#1 North,2,3\n", "line 2 starts with #"),
         (read_hot_spots, "lat,lon,radius_km\n1,2,3\n", "radius_km"),
         (read_stations, "lat,lon,altitude (ft)\n1,2,3\n", "altitude"),
         (read_hot_spots, "lat;lon;radius_m\n1,5;2,5;1.500\n", "thousands or decimals"),

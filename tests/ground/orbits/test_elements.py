@@ -41,6 +41,19 @@ def test_every_form_gives_the_same_contacts(contacts, form):
     assert contacts(FORMS[form], "100123") == contacts(FORMS[form], "ember 1") == expected
 
 
+def test_of_a_history_the_set_nearest_in_time_is_used(tmp_path, capsys):
+    history = [{**OMM, "EPOCH": f"2020-{month:02}-13T12:00:00"} for month in (12, 3, 9, 10)]
+    (tmp_path / "history").write_text(omm_csv(*history))
+    (tmp_path / "one").write_text(omm_csv(OMM))
+    (tmp_path / "stations").write_text("latitude,longitude\n67.9,21.1\n")
+    assert read_satellite(tmp_path / "history").epoch.utc.month == 12
+    tables = []
+    for name in ("history", "one"):
+        assert main(["contacts", str(tmp_path / name), str(tmp_path / "stations"), "--start", "2020-09-12T00:00Z"]) == 0
+        tables.append(capsys.readouterr().out)
+    assert tables[0] == tables[1] and tables[0].count("\n") > 2
+
+
 def test_a_number_too_large_for_two_lines_is_read(tmp_path):
     (tmp_path / "orbit").write_text(omm_csv(OMM, OTHER))
     assert read_satellite(tmp_path / "orbit", "799500001").name == "OTHER"

@@ -11,7 +11,7 @@ settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):
-    parser.addoption("--update-references", action="store_true", help="rewrite the downlinks in tests/flight/reference")
+    parser.addoption("--update-references", action="store_true", help="rewrite the findings in tests/flight/reference")
 
 
 @pytest.fixture(scope="session")

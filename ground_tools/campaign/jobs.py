@@ -9,7 +9,7 @@ import glob
 import hashlib
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Optional
@@ -22,7 +22,7 @@ from flightsw.bundle import Bundle
 from flightsw.config.loading import PATH_KEYS, built_in_profiles, load_profile
 from flightsw.config.options import RunOptions
 from ground_tools.ingest import IngestOptions, find_products
-from ground_tools.ingest.discovery import find_one
+from ground_tools.ingest.discovery import find_one, subfolders
 
 FORMAT_VERSION = 1
 MAX_JOBS = 100_000
@@ -79,7 +79,8 @@ def plan_jobs(
     products: dict[Path, IngestOptions] = {}
     for path, ingest_options in inputs.items():
         require(path.exists(), f"{path} does not exist")
-        found = [product for product in find_products(path.absolute()) if not product.resolve().is_relative_to(runs)]
+        found = [*find_products(path.absolute()), *_named_as_passes(path.absolute())]
+        found = [product for product in found if not product.resolve().is_relative_to(runs)]
         require(found, f"{path} holds no product")
         products |= dict.fromkeys((Path(os.path.normpath(product)) for product in found), ingest_options)
     require(products, "give at least one INPUT, or --list")
@@ -96,6 +97,14 @@ def plan_jobs(
             identity = _digest(__version__, files, ingest_options, variant, settings[profile])
             jobs.append(CampaignRun(str(source.relative_to(root)), source, folder, variant, ingest_options, identity))
     return jobs
+
+
+def _named_as_passes(folder: Path) -> Iterator[Path]:
+    """Yields each *.pass below a folder. A pass is found by its content, so an empty or damaged one would be missed."""
+    if folder.is_dir():
+        yield from sorted(path for path in folder.glob("[!.]*.[pP][aA][sS][sS]") if not path.is_dir())
+        for inner in subfolders(folder):
+            yield from _named_as_passes(inner)
 
 
 def _portable(options: RunOptions) -> RunOptions:

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any, Optional
 
 from backends import BackendError
-from flightsw.base.errors import BudgetError, InputError
+from flightsw.base.errors import BudgetError, InputError, require
 from flightsw.base.files import replacing, write_durably
 from flightsw.base.schema import load_json
 from flightsw.executive.run_folder import DOWNLINK
@@ -127,6 +127,7 @@ def _note(summary: dict[str, Any]) -> str:
 
 def _replay(job: CampaignRun, report: bool) -> dict[str, Any]:
     """Replays the run, waiting first if a lost worker's flight process still holds the folder."""
+    require(not job.source.is_file() or job.source.stat().st_size, f"{job.source} is empty")
     deadline_s = time.monotonic() + ORPHAN_WAIT_S
     while True:
         try:

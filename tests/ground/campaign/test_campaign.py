@@ -136,3 +136,15 @@ def test_a_run_under_full_cloud_says_why_it_counts_no_fire(tmp_path):
     (job,) = plan_jobs({overcast: IngestOptions()}, tmp_path / "study", [], RunOptions())
     row = run_job(job, report=False)
     assert (row.fire_alerts, row.cloud_fraction, row.note) == (0, 1, "no ground was examined")
+
+
+@pytest.mark.parametrize(("content", "cause"), [(b"", "is empty"), (b"FS", "is not supported")])
+def test_an_empty_or_damaged_pass_in_a_folder_gets_a_row(tmp_path, content, cause):
+    scenes = write_scene(tmp_path / "scenes" / "a.tif").parent
+    (scenes / "later").mkdir()
+    for name in ("b.pass", "later/c.PASS", ".hidden.pass"):
+        (scenes / name).write_bytes(content)
+    _, *jobs = plan_jobs({scenes: IngestOptions()}, tmp_path / "study", [], RunOptions())
+    rows = [run_job(job, report=False) for job in jobs]
+    assert [(row.input, row.status) for row in rows] == [("b.pass", "refused"), ("later/c.PASS", "refused")]
+    assert all(cause in row.note for row in rows)

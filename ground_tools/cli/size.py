@@ -1,4 +1,4 @@
-"""Says whether a payload keeps up: for a profile on each board, the highest line rate held and what a pass costs.
+"""Says how small a fire a payload finds and, on each board, the highest line rate held and what a pass costs.
 
   flightsw-ground size
   flightsw-ground size --profile xavier-mwir --set design_load.width=4096 --json
@@ -13,7 +13,7 @@ import argparse
 import functools
 import json
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -61,11 +61,25 @@ def _lines(result: dict[str, Any]) -> Iterator[str]:
         f"{result['profile']}: passes of {load['width']:,} x {load['lines']:,} pixels at {load['line_rate_hz']:,g} "
         f"lines a second, over {load['ground']} ground.\n"
     )
-    yield f"{'':26}" + "".join(f"{board['board']:22}" for board in boards).rstrip()
+    yield _row("", (board["board"] for board in boards))
     for key, (title, written) in _ROWS.items():
-        cells = ("not assessed" if board[key] is None else written(board[key]) for board in boards)
-        yield f"{title:26}" + "".join(f"{cell:22}" for cell in cells).rstrip()
-    yield ""
+        yield _row(title, ("not assessed" if board[key] is None else written(board[key]) for board in boards))
+    yield f"\nFlaming area found half the time, in m2, with {result['pixel_size_m']:g} m pixels (95% interval):"
+    yield _row("", (f"at {kelvin} K" for kelvin in result["smallest_fire_m2"]))
+    for title, key in (("by day", "smallest_fire"), ("by night", "smallest_night_fire")):
+        yield _row(title, map(_area, result[f"{key}_m2"].values(), result[f"{key}_interval_m2"].values()))
+    yield "The fires are simulated, at nadir, on simulated land with no smoke or cloud.\n"
     for board in boards:
         method = [f"Times are from {board['method']}."] if board["method"] else []
         yield from (f"{board['board']}: {note}" for note in (*board["notes"], *method))
+
+
+def _row(title: str, cells: Iterable[str]) -> str:
+    return f"{title:26}" + "".join(f"{cell:23} " for cell in cells).rstrip()
+
+
+def _area(area_m2: float | None, interval_m2: list[float | None]) -> str:
+    if area_m2 is None:
+        return "over a whole pixel"
+    low, high = interval_m2
+    return f"{area_m2:,g} ({low:,g} " + ("or more)" if high is None else f"to {high:,g})")

@@ -1,10 +1,12 @@
-"""Turns what a sensor sees into its counts, with the noise, saturation and bit depth that its profile states."""
+"""A profile's sensor: how its pixels and blur spread a fire, and how noise, saturation and bit depth make counts."""
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import ndtr
 
 from flightsw.bands import (
     OPTICAL_ROLES,
@@ -30,7 +32,44 @@ DEFAULT_SATURATION = {
     **dict.fromkeys(OPTICAL_ROLES, 1.43),
     **{"tir": 360.0, "mwir": 424.0, "t4": 500.0, "t11": 400.0, "swir": 320.0},
 }
+#: The standard deviation of the optics' Gaussian blur. A point at a pixel's centre leaves 62% of its light there.
+DEFAULT_BLUR_PIXELS = 0.4
 _NOISE_SCENE_K = 300.0
+
+
+@dataclass(frozen=True)
+class Optics:
+    pixel_size_m: float
+    blur_pixels: float = DEFAULT_BLUR_PIXELS
+
+    @classmethod
+    def of(cls, sensor: Sensor, usual_pixel_size_m: float) -> Optics:
+        return cls(sensor.pixel_size_m or usual_pixel_size_m)
+
+    def fire_signals(
+        self, flames: physics.Flames, roles: Collection[str], shape: tuple[int, ...], sunlight: float
+    ) -> dict[str, np.ndarray]:
+        """Returns what small fires add to each band that can see them: reflectance if optical, and else radiance.
+
+        `sunlight` is the sine of the sun's elevation, or 1 at night.
+        """
+        signals = {}
+        for role in roles:
+            if role in physics.WHITE_RADIANCE:
+                wavelength_um, white = physics.WAVELENGTH_UM[role], physics.WHITE_RADIANCE[role] * sunlight
+            elif role in WAVELENGTH_UM:
+                wavelength_um, white = WAVELENGTH_UM[role], 1.0
+            else:
+                continue
+            coarse = role == "tir" and not set(OPTICAL_ROLES).isdisjoint(roles)  # as Landsat's is
+            blur_pixels = max(self.blur_pixels, physics.TIR_BLUR_PIXELS * coarse)
+            down, across = (
+                np.diff(ndtr((np.arange(size + 1) - 0.5 - places[:, None]) / blur_pixels)).astype(np.float32)
+                for size, places in zip(shape, (flames.lines, flames.columns), strict=True)
+            )
+            radiance = flames.area_m2 / self.pixel_size_m**2 * planck_radiance(flames.temperature_k, wavelength_um)
+            signals[role] = (down.T * (radiance / white).astype(np.float32)) @ across
+        return signals
 
 
 @dataclass(frozen=True)

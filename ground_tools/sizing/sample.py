@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import threading
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -23,12 +24,13 @@ from flightsw.executive.run_folder import SPOOL
 from flightsw.executive.startup import run_pass
 from flightsw.passfile import PassHeader
 from flightsw.protocol import packets
+from ground_tools.decode import DecodedPass, decode_passes, receive
 from ground_tools.decode.framing import find_packets
 
 #: The sample has at least this many blocks, so that filling and draining the pipeline count for little.
 LEAST_BLOCKS = 12
 _UNLIMITED, _NEVER_S = 1e9, 1e7
-_KINDS = {(kind.service, kind.subtype): kind.name for kind in packets.KINDS}
+_KINDS = {(kind.service, kind.subtype): kind for kind in packets.KINDS}
 _ROUNDING_MIB = 0.01
 
 
@@ -66,12 +68,25 @@ class Sample:
 
 def unbounded(profile: Profile) -> Profile:
     """Returns the profile with nothing that would shed work, wait for a sensor or refuse a model."""
-    lifted = ("inference_latency_ms", "processing_window_s", "watchdog_ms", "spool_mib", "model_mib", "memory_mib")
+    lifted = (
+        "inference_latency_ms",
+        "alert_latency_s",
+        "processing_window_s",
+        "watchdog_ms",
+        "model_mib",
+        "memory_mib",
+    )
     budgets = replace(profile.budgets, energy_wh=None, **dict.fromkeys(lifted, _UNLIMITED))  # type: ignore[arg-type]
     responses = replace(profile.responses, processing_window=Response(1, "report"))
-    no_contact = replace(profile.link.nominal_contacts, first_s=_NEVER_S)  # so every packet stays in the spool
-    link = replace(profile.link, contacts=None, nominal_contacts=no_contact)
-    return replace(profile, budgets=budgets, responses=responses, source=Source(), link=link)
+    return out_of_contact(replace(profile, budgets=budgets, responses=responses, source=Source()))
+
+
+def out_of_contact(profile: Profile) -> Profile:
+    """Returns the profile with no contact and an endless spool, which therefore keeps every packet."""
+    link = replace(
+        profile.link, contacts=None, nominal_contacts=replace(profile.link.nominal_contacts, first_s=_NEVER_S)
+    )
+    return replace(profile, budgets=replace(profile.budgets, spool_mib=_UNLIMITED), link=link)
 
 
 def memory_plan(payload: Payload, header: PassHeader, tie_bytes: int, limit_mib: float) -> Plan:
@@ -102,12 +117,27 @@ def fly_sample(payload: Payload, load: Path, memory_limit_mib: float, folder: Pa
     return Sample(payload, plan, summary, scale, _downlink_bytes(folder, profile, scale))
 
 
+def spooled_packets(run_folder: Path) -> Iterator[tuple[packets.Kind, int, int]]:
+    """Yields the kind, bytes and time code, in microseconds, of each packet that a run left in its spool."""
+    for span, packet in find_packets(_spooled(run_folder)):
+        yield _KINDS[packet.service, packet.subtype], span.stop - span.start, packet.time_us
+
+
+def spooled_pass(run_folder: Path) -> DecodedPass:
+    """Returns what a run's spool would tell the ground."""
+    (decoded,) = decode_passes(receive(_spooled(run_folder), SPOOL), SPOOL)
+    return decoded
+
+
+def _spooled(run_folder: Path) -> bytes:
+    return b"".join(span.path.read_bytes()[span.start : span.end] for span in unsent_spans(run_folder / SPOOL))
+
+
 def _downlink_bytes(folder: Path, profile: Profile, scale: float) -> int:
     """Returns the bytes of a whole design pass. Its products grow with its lines, but its status packets do not."""
-    spooled = b"".join(span.path.read_bytes()[span.start : span.end] for span in unsent_spans(folder / SPOOL))
     sizes = collections.defaultdict(list)
-    for span, packet in find_packets(spooled):
-        sizes[_KINDS[packet.service, packet.subtype]].append(span.stop - span.start)
+    for kind, size_bytes, _ in spooled_packets(folder):
+        sizes[kind.name].append(size_bytes)
     design = profile.design_load
     reports = min(
         design.lines / design.line_rate_hz * 1e6 / HOUSEKEEPING_PERIOD_US, design.lines / profile.sensor.block_lines

@@ -1,4 +1,4 @@
-"""Sizes a profile on each board, from one simulated flight of its design load on each."""
+"""Sizes a profile: the smallest fire that it finds, and one simulated flight of its design load on each board."""
 
 from __future__ import annotations
 
@@ -14,14 +14,18 @@ from flightsw.config.boards import TYPICAL_PROFILES, on_board
 from flightsw.config.options import RunOptions
 from flightsw.config.payload import Payload
 from flightsw.config.profile import Profile
+from flightsw.passfile import PassReader
 from flightsw.state.energy import JOULES_PER_WH
 from ground_tools.ingest import IngestOptions
 from ground_tools.qualify.load import design_ground, write_load
+from ground_tools.science.intervals import percentile_interval, rank_at
 from ground_tools.sizing.sample import Sample, fly_sample, unbounded
+from ground_tools.sizing.sensitivity import measure_sensitivity
 
 FORMAT_VERSION = 1
 #: Of a longer input, the middle lines that fit in this are flown.
 MAX_LOAD_BYTES = 256 * MIB
+FIRE_TEMPERATURES_K = (600, 800, 1000)
 _FIGURES = (
     *("max_line_rate_hz", "limited_by", "bottleneck", "holds_design_load", "broken_at_design_load", "memory_mib"),
     *("workers", "energy_j_per_mpx", "energy_wh_per_pass", "energy_source", "downlink_bytes_per_pass"),
@@ -50,6 +54,8 @@ def size(
         with design_ground(Path(source) if source else None, scratch, options, ingest_options, say) as ground:
             own, width = ground.profile, ground.profile.design_load.width
             load = write_load(ground.path, scratch / "load.pass", width, MAX_LOAD_BYTES, ground.span, exact_width=True)
+        with PassReader.open(load) as reader:
+            smallest = _smallest_fires(own, own.sensor.pixel_size_m or reader.header.pixel_size_m)
         figures, others = _size_on_board(own, load, scratch / "own"), {}
         for board in TYPICAL_PROFILES.keys() - {own.board.name}:
             try:
@@ -58,7 +64,23 @@ def size(
                 others[board] = _unsized(board, None, str(error))
     design = {**vars(own.design_load), "ground": str(source) if source else "simulated"}
     about = {"format_version": FORMAT_VERSION, "profile": own.name, "design_load": design}
-    return {**about, **figures, "boards": dict(sorted(others.items()))}
+    return {**about, **smallest, **figures, "boards": dict(sorted(others.items()))}
+
+
+def _smallest_fires(profile: Profile, pixel_size_m: float | None) -> dict[str, Any]:
+    """Returns the area found half the time, and its interval, by light and then by the fire's temperature."""
+    measured = {str(kelvin): measure_sensitivity(profile, kelvin, pixel_size_m) for kelvin in FIRE_TEMPERATURES_K}
+    by_light = {
+        "smallest_fire": {kelvin: one.day_m2 for kelvin, one in measured.items()},
+        "smallest_night_fire": {kelvin: one.night_m2 for kelvin, one in measured.items()},
+    }
+    figures: dict[str, Any] = {"pixel_size_m": _rounded(measured["800"].pixel_size_m)}
+    for name, areas_m2 in by_light.items():
+        figures[f"{name}_m2"] = {k: _rounded(ranked[rank_at(50, len(ranked))]) for k, ranked in areas_m2.items()}
+        figures[f"{name}_interval_m2"] = {
+            k: list(map(_rounded, percentile_interval(ranked, 50))) for k, ranked in areas_m2.items()
+        }
+    return figures
 
 
 def _unsized(board: str, backend: str | None, why: str) -> dict[str, Any]:
@@ -165,4 +187,4 @@ def _caveats(profile: Profile, sample: Sample, top_rate_hz: float, broken_at_bes
 
 
 def _rounded(figure: float | None) -> float | None:
-    return None if figure is None else float(f"{figure:.3g}")
+    return None if figure is None or math.isinf(figure) else float(f"{figure:.3g}")

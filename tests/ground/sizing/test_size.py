@@ -6,11 +6,17 @@ from flightsw.config.options import RunOptions
 from flightsw.executive.startup import run_file
 from ground_tools.cli.main import main as ground
 from ground_tools.simulate import simulate
-from ground_tools.sizing import size
+from ground_tools.sizing import size, sizing
 from tests.support import tiny_models
 from tests.support.synthetic import PROFILE, fly, landscape, write_costs, write_pass
 
 LOAD = "design_load={width: 128, lines: 3200, line_rate_hz: 100}"
+
+
+@pytest.fixture(autouse=True)
+def one_temperature(monkeypatch):
+    """Each costs a second, and test_smallest_fire.py has them all."""
+    monkeypatch.setattr(sizing, "FIRE_TEMPERATURES_K", (800,))
 
 
 @pytest.fixture(scope="module")
@@ -86,9 +92,11 @@ def test_a_board_that_cannot_be_timed_exits_4_and_the_others_are_still_sized(tmp
     result = json.loads(capsys.readouterr().out)
     assert result["max_line_rate_hz"] is result["source"] is None and "qualify" in result["notes"][0]
     assert [board["max_line_rate_hz"] > 0 for board in result["boards"].values()] == [True, True]
-    assert ground(arguments) == 0 and "highest line rate held" in capsys.readouterr().out
+    assert ground(arguments) == 0
+    assert "highest line rate held" in (printed := capsys.readouterr().out) and "by night" in printed
 
 
+@pytest.mark.slow
 def test_a_sensor_of_any_roles_is_simulated_from_its_settings():
     bands = "required_bands: [red, nir, swir2, mwir], pixel_size_m: 100, swath_km: 25.6"
     result = size("xavier-mwir", [f"sensor={{{bands}}}"])

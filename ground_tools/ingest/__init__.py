@@ -11,6 +11,7 @@ from typing import Any, Protocol, runtime_checkable
 from flightsw.base.errors import require
 from flightsw.base.files import replacing
 from flightsw.passfile import PassReader, PassWriter
+from ground_tools.ingest.copies import refusing_copies
 from ground_tools.ingest.discovery import find_below, find_in, find_one, subfolders, without_strays
 from ground_tools.ingest.product import Found, IngestOptions, Product, block_lines, missing_roles
 from ground_tools.ingest.readers.master import INSTRUMENT, is_line
@@ -56,6 +57,8 @@ def open_product(path: Source, options: IngestOptions | None = None) -> Product:
         missing = missing_roles(found, options) if options.roles or not is_pass(Path(path)) else []
         needs = "the profile needs" if options.roles else "every built-in profile for these bands needs"
         require(not missing, f"{path} is missing {', '.join(missing)}, which {needs}; it has {', '.join(found)}")
+        if not (options.unchecked or is_pass(Path(path))):
+            product = refusing_copies(product)
         return dataclasses.replace(product, resources=stack.pop_all())
 
 

@@ -14,6 +14,7 @@ from flightsw.executive.run_folder import MARKER
 from ground_tools.ingest.archives import ARCHIVE_NAME, unpack
 from ground_tools.ingest.netcdf import open_netcdf
 from ground_tools.ingest.product import Found, IngestOptions, Product, Rank, single_file
+from ground_tools.ingest.readers.band_files import find_band_files
 from ground_tools.ingest.readers.geotiff import (
     claim_geotiff,
     find_geotiffs,
@@ -31,7 +32,9 @@ from ground_tools.ingest.readers.unsupported import OTHER_PRODUCTS, describe_uns
 from ground_tools.ingest.readers.via_satpy.files import find_granules, with_named_reader
 from ground_tools.ingest.readers.viirs import find_viirs
 
-KNOWN_INPUTS = "a pass, a GeoTIFF, a sidecar, or the bands of Landsat, Sentinel-2, GOES, SLSTR, VIIRS, MODIS or MASTER"
+KNOWN_INPUTS = (
+    "a pass, a GeoTIFF, a sidecar, or the bands of Landsat, Sentinel-2, HLS, GOES, SLSTR, VIIRS, MODIS or MASTER"
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -65,6 +68,7 @@ READERS = (
     Reader(find_viirs),
     Reader(find_granules),
     Reader(find_master),
+    Reader(find_band_files),
     Reader(find_sentinel2, claim=claim_sentinel2, below=files_below),
     Reader(find_landsat, claim=claim_landsat),
     Reader(_find_archives, alone=lambda path, _: next(iter(_find_archives([path])), None)),

@@ -24,6 +24,8 @@ from ground_tools.science.scene import STANDARD_BANDS
 
 #: Where the median of a real image lies, by unit.
 PLAUSIBLE = {REFLECTANCE: (-0.05, 2.5), KELVIN: (140.0, 1300.0), RADIANCE: (-5.0, 320.0)}
+#: A crop may be all fire, and correction for the atmosphere can take blue far below zero.
+_PLAUSIBLE_BY_ROLE = {"blue": (-0.2, 2.5), "swir1": (-0.05, 6.6), "swir2": (-0.05, 6.6)}
 #: A Landsat count of 0 converts to -0.1 / sin(sun) at Level 1 and to -0.2 at Level 2. No reading is as low.
 CONVERTED_FILL_REFLECTANCE = -0.0999
 _SAMPLES, _SAMPLE_LINES = 6, 16
@@ -57,6 +59,12 @@ class Image:
 
     def values(self, rows: slice) -> np.ndarray:
         return self.stored(rows) * self.scale + self.offset if self.scaled else self.stored(rows)
+
+    def in_unit_of(self, band: Band) -> Image:
+        """Returns the image as values, taking its stored numbers for the counts of a band."""
+        if band.linear:
+            return dataclasses.replace(self, scale=band.scale, offset=band.offset)
+        return Image(self.name, self.shape, np.dtype(np.float32), lambda rows: band.values(self.stored(rows)))
 
     def ranges(self) -> list[slice]:
         return list(line_ranges(self.shape[0], block_lines(32 * self.shape[1])))
@@ -104,7 +112,7 @@ def clipping_band(role: str, clips_at: float | None, wavelength_um: float | None
     """Returns the standard band of a role, for a sensor that saturates at the physical value `clips_at`."""
     band = STANDARD_BANDS[role]
     saturation = MAX_COUNT if clips_at is None else int(np.clip(band.count_at(clips_at), FILL + 1, MAX_COUNT))
-    return dataclasses.replace(band, saturation=saturation, wavelength_um=wavelength_um or band.wavelength_um)
+    return dataclasses.replace(band, saturation=saturation, wavelength_um=wavelength_um)
 
 
 def values_layer(band: Band, values: Callable[[slice], np.ndarray]) -> Layer:
@@ -115,10 +123,11 @@ def values_layer(band: Band, values: Callable[[slice], np.ndarray]) -> Layer:
     return Layer(band, counts)
 
 
-def check_plausible(image: Image, band: Band, sample: np.ndarray, advice: str) -> None:
-    sample = sample[~np.isin(image.sample, (-9999, -999))]
-    if sample.size:
-        median, (low, high) = float(np.median(sample)), PLAUSIBLE[band.unit]
+def check_plausible(image: Image, band: Band, values: np.ndarray, advice: str) -> None:
+    """Refuses an image if the median of some of its values cannot be in the band's unit."""
+    values = values[np.isfinite(values)]
+    if values.size:
+        median, (low, high) = float(np.median(values)), _PLAUSIBLE_BY_ROLE.get(band.role, PLAUSIBLE[band.unit])
         unit = "kelvin" if band.unit == KELVIN else band.unit
         only_fill = band.unit == REFLECTANCE and -0.6 < median <= CONVERTED_FILL_REFLECTANCE and image.dtype.kind == "f"
         message = f"{image.name} cannot be {band.role} in {unit}: its median reads {median:.4g}.\n{advice}"

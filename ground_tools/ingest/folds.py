@@ -19,7 +19,7 @@ _GROUND_K = 260.0  # no cloud as cold as the floor has an edge this warm
 _COLDER_THAN_GROUND_K = 5.0
 _SMALL_CORE_PIXELS = 25
 _CONTEXT_LINES = 128
-_EIGHT_NEIGHBOURS = np.ones((3, 3), bool)
+EIGHT_NEIGHBOURS = np.ones((3, 3), bool)
 Window = tuple[slice, ...]
 
 
@@ -53,9 +53,9 @@ def _mend_floors(i4_k: np.ndarray, i5_k: np.ndarray) -> None:
     floor = (i4_k < _FLOOR_K) & (i4_k > 0) & ~(i5_k < _GROUND_K)
     if not floor.any():
         return
-    beside_ground = floor & ndimage.binary_dilation(i4_k > _GROUND_K, _EIGHT_NEIGHBOURS)
-    for window, patch in _patches(floor, beside_ground):
-        rim_k = i4_k[window][ndimage.binary_dilation(patch, _EIGHT_NEIGHBOURS) & ~patch]
+    beside_ground = floor & ndimage.binary_dilation(i4_k > _GROUND_K, EIGHT_NEIGHBOURS)
+    for window, patch in patches(floor, beside_ground):
+        rim_k = i4_k[window][ndimage.binary_dilation(patch, EIGHT_NEIGHBOURS) & ~patch]
         hot, small = rim_k >= _HOT_RIM_K, patch.sum() <= _SMALL_CORE_PIXELS
         if hot.mean() >= 1 / 3 or (small and hot.any()):
             i4_k[window][patch] = I4_SATURATION_K
@@ -70,7 +70,7 @@ def _mend_cores(i4_k: np.ndarray, i5_k: np.ndarray) -> None:
     saturated = i4_k >= _SATURATED_RIM_K
     if np.count_nonzero(saturated) < 4:
         return
-    for window, rim in _patches(saturated, saturated, least_side=3):
+    for window, rim in patches(saturated, saturated, least_side=3):
         whole = ndimage.binary_fill_holes(rim)
         core = whole & ~saturated[window]
         if not core.any():
@@ -83,13 +83,15 @@ def _mend_cores(i4_k: np.ndarray, i5_k: np.ndarray) -> None:
         i4[core & np.where(np.isnan(i5), folded, seen_by_i5)] = I4_SATURATION_K
 
 
-def _patches(mask: np.ndarray, seeds: np.ndarray, least_side: int = 1) -> Iterator[tuple[Window, np.ndarray]]:
+def patches(
+    mask: np.ndarray, seeds: np.ndarray, least_side: int = 1, most_side: float = np.inf, margin: int = 2
+) -> Iterator[tuple[Window, np.ndarray]]:
     """Yields each connected patch that holds a seed: a window a little larger than it, and its mask in that window."""
     from scipy import ndimage
 
-    labels, _ = ndimage.label(mask, _EIGHT_NEIGHBOURS)
+    labels, _ = ndimage.label(mask, EIGHT_NEIGHBOURS)
     boxes = ndimage.find_objects(labels)
     for label in np.unique(labels[seeds]):
-        if all(side.stop - side.start >= least_side for side in boxes[label - 1]):
-            window = tuple(slice(max(side.start - 2, 0), side.stop + 2) for side in boxes[label - 1])
+        if all(least_side <= side.stop - side.start <= most_side for side in boxes[label - 1]):
+            window = tuple(slice(max(side.start - margin, 0), side.stop + margin) for side in boxes[label - 1])
             yield window, labels[window] == label

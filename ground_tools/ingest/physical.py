@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Mapping
 
 import numpy as np
 
-from flightsw.bands import KELVIN, MAX_COUNT, OPTICAL_ROLES, RADIANCE, REFLECTANCE, Band
+from flightsw.bands import FILL, KELVIN, MAX_COUNT, OPTICAL_ROLES, RADIANCE, REFLECTANCE, Band
 from flightsw.base.errors import require
-from ground_tools.ingest.encoding import CONVERTED_FILL_REFLECTANCE, Image, check_plausible, counts_layer, values_layer
-from ground_tools.ingest.plausibility import (
-    Pixels,
-    check_negatives,
-    check_reflectance,
-    check_thermal_level,
-    check_thermal_order,
+from ground_tools.ingest import plausibility
+from ground_tools.ingest.encoding import (
+    CONVERTED_FILL_REFLECTANCE,
+    Image,
+    check_plausible,
+    clipping_band,
+    counts_layer,
+    values_layer,
 )
+from ground_tools.ingest.evidence import gather
 from ground_tools.ingest.product import IngestOptions, Layer
 from ground_tools.science.scene import STANDARD_BANDS
 
@@ -24,8 +25,7 @@ from ground_tools.science.scene import STANDARD_BANDS
 LAND_NIR_REFLECTANCE = 0.05
 #: No fire reads this high, so a number that does stands for no data.
 _IMPOSSIBLE = {REFLECTANCE: 1000.0, KELVIN: 3000.0, RADIANCE: 9998.0}
-_MAX_SAMPLE_PIXELS = 1 << 17
-_KELVIN_ADVICE = "Check the order of the bands. Temperatures must be in kelvin, so add 273.15 to Celsius."
+_KELVIN_ADVICE = "Temperatures must be in kelvin, so add 273.15 to Celsius."
 SCALE_ADVICE = "For scaled reflectance give --scale (0.0001 for reflectance x 10000) and any --offset."
 
 
@@ -36,36 +36,38 @@ def physical_layers(images: Mapping[str, Image], name: str, options: IngestOptio
 
 
 def check_images(images: Mapping[str, Image], name: str, options: IngestOptions) -> None:
-    """Refuses images that cannot be in their units, alone or together. The likeliest cause is named first."""
-    optical = {role: image for role, image in images.items() if role in OPTICAL_ROLES}
-    checked = bool(optical) and not (options.unchecked or options.night)
-    pixels = sample_pixels(optical) if checked else {}
-    offset = (
-        next((image.offset or None for image in optical.values()), None) if options.offset is None else options.offset
-    )
-    check_negatives(name, pixels, offset)
+    """Refuses images that cannot be in their units, alone or together. The likeliest cause is named first.
+
+    If neither the options nor the images' own tags state an offset, it may ask for one.
+    """
+    evidence = gather(images)
+    optical = next((image for role, image in images.items() if role in OPTICAL_ROLES), None)
+    sunlit = evidence.of(() if options.night or options.unchecked else OPTICAL_ROLES)
+    plausibility.check_negatives(name, sunlit.ground, optical.offset if optical else 0.0)
     for role, image in images.items():
-        advice = (
-            _KELVIN_ADVICE if STANDARD_BANDS[role].unit == KELVIN else f"Check the order of the bands. {SCALE_ADVICE}"
-        )
-        check_plausible(image, STANDARD_BANDS[role], image.sample * image.scale + image.offset, advice)
-        if STANDARD_BANDS[role].unit == KELVIN:
-            cause = f"{image.name} is an 8-bit picture, not {role} in kelvin"
-            require(not is_picture(image), f"{cause}.\nExport it as floats with no enhancement.")
-    check_reflectance(name, pixels, scale=options.scale, offset=offset)
+        _check_unit(role, image, evidence.ground.get(role), options)
+    plausibility.check_brightness(name, sunlit)
+    if optical and options.offset is None and not (optical.scaled and options.scale is None):
+        plausibility.ask_for_offset(name, sunlit.ground, counts=options.scale not in (None, 1))
+    plausibility.check_colours(name, sunlit)
     if not options.unchecked:
-        _check_thermal(images, name)
+        plausibility.check_temperatures(name, evidence.ground, options.night)
+        if {"t4", "t11"} <= evidence.ground.keys():
+            t4, t11 = images["t4"], images["t11"]
+            blocks = ((possible_values(KELVIN, t4, rows), possible_values(KELVIN, t11, rows)) for rows in t4.ranges())
+            plausibility.check_hot_spots(name, blocks)
 
 
-def _check_thermal(images: Mapping[str, Image], name: str) -> None:
-    """Refuses images in kelvin that are far too hot at 11 um, or whose 4 and 11 um bands are swapped."""
-    for image in (images[role] for role in ("t11", "tir") if role in images):
-        kelvin = image.sample * image.scale + image.offset
-        check_thermal_level(name, kelvin[kelvin < _IMPOSSIBLE[KELVIN]])
-    if "t4" in images and "t11" in images:
-        t4, t11 = images["t4"], images["t11"]
-        blocks = ((possible_values(KELVIN, t4, rows), possible_values(KELVIN, t11, rows)) for rows in t4.ranges())
-        check_thermal_order(name, blocks)
+def _check_unit(role: str, image: Image, ground: np.ndarray | None, options: IngestOptions) -> None:
+    """Checks one band, unless its sampled lines show that it is faulty."""
+    if ground is None and (np.abs(image.sample_lines) > 0).any():
+        return
+    band = STANDARD_BANDS[role]
+    advice = {KELVIN: _KELVIN_ADVICE, REFLECTANCE: SCALE_ADVICE * (options.offset is None)}.get(band.unit, "")
+    values = image.sample * image.scale + image.offset if ground is None else ground
+    check_plausible(image, band, values, f"Check its role, scale and offset. {advice}".strip())
+    cause = f"{image.name} is an 8-bit picture, not {role} in kelvin"
+    require(band.unit != KELVIN or not is_picture(image), f"{cause}.\nExport it as floats with no enhancement.")
 
 
 def is_picture(image: Image) -> bool:
@@ -76,19 +78,6 @@ def is_picture(image: Image) -> bool:
     )
 
 
-def sample_pixels(images: Mapping[str, Image]) -> Pixels:
-    """Returns the reflectance of some pixels that have a reading in every band that has any."""
-    live = {role: image for role, image in images.items() if (np.abs(image.sample_lines) > 0).any()}
-    if not live:
-        return {}
-    stored = np.stack([image.sample_lines.ravel() for image in live.values()])
-    stored = stored[:, :: stored.shape[1] // _MAX_SAMPLE_PIXELS + 1]
-    values = np.stack([row * image.scale + image.offset for row, image in zip(stored, live.values(), strict=True)])
-    read = np.isfinite(stored).all(0) & stored.any(0) & (values < _IMPOSSIBLE[REFLECTANCE]).all(0)
-    read &= (values > CONVERTED_FILL_REFLECTANCE).all(0)
-    return dict(zip(live, values[:, read], strict=True))
-
-
 def possible_values(unit: str, image: Image, rows: slice) -> np.ndarray:
     """Returns an image's values, with NaN for those that no reading in this unit can have."""
     values = image.values(rows)
@@ -97,15 +86,19 @@ def possible_values(unit: str, image: Image, rows: slice) -> np.ndarray:
     return values
 
 
-def physical_layer(role: str, images: Mapping[str, Image], night: bool = False) -> Layer:
-    """Returns the layer of one of a scene's images, unchecked."""
-    band, image = STANDARD_BANDS[role], images[role]
-    possible = MAX_COUNT * image.scale + image.offset <= _IMPOSSIBLE[band.unit]
-    if image.dtype == np.uint16 and band.unit != RADIANCE and possible:
-        return counts_layer(image, dataclasses.replace(band, scale=image.scale, offset=image.offset))
+def physical_layer(role: str, images: Mapping[str, Image], night: bool = False, clips_at: float = np.inf) -> Layer:
+    """Returns the layer of one of a scene's images, unchecked. It saturates at the top of its type, or `clips_at`."""
+    image, unit = images[role], STANDARD_BANDS[role].unit
+    if image.dtype.kind != "f":
+        clips_at = min(clips_at, np.iinfo(image.dtype).max * image.scale + image.offset)
+    possible = MAX_COUNT * image.scale + image.offset <= _IMPOSSIBLE[unit]
+    if image.dtype == np.uint16 and unit != RADIANCE and possible:
+        top = round((clips_at - image.offset) / image.scale)
+        return counts_layer(image, Band(role, image.scale, image.offset, saturation=max(top, FILL + 1)))
+    band = clipping_band(role, clips_at)
     if role in OPTICAL_ROLES and not night:
         return _reflectance_layer(band, images)
-    return values_layer(band, lambda rows: possible_values(band.unit, image, rows))
+    return values_layer(band, lambda rows: possible_values(unit, image, rows))
 
 
 def _reflectance_layer(band: Band, images: Mapping[str, Image]) -> Layer:

@@ -6,7 +6,7 @@ import contextlib
 import enum
 import functools
 import math
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from flightsw.bands import OPTICAL_ROLES, UNITS, Band
+from flightsw.bands import FILL, OPTICAL_ROLES, UNITS, Band
 from flightsw.base.errors import InputError, require, unknown
 from flightsw.config.profile import Profile
 from flightsw.geolocation import Geolocation
@@ -24,6 +24,19 @@ SKIP = "-"
 BLOCK_LINES = 512  # a whole number of any usual GeoTIFF tile or NetCDF chunk
 BLOCK_BYTES = 64 << 20
 REQUIRED_OPTICAL_ROLES = ("blue", "green", "red", "nir", "swir2")
+#: The names of each role, best first: STAC's common names, and its own.
+_STAC_NAMES = {"nir": ("nir08",), "swir1": ("swir16",), "swir2": ("swir22",), "tir": ("lwir11", "lwir")}
+BAND_NAMES = {role: (*_STAC_NAMES.get(role, ()), role) for role in UNITS}
+_RAGGED_PIXELS = 6  # one of Sentinel-2's coarsest, in its finest
+
+
+def as_roles(names: Sequence[str]) -> tuple[str, ...]:
+    """Returns band names with STAC's turned into roles. Of two names for one role, the worse is skipped."""
+    roles: dict[str, str] = {}
+    for role, known in BAND_NAMES.items():
+        present = [name for name in known if name in names]
+        roles |= dict.fromkeys(present, SKIP) | dict.fromkeys(present[:1], role)
+    return tuple(roles.get(name, name) for name in names)
 
 
 @dataclass(frozen=True)
@@ -40,6 +53,7 @@ class IngestOptions:
     unchecked: bool = False  # take a scene even though its scale or order of bands looks wrong
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "bands", as_roles(self.bands))
         named = [role for role in self.bands if role != SKIP]
         for role in (*named, *self.wanted):
             if role not in UNITS:
@@ -83,6 +97,7 @@ class Product:
     ties: Geolocation | None
     blocks: Callable[[], Iterator[Block]]
     notes: tuple[str, ...] = ()  # what the user should know about how it was read
+    sources: Mapping[str, str] = field(default_factory=dict)  # by role, the name of a band's own file
     resources: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
 
     def read_counts(self) -> np.ndarray:
@@ -143,9 +158,14 @@ def layered_product(
     *,
     times_s: np.ndarray | None = None,
     notes: Sequence[str] = (),
+    sources: Mapping[str, str] | None = None,
+    ragged: bool = False,
     **facts: object,
 ) -> Product:
-    """Interleaves `layers`, in the usual order of roles. `facts` are further fields of the header."""
+    """Interleaves `layers`, in the usual order of roles. `facts` are further fields of the header.
+
+    The bands of a `ragged` product were cropped from different grids, so they need not end at the same pixel.
+    """
     layers = sorted(layers, key=lambda layer: list(UNITS).index(layer.band.role))
     lines, width = map(int, shape)
     header = PassHeader(name, width, lines, tuple(layer.band for layer in layers), **facts)  # type: ignore[arg-type]
@@ -156,9 +176,19 @@ def layered_product(
             block = buffer[: rows.stop - rows.start]
             for index, layer in enumerate(layers):
                 block[:, index] = layer.counts(rows)
+            if ragged:
+                _trim_edges(block, rows.start, lines)
             yield Block(rows.start, block, None if times_s is None else times_s[rows])
 
-    return Product(header, ties, blocks, tuple(notes))
+    return Product(header, ties, blocks, tuple(notes), sources or {})
+
+
+def _trim_edges(block: np.ndarray, first_line: int, lines: int) -> None:
+    """Makes a pixel at the image's edge fill in every band if it is in one, so that it is not taken for a fault."""
+    last_lines = slice(max(lines - _RAGGED_PIXELS - first_line, 0), None)
+    first_lines = slice(max(_RAGGED_PIXELS - first_line, 0))
+    for edge in (block[first_lines], block[last_lines], block[..., :_RAGGED_PIXELS], block[..., -_RAGGED_PIXELS:]):
+        edge *= (edge != FILL).all(1, keepdims=True)
 
 
 def posix_time_s(text: str, what: str) -> float:

@@ -128,5 +128,41 @@ def write_viirs_granule(folder, i4, i5, latitude, longitude):
     return paths[0]
 
 
+def write_modis_granule(folder, t4, t11, flag):
+    """A 1 km Level 1B granule of whole scans. Readings over a band's range are `flag`, and NaN is a dead detector."""
+    from pyhdf.SD import SD, SDC
+
+    def add(name, values, kind, **attributes):
+        variable = file.create(name, kind, values.shape)
+        variable[:] = values
+        for key, value in attributes.items():
+            setattr(variable, key, value)
+
+    def metadata(groups):
+        if not isinstance(groups, dict):
+            return f'VALUE = "{groups}"\n'
+        return "".join(f"GROUP = {name}\n{metadata(inner)}END_GROUP = {name}\n" for name, inner in groups.items())
+
+    path = folder / "MOD021KM.A2021221.0920.061.2021221191200.hdf"
+    file = SD(str(path), SDC.WRITE | SDC.CREATE)
+    core = {"INVENTORYMETADATA": {"COLLECTIONDESCRIPTIONCLASS": {"SHORTNAME": "MOD021KM"}}}
+    setattr(file, "CoreMetadata.0", metadata(core) + "END")
+    bands = {"21": (t4, 3.99, 505), "22": (t4, 3.97, 331), "31": (t11, 11.01, 400)}
+    scales = [float(planck_radiance(top_k, um)) / 32767 for _, um, top_k in bands.values()]
+    counts = np.rint([planck_radiance(k, um) / scale for (k, um, _), scale in zip(bands.values(), scales, strict=True)])
+    counts = np.where(counts > 32767, flag, np.nan_to_num(counts, nan=65531)).astype(np.uint16)
+    facts = {"valid_range": (0, 32767), "radiance_scales": scales, "radiance_offsets": [0.0] * 3}
+    add("EV_1KM_Emissive", counts, SDC.UINT16, band_names=",".join(bands), **facts)
+    add("EV_1KM_Emissive_Uncert_Indexes", np.uint8(15) * (counts > 32767), SDC.UINT8)
+    for name in ("EV_250_Aggr1km_RefSB", "EV_500_Aggr1km_RefSB", "EV_1KM_RefSB"):
+        add(name, counts[:1, :1, :1], SDC.UINT16, band_names="none")
+    lines, columns = np.indices((len(t4) // 5, 271))
+    planes = {"Latitude": 40 - 0.045 * lines, "Longitude": -120 + 0.059 * columns, "SensorAzimuth": 0 * lines}
+    for name, plane in (planes | {"SensorZenith": np.abs(columns - 135) / 2.1}).items():
+        add(name, plane.astype(np.float32), SDC.FLOAT32)
+    file.end()
+    return path
+
+
 def as_radiance(i4, i5):
     return planck_radiance(i4, 3.74).astype(np.float32), planck_radiance(i5, 11.45).astype(np.float32)

@@ -14,7 +14,16 @@ from flightsw.bands import RADIANCE, UNCALIBRATED, UNITS
 from flightsw.base.errors import require
 from ground_tools.ingest.encoding import Image, mwir_layer
 from ground_tools.ingest.nodata import without_undeclared_nodata
-from ground_tools.ingest.product import SKIP, Found, IngestOptions, Layer, Product, layered_product, single_file
+from ground_tools.ingest.product import (
+    SKIP,
+    Found,
+    IngestOptions,
+    Layer,
+    Product,
+    as_roles,
+    layered_product,
+    single_file,
+)
 from ground_tools.ingest.rasters import band_image, is_tiff, open_raster, place_raster
 from ground_tools.ingest.readers.landsat.reader import unlabelled_layers
 from ground_tools.ingest.readers.pass_file import is_pass
@@ -27,7 +36,7 @@ _KELVIN_RANGE_K = 500.0  # of the radiance that is made from a band in kelvin
 
 def described_roles(dataset: DatasetReader) -> tuple[str, ...]:
     """Returns the role that each band's description names, or nothing if none names one."""
-    names = [(description or "").strip().lower() for description in dataset.descriptions]
+    names = as_roles([(description or "").strip().lower() for description in dataset.descriptions])
     return tuple(name if name in UNITS else SKIP for name in names) if set(names) & set(UNITS) else ()
 
 

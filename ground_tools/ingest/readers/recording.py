@@ -12,22 +12,19 @@ from pathlib import Path
 import numpy as np
 from pyproj.exceptions import ProjError
 
-from flightsw.bands import MAX_COUNT, OPTICAL_ROLES, UNCALIBRATED
+from flightsw.bands import MAX_COUNT, UNCALIBRATED, Band
 from flightsw.base.errors import InputError, require
 from flightsw.base.schema import MAX_DOCUMENT_BYTES
 from flightsw.geolocation import Geolocation
-from flightsw.passfile import NIGHT_SUN_ELEVATION_DEG
-from ground_tools.ingest.encoding import Image, check_plausible, clipping_band, counts_layer, mwir_layer, values_layer
+from ground_tools.ingest.encoding import Image, clipping_band, counts_layer, mwir_layer, values_layer
 from ground_tools.ingest.nodata import without_undeclared_nodata
-from ground_tools.ingest.physical import sample_pixels
-from ground_tools.ingest.plausibility import check_band_order, check_thermal_level, check_thermal_order
+from ground_tools.ingest.physical import check_images
 from ground_tools.ingest.product import (
     Found,
     IngestOptions,
     Layer,
     Product,
     layered_product,
-    line_ranges,
     posix_time_s,
     single_file,
 )
@@ -123,9 +120,7 @@ def _product(sidecar: Sidecar, path: Path, options: IngestOptions, stack: contex
     }
     if facts["sun_elevation_deg"] is None:
         facts["sun_elevation_deg"] = options.sun_elevation_deg
-    layers = _layers(images)
-    if not options.unchecked:
-        _check_together(layers, shape, facts["sun_elevation_deg"])
+    layers = _layers(images, IngestOptions(sun_elevation_deg=facts["sun_elevation_deg"], unchecked=options.unchecked))
     return layered_product(
         sidecar.name or path.stem,
         shape,
@@ -176,30 +171,18 @@ def _array_images(path: Path, layout: Layout, listed: int) -> list[Image]:
     return [Image(path.name, tuple(shape), dtype, functools.partial(read, index)) for index in range(count)]
 
 
-def _layers(sources: dict[RecordedBand, Image]) -> list[Layer]:
+def _layers(sources: dict[RecordedBand, Image], options: IngestOptions) -> list[Layer]:
     require(len({band.role for band in sources}) == len(sources), "bands names a role twice")
     images = {band.role: _as_stated(band, source) for band, source in sources.items()}
     images |= without_undeclared_nodata({band.role: images[band.role] for band in sources if band.fill is None})
-    return [_layer(band, images[band.role]) for band in sources]
-
-
-def _check_together(layers: Sequence[Layer], shape: tuple[int, ...], sun_deg: float | None) -> None:
-    """Refuses bands that seem swapped or far too hot. The sidecar's scales are otherwise trusted."""
-
-    def in_its_unit(layer: Layer) -> Image:
-        table = layer.band.values(np.arange(MAX_COUNT + 1))
-        return Image(layer.band.role, shape, table.dtype, lambda rows: table.take(layer.counts(rows)))
-
-    images = {layer.band.role: in_its_unit(layer) for layer in layers}
-    for role in images.keys() & {"t11", "tir"}:
-        check_thermal_level("the recording", images[role].sample)
-    if "t4" in images and "t11" in images:
-        t4, t11 = images["t4"], images["t11"]
-        check_thermal_order("the recording", ((t4.read(rows), t11.read(rows)) for rows in line_ranges(shape[0], 64)))
-    if sun_deg is None or sun_deg >= NIGHT_SUN_ELEVATION_DEG:
-        check_band_order(
-            "the recording", sample_pixels({role: images[role] for role in OPTICAL_ROLES if role in images})
-        )
+    bands = {
+        band: dataclasses.replace(band.band, scale=images[band.role].scale, offset=images[band.role].offset)
+        for band in sources
+    }
+    if not options.unchecked:  # with it, even a dark frame is taken
+        values = {band.role: images[band.role].in_unit_of(band) for band in bands.values() if band.role != "mwir"}
+        check_images(values, "the recording", dataclasses.replace(options, offset=0.0))
+    return [_layer(recorded, band, images[band.role]) for recorded, band in bands.items()]
 
 
 def _as_stated(recorded: RecordedBand, source: Image) -> Image:
@@ -209,15 +192,13 @@ def _as_stated(recorded: RecordedBand, source: Image) -> Image:
     return dataclasses.replace(source, scale=scaling.scale, offset=scaling.offset, nodata=nodata)
 
 
-def _layer(recorded: RecordedBand, image: Image) -> Layer:
-    band = dataclasses.replace(recorded.band, scale=image.scale, offset=image.offset)
+def _layer(recorded: RecordedBand, band: Band, image: Image) -> Layer:
     clips_at = recorded.saturation
     if clips_at is None and image.dtype.kind != "f":
         clips_at = np.iinfo(image.dtype).max
     if band.role == "mwir":
         require(band.unit == UNCALIBRATED or band.wavelength_um, "mwir radiance needs wavelength_um")
         return mwir_layer(image, band.unit, band.wavelength_um, clips_at)
-    check_plausible(image, band, band.values(image.sample), "Check its scale and offset, and the layout.")
     if clips_at is not None and image.dtype in (np.uint8, np.uint16):
         return counts_layer(image, dataclasses.replace(band, saturation=min(int(clips_at), MAX_COUNT)))
     top = None if clips_at is None else float(band.values(np.array(clips_at)))

@@ -14,16 +14,18 @@ import numpy as np
 from flightsw.bands import KELVIN, RADIANCE, brightness_temperature_k
 from flightsw.base.errors import require
 from ground_tools.ingest.encoding import Image
+from ground_tools.ingest.evidence import gather
 from ground_tools.ingest.folds import I4_WAVELENGTH_UM, I5_SATURATION_K, I5_WAVELENGTH_UM, unfolded_i4
 from ground_tools.ingest.nodata import without_undeclared_nodata
 from ground_tools.ingest.physical import is_picture, possible_values
-from ground_tools.ingest.plausibility import check_thermal_order
+from ground_tools.ingest.plausibility import check_temperatures
 from ground_tools.ingest.product import Found, IngestOptions, Product, layered_product
 from ground_tools.ingest.rasters import band_image, check_same_grid, open_raster, place_raster
 from ground_tools.ingest.thermal import Channel, thermal_layers
 from ground_tools.ingest.ties import sun_at, sun_elevation_deg
 
 _WAVELENGTHS_UM = {"4": I4_WAVELENGTH_UM, "5": I5_WAVELENGTH_UM}
+_ROLES = {"4": "t4", "5": "t11"}
 #: Where the median of a scene lies. Read as radiance in W/m2/sr/um, these temperatures are all under 20.
 _MEDIAN_K = (170.0, 370.0)
 _NAME = re.compile(r"(?P<before>|.*[^a-z0-9])(sv)?i0?(?P<band>[45])(?P<after>|[^a-z0-9].*)\.tiff?", re.IGNORECASE)
@@ -45,14 +47,15 @@ def _open(paths: Mapping[str, Path], options: IngestOptions, stack: contextlib.E
     check_same_grid(list(datasets.values()))
     images = without_undeclared_nodata({band: band_image(dataset) for band, dataset in datasets.items()})
     kelvin = {band: _kelvin(band, image) for band, image in images.items()}
-    if "5" in kelvin and not options.unchecked:
-        blocks = ((kelvin["4"](rows), kelvin["5"](rows)) for rows in images["4"].ranges())
-        check_thermal_order(paths["4"].name, blocks, folds=True)
     i4 = unfolded_i4(kelvin["4"], kelvin.get("5"), datasets["4"].height)
     i5 = Channel(kelvin["5"], I5_WAVELENGTH_UM, I5_SATURATION_K) if "5" in kelvin else None
     start_s = _start_time_s(paths["4"], datasets["4"].tags())
     placed = place_raster(datasets["4"], None if start_s is None else sun_at(start_s))
     sun_deg = sun_elevation_deg(placed.ties)
+    sun_deg = options.sun_elevation_deg if sun_deg is None else sun_deg
+    if "5" in kelvin and not options.unchecked:  # but not its hot spots, which fold
+        pair = {role: Image(role, images[band].shape, np.dtype(float), kelvin[band]) for band, role in _ROLES.items()}
+        check_temperatures(paths["4"].name, gather(pair).ground, night=sun_deg is not None and sun_deg < 0)
     return layered_product(
         f"{paths['4'].absolute().parent.name}-{paths['4'].stem}",
         datasets["4"].shape,
@@ -60,8 +63,9 @@ def _open(paths: Mapping[str, Path], options: IngestOptions, stack: contextlib.E
         placed.ties,
         notes=placed.notes,
         start_time_s=start_s,
-        sun_elevation_deg=options.sun_elevation_deg if sun_deg is None else sun_deg,
+        sun_elevation_deg=sun_deg,
         labels={"instrument": "VIIRS"},
+        sources={_ROLES[band]: path.name for band, path in paths.items()},
         **placed.facts,
     )
 

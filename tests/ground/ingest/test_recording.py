@@ -99,7 +99,7 @@ def test_a_wrong_sidecar_is_refused_by_name(tmp_path, changes, cause):
     ],
 )
 def test_swapped_or_misscaled_thermal_bands_are_refused_unless_unchecked(tmp_path, bands, cause):
-    t4, t11 = ground_k((32, 32))
+    t4, t11 = ground_k((40, 40))
     t4[10:14, 10:14] = 400
     np.save(tmp_path / "a.npy", np.rint(10 * np.stack([t4, t11])).astype(np.uint16))
     keys = {"file": "a.npy", "layout": {"interleave": "band"}}

@@ -7,10 +7,11 @@ import pytest
 from flightsw.base.errors import InputError
 from ground_tools import api
 from ground_tools.ingest import IngestOptions, ingest, load_scene, split_products
+from ground_tools.ingest.readers.via_satpy.files import add_compression_filters
 from ground_tools.science.scene import Scene
 from tests.support.flown import detections
 from tests.support.input_files import OPTICAL, distance_m, landscape, read
-from tests.support.thermal_files import bow_tie, ground_k, write_viirs_granule
+from tests.support.thermal_files import bow_tie, ground_k, write_modis_granule, write_viirs_granule
 
 needs_satpy = pytest.mark.skipif(not importlib.util.find_spec("satpy"), reason="satpy is not installed")
 
@@ -42,6 +43,47 @@ def test_a_scene_is_read_by_wavelength_and_modis_band_21_takes_over_from_22(tmp_
     facts = {"start_time_s": 1_628_500_800, "pixel_size_m": 1000, "labels": {"instrument": "MODIS"}}
     assert facts.items() <= read_back.header.items() and read_back.header["sun_elevation_deg"] < 0
     assert read_back.header["transform"] == (1000, 0, 400_000, 0, -1000, 4_300_000)
+
+
+@needs_satpy
+@pytest.mark.parametrize("flag", [65533, 65529], ids=["saturated", "over its scale"])
+@pytest.mark.parametrize("own_scene", [False, True])
+def test_a_saturated_modis_fire_is_saturated_however_it_was_masked(tmp_path, flag, own_scene):
+    import satpy
+
+    t4, t11 = ground_k((30, 1354))
+    t4[14, 670:672], t11[14, 670:672], t4[15, 680] = 600, (330, 450), 400
+    t4[17, 660] = np.nan
+    path = write_modis_granule(tmp_path, t4, t11, flag)
+    scene = load_scene(satpy.Scene(filenames=[str(path)], reader="modis_l1b") if own_scene else path)
+    assert np.argwhere(scene.values["t4"] >= 499.9).tolist() == [[14, 670], [14, 671]]
+    assert scene.band("t4").counts(scene.values["t4"][14, 670]) == scene.band("t4").saturation
+    assert scene.values["t4"][15, 680] == pytest.approx(400, abs=2) and np.isnan(scene.values["t4"][17, 660])
+    assert np.isfinite(scene.values["t11"]).all()
+
+
+@needs_satpy
+def test_a_gap_is_saturated_only_if_it_is_small_and_hot():
+    t4, t11 = ground_k(level_k=315)
+    t4[10:15, 10:15] = 370
+    t4[11:14, 11:14] = t11[12, 12] = t4[13 + 20] = t4[50, 50] = np.nan
+    scene = load_scene(in_memory({"IR_039": (t4, 3.9), "IR_108": (t11, 10.8)}, "K"))
+    assert (scene.values["t4"][11:14, 11:14] > 369.9).all() and np.isfinite(scene.values["t11"]).all()
+    assert np.count_nonzero(np.isnan(scene.values["t4"])) == 97
+
+
+@needs_satpy
+def test_netcdf_reads_fcis_compression(tmp_path):
+    import h5py
+    import hdf5plugin
+    import netCDF4
+
+    counts = np.arange(4096, dtype=np.uint16).reshape(64, 64)
+    with h5py.File(tmp_path / "a.nc", "w") as file:
+        file.create_dataset("counts", data=counts, chunks=counts.shape, compression=hdf5plugin.FciDecomp())
+    add_compression_filters()
+    with netCDF4.Dataset(tmp_path / "a.nc") as file:
+        assert np.array_equal(file["counts"][:], counts)
 
 
 @needs_satpy

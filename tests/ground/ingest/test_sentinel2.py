@@ -1,3 +1,4 @@
+import json
 import shutil
 from pathlib import Path
 
@@ -85,6 +86,53 @@ def test_an_offset_that_an_archive_took_off_is_not_taken_off_again(tmp_path, tru
     assert "already been taken off" in read(folder)[0].notes[0]
 
 
+DESERT = (0.16, 0.23, 0.33, 0.41, 0.54, 0.47)
+
+
+def write_item(folder, offset=-0.1, **properties):
+    assets = {"swir22": {"href": "tiles/B12.tif", "raster:bands": [{"scale": 1e-4, "offset": offset}]}}
+    item = {"id": "S2B_11SKB", "properties": {"datetime": "2023-08-09T18:53:02.5Z", **properties}, "assets": assets}
+    (folder / "S2B_11SKB.json").write_text(json.dumps(item))
+
+
+@pytest.mark.parametrize("colour", [DESERT, (0.03, 0.06, 0.04, 0.33, 0.17, 0.07)], ids=["desert", "forest"])
+@pytest.mark.parametrize("added", [0, 1000])
+def test_an_archives_tiffs_follow_their_item_or_their_pixels_and_else_ask(tmp_path, colour, added):
+    truth = landscape((48, 48), colour)
+    folder = write_bands(tmp_path, truth, "{band}.tif", added)
+    (folder / "granule_metadata.xml").write_text(tile_xml())
+    (folder / "tileinfo_metadata.json").write_text("{}")
+    if colour == DESERT:
+        with pytest.raises(InputError, match=r"may have taken it off.*\nGive --offset -0\.1"):
+            read(folder)
+    else:
+        assert_reads(folder, truth)
+    (folder / "granule_metadata.xml").unlink()
+    write_item(folder, **{"earthsearch:boa_offset_applied": not added})
+    assert assert_reads(folder, truth).header["start_time_s"] == SENSED_S
+    if colour != DESERT:  # some items wrongly say that the offset is still there
+        write_item(folder, **{"earthsearch:boa_offset_applied": False})
+        assert_reads(folder, truth)
+
+
+@pytest.mark.parametrize(("added", "ceiling", "dtype"), [(1000, 32767, "uint16"), (0, 31767, "int16")])
+def test_level_2as_ceiling_is_saturated(tmp_path, added, ceiling, dtype):
+    reflectance = landscape((48, 48))
+    reflectance[5, 20, 20:22] = (ceiling - added) / 1e4, 3.0
+    product, counts = read(write_bands(tmp_path, reflectance, STEM + "_{band}.tif", added, dtype), offset=-added / 1e4)
+    assert np.argwhere(counts[5] >= product.header.bands[5].saturation).tolist() == [[20, 20]]
+
+
+@pytest.mark.parametrize("edge", [np.s_[-1:], np.s_[:2], np.s_[:, -3:], np.s_[5:9, :1]])
+@pytest.mark.parametrize("bands", [np.s_[3:], np.s_[5:], np.s_[:3]])
+def test_a_ragged_edge_is_fill_in_every_band_and_nothing_else_is(tmp_path, edge, bands):
+    ragged, expected = landscape((24, 24)), landscape((24, 24))
+    for plane in (*ragged[bands], *expected):
+        plane[edge] = np.nan
+    ragged[5, 12, 12] = expected[5, 12, 12] = np.nan
+    assert_reads(write_bands(tmp_path, ragged, "{band}.tif"), expected, offset=-0.1)
+
+
 def test_a_neighbouring_products_metadata_is_not_used(tmp_path, truth):
     write_safe(tmp_path, truth)
     assert assert_reads(write_bands(tmp_path / "older", truth, added=0), truth).name == STEM
@@ -111,10 +159,10 @@ def test_loose_bands_ask_for_the_offset_only_if_they_may_hold_one(tmp_path, trut
 def test_finer_bands_are_averaged_and_keep_their_fill_and_saturation(safe, tmp_path):
     copy = Path(shutil.copytree(safe, tmp_path / safe.name))
     blue = np.tile(np.uint16([[1400, 1600], [1800, 2000]]), (70, 40))
-    blue[:2, :3], blue[3, 3] = 0, 65535
+    blue[20:22, 20:23], blue[23, 23], blue[:, :6] = 0, 65535, 0
     write_band(next(copy.rglob("*B02.jp2")), blue, 10)
     expected = np.full((70, 40), 1700)
-    expected[0, :2], expected[1, 1] = (0, 1800), 65535
+    expected[10, 10:12], expected[11, 11], expected[:, :3] = (0, 1800), 65535, 0
     assert np.array_equal(read(copy)[1][0], expected)
 
 

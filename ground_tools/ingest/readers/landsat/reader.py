@@ -15,8 +15,7 @@ from flightsw.base.errors import InputError, require
 from flightsw.passfile import NIGHT_SUN_ELEVATION_DEG
 from ground_tools.ingest.encoding import Image, check_plausible, counts_layer
 from ground_tools.ingest.nodata import without_undeclared_nodata
-from ground_tools.ingest.physical import SCALE_ADVICE, physical_layers, sample_pixels
-from ground_tools.ingest.plausibility import check_band_order
+from ground_tools.ingest.physical import SCALE_ADVICE, check_images, physical_layers
 from ground_tools.ingest.product import IngestOptions, Layer, Product, layered_product, missing_roles
 from ground_tools.ingest.rasters import band_image, check_same_grid, georeferenced, open_raster, place_raster
 from ground_tools.ingest.readers.landsat.files import IDENTIFIER, ROLES, LandsatFiles
@@ -81,6 +80,7 @@ def open_landsat(files: LandsatFiles, options: IngestOptions, stack: contextlib.
         line_period_s=period_s,
         sun_elevation_deg=sun_deg,
         labels=_labels(mtl) if mtl else {},
+        sources={role: image.name for role, image in images.items()},
         **placed.facts,
     )
 
@@ -106,10 +106,8 @@ def unlabelled_layers(images: Mapping[str, Image], name: str, options: IngestOpt
             check_plausible(image, band, band.values(image.sample), _NOT_COUNTS_ADVICE)
             require(not options.offset, "--offset needs --scale, unless the input holds reflectance or is Sentinel-2")
             layers.append(counts_layer(image, band))
-            if role in OPTICAL_ROLES:
-                counted[role] = dataclasses.replace(image, scale=band.scale, offset=band.offset)
-    if counted and not (options.unchecked or options.night or kind):
-        check_band_order(name, sample_pixels(counted))
+            counted[role] = image.in_unit_of(band)
+    check_images(counted, name, options)
     return layers + physical_layers(physical, name, options)
 
 

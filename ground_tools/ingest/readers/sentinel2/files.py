@@ -16,6 +16,7 @@ BAND_NAME = re.compile(
     re.IGNORECASE,
 )
 _MISSION = re.compile(r"(?<![a-z0-9])(S2[A-D]_|T\d\d[A-Z]{3}_\d{8}T)|Sentinel-?2", re.IGNORECASE)
+_ESA_NAME = re.compile(r"T\d\d[A-Z]{3}_\d{8}T\d{6}")
 _TILE = re.compile(r"(?<![A-Z0-9])T(\d\d[A-Z]{3})(?![A-Z0-9])")
 _DAY = re.compile(r"(?<!\d)(20\d\d)-?(\d\d)-?(\d\d)T\d\d")
 _DOCUMENT = re.compile(r"<(?:\w+:)?Level-(?:1C|2A)p?_(User_Product|Tile_ID)\b")
@@ -36,6 +37,12 @@ class Sentinel2Files:
     product_xml: Path | None = None
     tile_xml: Path | None = None
     unused: tuple[Path, ...] = ()  # other bands and resolutions
+
+    @property
+    def as_esa_named(self) -> bool:
+        """Whether the bands are ESA's files, or keep its names or folder. An archive that alters them renames them."""
+        untouched = all(path.suffix.lower() == ".jp2" for path in self.bands.values())
+        return untouched or self.root.suffix == ".SAFE" or bool(_ESA_NAME.search(self.stem))
 
     @property
     def files(self) -> tuple[Path, ...]:

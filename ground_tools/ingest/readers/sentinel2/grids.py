@@ -18,6 +18,9 @@ from flightsw.base.errors import require
 from ground_tools.ingest.encoding import Image
 from ground_tools.ingest.rasters import band_image, georeferenced, read_reduced
 
+#: Level 2A's counts stop at 32767, which is this once the offset is off. Level 1C marks saturation with 65535.
+CEILING_REFLECTANCE = 3.1767
+_CEILING_COUNTS = (31767, 32767, MAX_COUNT)
 _PREVIEW_SIDE = 700
 
 
@@ -79,8 +82,8 @@ def _binned(image: Image, factor: int) -> Image:
             raw, readings = np.where(missing, 0, raw), _reduce(np.add, (~missing).astype(np.float32), factor)
         mean = _reduce(np.add, raw.astype(np.float32), factor) / np.maximum(readings, 1, dtype=np.float32)
         stored = (mean if raw.dtype.kind == "f" else np.rint(mean)).astype(raw.dtype)
-        if raw.dtype == np.uint16 and raw.max() == MAX_COUNT:
-            stored[_reduce(np.logical_or, raw == MAX_COUNT, factor)] = MAX_COUNT
+        if (top := raw.max()) in _CEILING_COUNTS:
+            stored[_reduce(np.logical_or, raw == top, factor)] = top
         return np.ma.masked_array(stored, readings == 0) if missing.any() else stored
 
     return dataclasses.replace(image, shape=tuple(size // factor for size in image.shape), read=read)

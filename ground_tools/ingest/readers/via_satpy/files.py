@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import functools
 import importlib.util
 import logging
@@ -28,6 +29,8 @@ KINDS = (
     Kind("Himawari AHI", "ahi_hsd", r"HS_(H0\d_\d{8}_\d{4})_B\d\d_(\w{4})_R\d\d_S\d{4}\.DAT(?:\.bz2)?"),
     Kind("Meteosat SEVIRI", "seviri_l1b_native", r"(MSG\d-SEVI-MSG15-.*)\.nat"),
 )
+#: By default this reader masks saturated pixels, which are the hottest fires.
+_READER_OPTIONS = {"modis_l1b": {"mask_saturated": False}}
 
 
 def find_granules(files: Sequence[Path]) -> list[Found]:
@@ -70,8 +73,20 @@ def _open(kind: Kind, paths: Sequence[Path], options: IngestOptions, _: contextl
     import satpy
 
     with satpy_errors(paths[0]):
-        scene = satpy.Scene(filenames=[str(path) for path in paths], reader=kind.reader)
+        if kind.reader.startswith("fci"):
+            add_compression_filters()
+        scene = satpy.Scene(
+            filenames=[str(path) for path in paths], reader=kind.reader, reader_kwargs=_READER_OPTIONS.get(kind.reader)
+        )
     return open_scene(scene, options, paths[0])
+
+
+def add_compression_filters() -> None:
+    """Lets netCDF4 read FCI's compressed files. Importing hdf5plugin is not enough, as netCDF4 has its own HDF5."""
+    import hdf5plugin
+    from netCDF4 import _netCDF4
+
+    ctypes.CDLL(_netCDF4.__file__).H5PLappend(hdf5plugin.PLUGIN_PATH.encode())
 
 
 def open_scene(scene: Any, options: IngestOptions, source: Path | None = None) -> Product:

@@ -15,6 +15,7 @@ from ground_tools.ingest.encoding import Image
 from ground_tools.ingest.folds import I4_SATURATION_K, unfolded_i4
 from ground_tools.ingest.physical import physical_layers
 from ground_tools.ingest.product import IngestOptions, Layer, Product, layered_product
+from ground_tools.ingest.readers.via_satpy.saturation import mend_11_um, saturated_gaps
 from ground_tools.ingest.readers.via_satpy.scans import Scans
 from ground_tools.ingest.thermal import Channel, thermal_layers
 from ground_tools.ingest.ties import (
@@ -35,8 +36,10 @@ WAVELENGTHS_UM = {
 }
 #: By satpy's names. MODIS band 22 is the quieter but clips at 331 K, where band 21 takes over. SLSTR's S7 clips lower.
 _PREFERRED = {"t4": ("I04", "M13", "22", "F1"), "t11": ("I05", "S8")}
-_WIDE_CHANNELS = {"22": ("21", 330.0)}
+_WIDE_CHANNELS = {"22": "21"}
+_NARROW_TOP_K = 330.0
 _CEILINGS_K = {"I04": I4_SATURATION_K, "22": 500.0, "21": 500.0, "F1": 500.0}
+_SATURATED_PERCENT = 1000.0  # more than a pass can hold
 _VIEW_ANGLES = {"view_zenith": "satellite_zenith_angle", "view_azimuth": "satellite_azimuth_angle"}
 _SWATH_ANGLE_STEP = 8
 
@@ -159,17 +162,31 @@ def _optical_arrays(scene: Any) -> dict[str, Any]:
 def _thermal_layers(scene: Any, arrays: Mapping[str, Any], scans: Scans | None, options: IngestOptions) -> list[Layer]:
     kelvin = {role: _values(array) for role, array in arrays.items()}
     name = arrays["t4"].attrs["name"]
-    wide_name, above_k = _WIDE_CHANNELS.get(name, ("", math.inf))
-    if wide_name and (wide := _companion(scene, wide_name, arrays["t4"])) is not None:
-        np.copyto(kelvin["t4"], wide, where=~(kelvin["t4"] < above_k) & np.isfinite(wide))
+    wide = _companion(scene, _WIDE_CHANNELS[name], arrays["t4"]) if name in _WIDE_CHANNELS else None
+    ceiling_k = _mend_saturation(kelvin["t4"] if wide is None else wide, kelvin.get("t11"), name, wide is not None)
+    if wide is not None:
+        clipped = ~(kelvin["t4"] < _NARROW_TOP_K) | (wide > _NARROW_TOP_K + 5)
+        np.copyto(kelvin["t4"], wide, where=clipped & np.isfinite(wide))
+    if "t11" in kelvin:
+        mend_11_um(kelvin["t11"], kelvin["t4"])
     channels = {}
     for role, array in arrays.items():
         values = scans.straighten(kelvin[role]) if scans else kelvin[role]
-        channels[role] = Channel(values.__getitem__, _central_um(array.attrs), _CEILINGS_K.get(array.attrs["name"]))
+        channels[role] = Channel(values.__getitem__, _central_um(array.attrs), ceiling_k if role == "t4" else None)
     t4, t11 = channels["t4"], channels.get("t11")
     if name == "I04":
         t4 = unfolded_i4(t4.kelvin, t11.kelvin if t11 else None, len(kelvin["t4"]))
     return thermal_layers(options, t4, t11)
+
+
+def _mend_saturation(t4: np.ndarray, t11: np.ndarray | None, name: str, wide: bool) -> float | None:
+    """Gives the 4 um pixels that satpy masked for their heat the channel's ceiling, and returns that ceiling."""
+    ceiling_k = None if name in _WIDE_CHANNELS and not wide else _CEILINGS_K.get(name)
+    gaps = saturated_gaps(t4, t11)
+    if gaps.any():
+        ceiling_k = ceiling_k or max(float(np.nanmax(t4)), _NARROW_TOP_K)
+        t4[gaps] = ceiling_k
+    return ceiling_k
 
 
 def _optical_layers(
@@ -182,7 +199,8 @@ def _optical_layers(
         corrected = "sunz_corrected" in (array.attrs.get("modifiers") or ()) or "msi" in str(array.attrs.get("sensor"))
         require(corrected or sun_deg is not None, f"{name} has no time or position; give --sun-elevation")
         sine = 1.0 if corrected or options.night else math.sin(math.radians(sun_deg or 90))
-        values = scans.straighten(_values(array)) if scans else _values(array)
+        values = np.minimum(_values(array), _SATURATED_PERCENT)  # satpy makes Sentinel-2's saturation infinite
+        values = scans.straighten(values) if scans else values
         images[role] = Image(array.attrs["name"], values.shape, values.dtype, values.__getitem__, 0.01 / sine)
     return physical_layers(images, name, options)
 

@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
-from ground_tools.incidents.shapes import gathered, metres_per_degree, moved, perimeters, whole_turns
+from ground_tools.incidents.planes import Planes, valid
+from ground_tools.incidents.shapes import gathered, perimeters
 from ground_tools.incidents.sightings import SPAN_LINKS, Sighting, Source, best_tier, total
 from ground_tools.incidents.tracks import Track, Visit
 from ground_tools.incidents.watch import SEEN
@@ -83,32 +84,30 @@ def _history(track: Track) -> list[list[Sighting]]:
 def _perimeters(groups: Sequence[Sequence[Sighting]]) -> tuple[list[shapely.Geometry | None], list[float | None]]:
     """Returns a shape round each group of sightings, and its area in hectares."""
     placed = np.array([number for number, group in enumerate(groups) if group and group[0].shape is not None], int)
-    shapes, scale = np.full(len(groups), None, object), np.ones((len(groups), 2))
+    shapes, areas_ha, origins = np.full(len(groups), None, object), np.zeros(len(groups)), np.zeros((2, len(groups)))
     shapes[placed] = [groups[number][0].shape for number in placed]
-    scale[placed] = metres_per_degree(np.array([groups[number][0].probes[0][0] for number in placed]))
+    origins[:, placed] = np.reshape([groups[number][0].probes[0] for number in placed], (-1, 2)).T
     for label in ("fire", "scar"):
         several = [number for number in placed.tolist() if len(groups[number]) > 1 and groups[number][0].label == label]
         if several:
-            shapes[several] = _joined([groups[number] for number in several], scale[several])
-    areas_ha = (shapely.area(shapes) * scale.prod(1) / 1e4).tolist()
-    return shapes.tolist(), [None if shape is None else area for shape, area in zip(shapes, areas_ha, strict=True)]
+            shapes[several] = _joined([groups[number] for number in several], origins[:, several])
+    areas_ha[placed] = shapely.area(Planes(*origins[:, placed]).flatten(shapes[placed])) / 1e4
+    return shapes.tolist(), [
+        None if shape is None else area for shape, area in zip(shapes, areas_ha.tolist(), strict=True)
+    ]
 
 
-def _joined(groups: Sequence[Sequence[Sighting]], scale: np.ndarray) -> np.ndarray:
+def _joined(groups: Sequence[Sequence[Sighting]], origins: np.ndarray) -> np.ndarray:
     """Returns a perimeter round each group of fires, or the union of each group of scars."""
     counts = np.array([len(group) for group in groups])
-    owner, firsts = np.repeat(np.arange(len(groups)), counts), np.cumsum(counts) - counts
-    shapes = np.array([sighting.shape for group in groups for sighting in group], object)
-    longitude = np.array([sighting.probes[0][1] for group in groups for sighting in group])
-    turns = whole_turns(longitude, longitude[firsts][owner])
+    owner = np.repeat(np.arange(len(groups)), counts)
+    flat = Planes(*origins[:, owner]).flatten(np.array([each.shape for group in groups for each in group], object))
     if groups[0][0].label == "scar":
-        valid = shapely.make_valid(
-            moved(shapes, turns, np.ones((len(shapes), 2))), method="structure", keep_collapsed=False
-        )
-        return np.array([shapely.union_all(some) for some in np.split(valid, firsts[1:])], object)
-    spans = np.array([SPAN_LINKS * max(sighting.link_m for sighting in group) for group in groups])
-    in_metres = perimeters(gathered(moved(shapes, turns, scale[owner]), owner), spans)
-    return moved(in_metres, np.zeros(len(groups)), 1 / scale)
+        joined = np.array([shapely.union_all(some) for some in np.split(valid(flat), np.cumsum(counts)[:-1])], object)
+    else:
+        spans = np.array([SPAN_LINKS * max(sighting.link_m for sighting in group) for group in groups])
+        joined = perimeters(gathered(flat, owner), spans)
+    return Planes(*origins).restore(joined)
 
 
 def _incident(

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 import shapely
 
-from ground_tools.incidents.shapes import metres_per_degree, moved
+from ground_tools.incidents.planes import POLAR_DEG, Planes
+from ground_tools.incidents.shapes import metres_per_degree
 from ground_tools.incidents.sightings import Sighting
 
 CELL_DEG = 0.01
@@ -17,6 +18,8 @@ CELL_DEG = 0.01
 REMEMBERED = 4
 #: A larger shape is filed under the cells of its probes only.
 _MAX_CELLS = 100_000
+#: Beyond this latitude, a neighbour may lie at any longitude.
+_ALL_ROUND_DEG = 89.5
 Box = tuple[float, float, float, float]  # west, south, east, north
 
 
@@ -33,17 +36,17 @@ class Place:
     def within(self, other: Place, metres: float) -> bool:
         """Returns whether the gap between the two shapes is at most `metres`."""
         (latitude, longitude), (other_latitude, other_longitude) = self.sighting.probes[0], other.sighting.probes[0]
-        turn = round((longitude - other_longitude) / 360) * 360
-        east, north = longitude - other_longitude - turn, latitude - other_latitude
-        if math.hypot(east * self.east_m, north * self.north_m) <= metres:
-            return True
-        east = max(self.box[0] - other.box[2] - turn, other.box[0] + turn - self.box[2], 0)
-        north = max(self.box[1] - other.box[3], other.box[1] - self.box[3], 0)
-        if math.hypot(east * self.east_m, north * self.north_m) > metres:
-            return False
-        shapes = np.array([self.sighting.shape, other.sighting.shape])
-        scale = np.array([(self.east_m, self.north_m)] * 2)
-        one, another = moved(shapes, np.array([0, turn]), scale)
+        if abs(latitude) <= POLAR_DEG:
+            turn = round((longitude - other_longitude) / 360) * 360
+            east, north = longitude - other_longitude - turn, latitude - other_latitude
+            if math.hypot(east * self.east_m, north * self.north_m) <= metres:
+                return True
+            east = max(self.box[0] - other.box[2] - turn, other.box[0] + turn - self.box[2], 0)
+            north = max(self.box[1] - other.box[3], other.box[1] - self.box[3], 0)
+            if math.hypot(east * self.east_m, north * self.north_m) > metres:
+                return False
+        planes = Planes(np.full(2, latitude), np.full(2, longitude))
+        one, another = planes.flatten(np.array([self.sighting.shape, other.sighting.shape]))
         shapely.prepare(one)
         return bool(shapely.dwithin(one, another, metres))
 
@@ -79,6 +82,8 @@ class Neighbours:
 def _cells_under(place: Place, metres: float) -> Iterator[int]:
     boxes, wider, taller = [place.box], metres / place.east_m, metres / place.north_m
     west, south, east, north = place.box
+    if metres and max(north, -south) + taller > _ALL_ROUND_DEG:
+        wider = 360
     if (east - west) * place.east_m / place.north_m * (north - south) > _MAX_CELLS * CELL_DEG**2:
         boxes = [(longitude, latitude, longitude, latitude) for latitude, longitude in place.sighting.probes]
     for west, south, east, north in boxes:

@@ -6,7 +6,7 @@ import numpy as np
 import shapely
 
 _EQUATOR_RADIUS_M, _ECCENTRICITY_SQUARED = 6_378_137.0, 0.00669438  # WGS84
-_DECIMALS = 6
+DECIMALS = 6
 #: A perimeter is made coarser to keep within these, since its cost grows faster than its corners do.
 _MAX_SPANS_ACROSS, _MAX_CORNERS = 200, 4000
 
@@ -87,4 +87,4 @@ def for_export(shapes: np.ndarray) -> np.ndarray:
         copies = moved(np.full(3, shapely.make_valid(shapes[number])), turns, np.ones((3, 2)))
         parts = shapely.get_parts(shapely.get_parts(shapely.intersection(copies, shapely.box(-180, -90, 180, 90))))
         shapes[number] = shapely.MultiPolygon(list(parts[shapely.area(parts) > 0]))
-    return shapely.orient_polygons(shapely.transform(shapes, lambda points: points.round(_DECIMALS)))
+    return shapely.orient_polygons(shapely.transform(shapes, lambda points: points.round(DECIMALS)))

@@ -12,7 +12,8 @@ import shapely
 
 from ground_tools.decode import Alert, DecodedPass
 from ground_tools.decode.alerts import merge_pairs
-from ground_tools.decode.locator import SwathLocator
+from ground_tools.decode.locator import Locator, SwathLocator
+from ground_tools.incidents.planes import POLAR_DEG, Planes, from_polar_plane, on_polar_plane, valid
 from ground_tools.incidents.shapes import gathered, metres_per_degree, perimeters, whole_turns
 from ground_tools.text import iso_time
 
@@ -42,6 +43,16 @@ class Source(NamedTuple):
         return cls(decoded.spacecraft_id, decoded.pass_number, decoded.name, decoded.acquired_s, simulated)
 
 
+class Anchor(NamedTuple):
+    """A pixel of an alert. However much more of its pass comes down, it stays in one sighting."""
+
+    label: str
+    spacecraft_id: int
+    pass_number: int
+    line: int
+    column: int
+
+
 class Sighting(NamedTuple):
     """Alerts of one class and one pass that lie within a link of each other. Whatever is unknown is None."""
 
@@ -58,6 +69,15 @@ class Sighting(NamedTuple):
     uncertainty_m: float
     probes: list[tuple[float, float]]  # the latitude and longitude of its largest alerts, the largest first
     shape: shapely.Geometry | None  # a fire's perimeter or a scar's outline
+    anchor: Anchor
+    pixels: list[tuple[int, int, np.ndarray]]  # each alert's line, column and runs
+
+    def holds(self, line: int, column: int) -> bool:
+        return any(
+            (line, column) == (its_line, its_column)
+            or ((runs[:, 0] == line) & (runs[:, 1] <= column) & (column < runs[:, 1] + runs[:, 2])).any()
+            for its_line, its_column, runs in self.pixels
+        )
 
     @property
     def link_m(self) -> float:
@@ -143,6 +163,9 @@ def _on_earth(decoded: DecodedPass, shapes: np.ndarray, groups: Sequence[Sequenc
     if locator := decoded.locator:
         coarse = shapely.length(shapes) > _LONGEST_EDGE_PIXELS * shapely.get_num_coordinates(shapes)
         shapes[coarse] = shapely.segmentize(shapes[coarse], _LONGEST_EDGE_PIXELS)
+        polar = np.abs(anchors[:, 1]) > POLAR_DEG
+        for number in np.flatnonzero(polar).tolist():
+            placed[number] = _near_pole(locator, shapes[number], leads[number])
         corners, owner = shapely.get_coordinates(shapes, return_index=True)
         points = np.column_stack(locator.locate(corners[:, 1] - 0.5, corners[:, 0] - 0.5)[::-1])
         if isinstance(locator, SwathLocator):  # an alert's own position is more exact than the control points
@@ -151,26 +174,46 @@ def _on_earth(decoded: DecodedPass, shapes: np.ndarray, groups: Sequence[Sequenc
         points[:, 0] += whole_turns(points[:, 0], anchors[owner, 0])
         near = (np.abs(points - anchors[owner]) <= (180, _MAX_REACH_DEG)).all(1)
         sound = np.bincount(owner, ~near, len(shapes)) == 0
+        sound &= ~polar
         placed[sound] = shapely.set_coordinates(shapes[sound], points[sound[owner]])
-    for number in np.flatnonzero(~sound & np.isfinite(anchors[:, 0])).tolist():
+    for number in np.flatnonzero(shapely.is_missing(placed) & np.isfinite(anchors[:, 0])).tolist():
         placed[number] = _from_positions(groups[number])
     return placed
+
+
+def _near_pole(locator: Locator, shape: shapely.Geometry, lead: Alert) -> shapely.Geometry | None:
+    """Places a shape by way of a plane round the pole, where its edges stay straight."""
+
+    def on_plane(corners: np.ndarray) -> np.ndarray:
+        return on_polar_plane(np.column_stack(locator.locate(corners[:, 1] - 0.5, corners[:, 0] - 0.5)[::-1]))
+
+    shift = on_polar_plane(np.array([(lead.longitude, lead.latitude)], float))
+    shift -= on_plane(np.array([(lead.column, lead.line)]) + 0.5)
+    shape = shapely.segmentize(shape, max(shape.length / 400, 1))
+    points = on_plane(shapely.get_coordinates(shape)) + shift * isinstance(locator, SwathLocator)
+    if not (np.abs(points) < 2e6).all():
+        return None
+    placed = from_polar_plane(valid(shapely.set_coordinates(shape, points)), lead.latitude or 0)
+    return placed if placed.area else None
 
 
 def _from_positions(alerts: Sequence[Alert]) -> shapely.Geometry:
     """Returns the hull of a square of each alert's footprint at its position, for a map that cannot be placed."""
     known = [(*position, max(alert.footprint_m2 or 0, 1)) for alert in alerts if (position := _position(alert))]
     latitude, longitude, area_m2 = np.array(known).T
-    centres = np.column_stack([longitude + whole_turns(longitude, longitude[0]), latitude])
-    half = np.minimum(np.sqrt(area_m2)[:, None] / 2 / metres_per_degree(latitude), 1)
-    near = np.abs(centres - centres[0]).max(1) < _MAX_REACH_DEG
-    return shapely.convex_hull(shapely.multipolygons(shapely.box(*np.hstack([centres - half, centres + half])[near].T)))
+    points = np.column_stack([longitude + whole_turns(longitude, longitude[0]), latitude])
+    polar = abs(latitude[0]) > POLAR_DEG
+    near = (np.abs(points - points[0]) < (360 if polar else _MAX_REACH_DEG, _MAX_REACH_DEG)).all(1)
+    centres = on_polar_plane(points) if polar else points * metres_per_degree(latitude[0])
+    half = np.minimum(np.sqrt(area_m2)[:, None] / 2, 1e5)
+    hull = shapely.convex_hull(shapely.multipolygons(shapely.box(*np.hstack([centres - half, centres + half])[near].T)))
+    return Planes(latitude[:1], longitude[:1]).restore(np.array([hull]))[0]
 
 
 def _sighting(source: Source, numbers: list[int], alerts: list[Alert], shape: shapely.Geometry | None) -> Sighting:
-    lead = alerts[0]
+    lead, first = alerts[0], min(alerts, key=_sending_order)
     return Sighting(
-        _id(source, min(alerts, key=_sending_order)),
+        _id(source, first),
         lead.label,
         source,
         numbers,
@@ -183,11 +226,13 @@ def _sighting(source: Source, numbers: list[int], alerts: list[Alert], shape: sh
         min(lead.uncertainty_m or 0, MAX_LINK_M),
         [position for alert in alerts[:MAX_PROBES] if shape is not None and (position := _position(alert))],
         shape,
+        Anchor(lead.label, source.spacecraft_id, source.pass_number, first.line, first.column),
+        [(alert.line, alert.column, alert.runs) for alert in alerts],
     )
 
 
 def _sending_order(alert: Alert) -> tuple[bool, int, int]:
-    """Sorts alerts as the unit sends them. The first names its sighting, so later packets do not change the id."""
+    """Sorts alerts as the unit sends them. The first names its sighting."""
     return alert.tier == "possible", alert.top, alert.left
 
 

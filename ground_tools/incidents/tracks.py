@@ -34,9 +34,15 @@ class Track:
     forerunner: Track | None = None  # an ended track at the same spot, which it joins if the spot proves standing
     merged_into: Track | None = None
     merged_s: float | None = None
+    name: str = ""  # the id that a folder has given it
 
     @property
     def id(self) -> str:
+        return self.name or self.first_id
+
+    @property
+    def first_id(self) -> str:
+        """The id that its first sighting suggests."""
         return self.visits[0].sightings[0].id
 
     def survivor(self) -> Track:

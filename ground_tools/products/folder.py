@@ -26,6 +26,7 @@ from flightsw.executive.run_folder import (
 from ground_tools.decode import DecodedPass, Reception, decode_passes, downlink_of, read_reception
 from ground_tools.incidents import Tracker
 from ground_tools.incidents import files as incident_files
+from ground_tools.incidents.issued import RECORD
 from ground_tools.products.chart import Chart
 from ground_tools.products.mosaic import is_flight, mosaic
 from ground_tools.products.report import ReportInputs, write_report
@@ -112,14 +113,15 @@ def write_folder(out: Path, mapped: Chart, charts: Sequence[Chart], context: Rep
         compressed = pool.submit(geotiff, mapped)
         in_order = sorted(passes, key=lambda each: (each.acquired_s or 0, each.spacecraft_id, each.pass_number))
         joined = {decoded: tracker.add(decoded) for decoded in in_order}
+        issued, incidents = incident_files.carry_on(out, tracker.incidents())
+        ids = {incident.track.first_id: incident.id for incident in reversed(incidents)}
         alerts = [alert for chart in charts for alert in chart.alerts]
         for alert, incident_id in zip(alerts, (each for decoded in passes for each in joined[decoded]), strict=True):
-            alert["incident"] = incident_id
+            alert["incident"] = ids[incident_id]
         with alert_files(out) as add:
             add(alerts)
         write_chips(out, (chip for decoded in passes for chip in decoded.chips))
-        incidents = tracker.incidents()
-        incident_files.write_incidents(out, incidents)
+        incident_files.publish(out, incidents, issued)
         with replacing(out / GEOTIFF) as partial:
             partial.write_bytes(compressed.result())
     if context:
@@ -131,7 +133,7 @@ def write_folder(out: Path, mapped: Chart, charts: Sequence[Chart], context: Rep
 def remove_run(folder: Path) -> None:
     """Removes what a run wrote in a folder that it claimed."""
     remove_ground_products(folder)
-    for name in (DOWNLINK, SUMMARY, JOURNAL, TRACE):
+    for name in (DOWNLINK, SUMMARY, JOURNAL, TRACE, RECORD):
         (folder / name).unlink(missing_ok=True)
     clear_spool(folder)
     _remove_if_empty(folder / SPOOL)

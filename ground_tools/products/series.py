@@ -25,6 +25,7 @@ class SeriesWriter(contextlib.ExitStack):
         self.incidents: list[Incident] = []
         self._out, self._tracker = out, Tracker()
         write_chips(out, [])
+        incident_files.remove_messages(out)
         self._add_alerts = self.enter_context(alert_files(out))
         self.push(self._finish)
 
@@ -37,6 +38,5 @@ class SeriesWriter(contextlib.ExitStack):
 
     def _finish(self, failure: type[BaseException] | None, *_: object) -> None:
         if failure is None:
-            self.incidents = self._tracker.incidents()
-            incident_files.write_incidents(self._out, self.incidents)
+            self.incidents = incident_files.write_incidents(self._out, self._tracker.incidents())
             incident_files.write_hot_spots(self._out, self.incidents)

@@ -1,5 +1,4 @@
 import json
-import random
 import shutil
 import subprocess
 from xml.etree import ElementTree
@@ -17,7 +16,7 @@ from ground_tools.incidents import incidents
 from ground_tools.ingest import find_products
 from ground_tools.products.series import SeriesWriter
 from ground_tools.replay import replay
-from tests.support.flown import decoded, features, split
+from tests.support.flown import decoded, features
 from tests.support.made_passes import MadePass, write_downlinks
 
 NAME = "</value>]]><b onclick='x'>&amp; $[name] {0} \x07"
@@ -55,17 +54,6 @@ def test_shapes_are_valid_and_cut_at_the_antimeridian(written):
         assert shape.is_valid and sorted(round(part.centroid.x) for part in shape.geoms) == [-180, 180]
         assert all(part.exterior.is_ccw for part in shape.geoms)
     assert (flare.area, scar.area) == pytest.approx((1e-6, 391e-6))
-
-
-def test_the_order_and_the_number_of_calls_change_nothing(written, tmp_path):
-    packets_of_first = [packet for _, packet in split(bytes(story()[0]))]
-    halves = [b"".join(packets_of_first[start::2]) for start in (0, 1)]
-    paths = write_downlinks(tmp_path, [*halves, *story()[1:], story()[3], b""])
-    random.Random(1).shuffle(paths)
-    for path in paths:
-        assert main(["incidents", str(path), "--out", str(tmp_path / "out")]) == 0
-        path.unlink()
-    assert products(tmp_path / "out") == products(written)
 
 
 def test_a_folder_of_incidents_can_be_added_to_another(written, tmp_path):

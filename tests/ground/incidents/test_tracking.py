@@ -3,12 +3,13 @@ import pytest
 import shapely
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from pyproj import Transformer
 
 from flightsw.protocol import packets
-from flightsw.protocol.packets import AlertFlag, Ground, PassFlag, Tier
+from flightsw.protocol.packets import AlertFlag, Ground, PassFlag, Subject, Tier
 from ground_tools.incidents import Tracker
-from ground_tools.incidents.cap import cap_messages
-from ground_tools.incidents.shapes import perimeters
+from ground_tools.incidents.news import has_news, news_of
+from ground_tools.incidents.shapes import for_export, perimeters
 from tests.support.flown import decoded, without
 from tests.support.made_passes import DAY_S, PIXEL_M2, START_S, MadePass
 
@@ -131,15 +132,40 @@ def test_alerts_alone_give_an_incident_at_their_position_which_is_still_known_to
 
 def test_alerts_with_no_position_are_joined_only_within_their_pass():
     nowhere = {"latitude": -(2**31), "longitude": -(2**31)}
-    found = tracked(*(MadePass(day).fire(50, 50, **nowhere).fire(50, 54, **nowhere) for day in (0, 1)))
+    passes = (MadePass(day).fire(50, 50, **nowhere).fire(50, 54, **nowhere) for day in (0, 1))
+    found = tracked(*(without(bytes(made), packets.TEXT) for made in passes))
     assert [(incident.alerts, incident.perimeter) for incident in found] == [(2, None)] * 2
-    assert found[0].id != found[1].id and not list(cap_messages(found))
+    assert found[0].id != found[1].id and not any(map(has_news, found))
+
+
+@pytest.mark.parametrize("crs", ["EPSG:3995", "EPSG:3031", None], ids=["north", "south", "no map"])
+@pytest.mark.parametrize(("top", "left"), [(45, 45), (50, 50), (49, 52), (52, 45), (35, 45), (45, 35), (5, 80)])
+def test_a_fire_on_or_near_the_pole_has_its_true_shape(crs, top, left):
+    to_degrees = Transformer.from_crs(crs or "EPSG:3995", 4326, always_xy=True).transform
+
+    def over_the_pole(day, top, left):
+        made = MadePass(day)
+        made.position = lambda line, column: to_degrees(111 * (column - 49.5), 111 * (49.5 - line))[::-1]
+        grid = dict(zip((f"transform_{name}" for name in "abcdef"), (111, 0, -5550, 0, -111, 5550), strict=True))
+        made.add(packets.DESCRIPTION, lines=100, width=100, start_us=made.start_us, **grid)
+        return made.text(Subject.CRS, crs or "none").fire(top, left, 10, 10)
+
+    first, second = over_the_pole(0, top, left), over_the_pole(1, top, left + 4)
+    for passes, pixels in (([first], 100), ([first, second], 140)):
+        (incident,) = tracked(*passes)
+        (shape,) = for_export(np.array([incident.perimeter]))
+        assert shape.is_valid and shapely.box(-180, -90, 180, 90).covers(shape)
+        assert incident.area_ha == pytest.approx(pixels * PIXEL_M2 / 1e4, 0.06)
+        if crs:
+            lines, columns = np.indices((100, 100))
+            inside = shapely.intersects_xy(shape, *first.position(lines, columns)[::-1])
+            assert np.array_equal(inside, np.any([made.ground for made in passes], 0))
 
 
 @settings(max_examples=15)
 @given(st.integers(0, 2**32))
-def test_later_passes_change_no_id_and_no_message_and_lose_no_alert(seed):
-    rng, tracker, day, alerts, ids, messages = np.random.default_rng(seed), Tracker(), 0, 0, set(), {}
+def test_later_passes_change_no_id_and_no_news_and_lose_no_alert(seed):
+    rng, tracker, day, alerts, ids, messages = np.random.default_rng(seed), Tracker(), 0, 0, set(), set()
     for _ in range(12):
         made = MadePass(day := day + rng.choice([0.1, 1, 4, 7]), (40, 40))
         made.covered(Ground.CLOUD, np.s_[: rng.choice([0, 0, 20, 40])])
@@ -147,8 +173,8 @@ def test_later_passes_change_no_id_and_no_message_and_lose_no_alert(seed):
             made.fire(line, column)
         joined = tracker.add(decoded(bytes(made)))
         found, alerts = tracker.incidents(), alerts + len(joined)
-        earlier, messages = messages, dict(cap_messages(found))
-        assert earlier.items() <= messages.items()
+        earlier, messages = messages, {(each.id, news.time_s, *news[2:5]) for each in found for news in news_of(each)}
+        assert earlier <= messages
         assert ids | set(joined) <= (ids := {incident.id for incident in found}) and len(ids) == len(found)
         assert sum(incident.alerts for incident in found if not incident.merged_into) == alerts
 

@@ -82,7 +82,7 @@ def write_passes(out: Path, passes: Sequence[DecodedPass], reception: Reception,
     else:
         links = write_each(out, charts if len(charts) > 1 else [], report)
     context = ReportInputs(reception, links=links) if report else None
-    write_folder(out, flight or charts[-1], [flight] if flight else charts, context)
+    write_folder(out, flight or charts[-1], [flight] if flight else charts, context, may_grow=True)
 
 
 def write_each(out: Path, charts: Sequence[Chart], report: bool) -> list[tuple[DecodedPass, str]]:
@@ -103,10 +103,13 @@ def _own_links(out: Path, passes: Sequence[DecodedPass]) -> list[tuple[DecodedPa
     return [(decoded, f"{PASSES}/{path.parent.name}/{REPORT}") for decoded, path in zip(passes, reports, strict=False)]
 
 
-def write_folder(out: Path, mapped: Chart, charts: Sequence[Chart], context: ReportInputs | None) -> None:
+def write_folder(
+    out: Path, mapped: Chart, charts: Sequence[Chart], context: ReportInputs | None, may_grow: bool = False
+) -> None:
     """Writes the alerts, chips and incidents of `charts`, and the map of one of them.
 
-    With no `context` there is no report. The alerts go first, in case the disk fills.
+    With no `context` there is no report. The alerts go first, in case the disk fills. If the downlink `may_grow`, the
+    folder keeps its record of ids and messages for the next call.
     """
     passes, tracker = [decoded for chart in charts for decoded in chart.passes], Tracker()
     with ThreadPoolExecutor(1) as pool:  # GDAL compresses the map without holding the interpreter
@@ -122,6 +125,8 @@ def write_folder(out: Path, mapped: Chart, charts: Sequence[Chart], context: Rep
             add(alerts)
         write_chips(out, (chip for decoded in passes for chip in decoded.chips))
         incident_files.publish(out, incidents, issued)
+        if not may_grow:
+            (out / RECORD).unlink()
         with replacing(out / GEOTIFF) as partial:
             partial.write_bytes(compressed.result())
     if context:

@@ -166,7 +166,8 @@ def _join(
 
     top, left = reduced(np.minimum, "top"), reduced(np.minimum, "left")
     footprint_m2 = reduced(np.add, "footprint_m2")
-    contact_wait_s = np.maximum(times["contact_s"] - times["generated_s"], 0)
+    # Whole milliseconds, like the unit's delay, so that the parts of a latency add up wherever they are printed.
+    contact_wait_s = np.maximum(times["contact_s"] - times["generated_s"], 0).round(3)
     columns = {
         **{name: lead[name] for name in ("line", "column")},
         **{name: degrees(lead[name]).round(6) for name in ("latitude", "longitude")},
@@ -180,7 +181,7 @@ def _join(
         "uncertainty_m": lead["uncertainty_m"],
         "pieces": np.diff(firsts, append=len(pieces)),
         "contact_wait_s": contact_wait_s,
-        "link_s": times["received_s"] - times["generated_s"] - contact_wait_s,
+        "link_s": (times["received_s"] - times["generated_s"] - contact_wait_s).round(3),
     }
     scores = np.maximum.reduceat(
         np.where(pieces["confidence"] == NO_SCORE, -1, pieces["confidence"].astype(int)), firsts

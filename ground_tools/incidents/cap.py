@@ -17,7 +17,7 @@ from flightsw.base.errors import require, unknown
 from ground_tools.incidents.incident import Incident, visit_total
 from ground_tools.incidents.news import News
 from ground_tools.incidents.shapes import for_export
-from ground_tools.incidents.sightings import best_tier
+from ground_tools.incidents.sightings import all_glint, best_tier
 from ground_tools.text import xml_text
 
 PREFIX = "flightsw"  # of every identifier
@@ -135,6 +135,7 @@ def _content(incident: Incident, news: News, polygons: str) -> Content:
         "tier": tier,
         "standing": str(standing).lower(),
         "confirmed": str(any(sighting.confirmed for sighting in sightings)).lower(),
+        "glint": {True: "true", False: "false", None: None}[all_glint(sightings)],
         "footprint_ha": footprint_m2 and round(footprint_m2 / 1e4, 4),
         "frp_mw": power_mw and round(power_mw, 4),
         "passes": news.passes,

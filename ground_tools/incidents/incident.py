@@ -11,7 +11,7 @@ import shapely
 
 from ground_tools.incidents.planes import Planes, valid
 from ground_tools.incidents.shapes import gathered, perimeters
-from ground_tools.incidents.sightings import SPAN_LINKS, Sighting, Source, best_tier, total
+from ground_tools.incidents.sightings import SPAN_LINKS, Sighting, Source, all_glint, best_tier, total
 from ground_tools.incidents.tracks import Track, Visit
 from ground_tools.incidents.watch import SEEN
 
@@ -40,6 +40,7 @@ class Incident:
     standing: bool
     tier: str | None  # the best of its alerts'
     confirmed: bool  # the network saw it, and not only the gate
+    glint: bool | None  # every one of its alerts may be the sun's reflection
     latitude: float | None  # of its largest alert when last seen
     longitude: float | None
     perimeter: shapely.Geometry | None  # round all its sightings; longitudes run past 180 if it straddles that line
@@ -138,6 +139,7 @@ def _incident(
         standing=track.visits[-1].standing and not track.merged_into,
         tier=best_tier(sighting.tier for sighting in every),
         confirmed=any(sighting.confirmed for sighting in every),
+        glint=all_glint(every),
         latitude=latitude,
         longitude=longitude,
         perimeter=perimeter,

@@ -62,6 +62,7 @@ def properties(incident: Incident) -> dict[str, Any]:
         "standing": incident.standing,
         "tier": incident.tier,
         "confirmed": incident.confirmed,
+        "glint": incident.glint,
         "latitude": incident.latitude,
         "longitude": incident.longitude,
         "area_ha": rounded(incident.area_ha, 2),
@@ -89,6 +90,7 @@ def _placemark(incident: Incident, values: dict[str, Any], shape: str | None) ->
     facts = (
         " ".join(filter(None, [incident.tier, "standing source" if incident.standing else incident.label])),
         f"merged into {incident.merged_into}" if incident.merged_into else incident.state,
+        "may be glint" if incident.glint else None,
         values["last_seen"] and f"last seen {values['last_seen']}",
         f"{incident.area_ha:,.1f} ha" if incident.area_ha else None,
         f"{incident.power_mw:,.1f} MW" if incident.power_mw else None,

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
+from flightsw.protocol.packets import AlertFlag
 from ground_tools.decode import Alert, DecodedPass
 from ground_tools.decode.alerts import merge_pairs
 from ground_tools.decode.locator import Locator, SwathLocator
@@ -36,11 +37,12 @@ class Source(NamedTuple):
     name: str
     start_s: float | None  # POSIX
     simulated: bool
+    glint_assessed: bool
 
     @classmethod
     def of(cls, decoded: DecodedPass) -> Source:
-        simulated = bool(decoded.simulated)
-        return cls(decoded.spacecraft_id, decoded.pass_number, decoded.name, decoded.acquired_s, simulated)
+        facts = decoded.name, decoded.acquired_s, bool(decoded.simulated), decoded.glint_assessed
+        return cls(decoded.spacecraft_id, decoded.pass_number, *facts)
 
 
 class Anchor(NamedTuple):
@@ -63,6 +65,7 @@ class Sighting(NamedTuple):
     seen_s: float | None
     tier: str | None
     confirmed: bool
+    glint: bool | None  # every alert may be the sun's reflection
     footprint_m2: float | None
     power_mw: float | None
     pixel_m: float
@@ -117,6 +120,12 @@ def link_pixels(alerts: Iterable[Alert]) -> float:
 def best_tier(tiers: Iterable[str | None]) -> str | None:
     present = set(tiers)
     return next((tier for tier in _TIERS if tier in present), None)
+
+
+def all_glint(sightings: Iterable[Sighting]) -> bool | None:
+    """Returns whether every alert may be glint, or None if none of their passes could tell."""
+    marks = {sighting.glint for sighting in sightings}
+    return None if marks == {None} else marks == {True}
 
 
 def total(values: Iterable[float | None]) -> float | None:
@@ -220,6 +229,7 @@ def _sighting(source: Source, numbers: list[int], alerts: list[Alert], shape: sh
         source.start_s if lead.acquired_s is None else lead.acquired_s,
         best_tier(alert.tier for alert in alerts),
         any(alert.confirmed for alert in alerts),
+        all(AlertFlag.GLINT in alert.flags for alert in alerts) if source.glint_assessed else None,
         total(alert.footprint_m2 for alert in alerts),
         total(alert.power_mw for alert in alerts),
         _pixel_m(lead),

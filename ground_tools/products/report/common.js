@@ -10,7 +10,7 @@ const marked = (index, mark) => alerts.marks[index].includes(mark);
 const kinds = everyAlert.map(index => (marked(index, "unconfirmed") ? "unconfirmed" : alerts.tier[index] ?? alerts.class[index]));
 const onMap = index => alerts.pass[index] === 0 && alerts.width[index] > 0;
 /** `shown` holds the alerts that pass the filter, and `alert` and `incident` what is chosen. */
-const state = { x: 0, y: 0, scale: 1, fitted: true, view: null, shown: everyAlert, alert: null, incident: null };
+const state = { x: 0, y: 0, scale: 1, fitted: true, view: null, filter: "all", shown: everyAlert, alert: null, incident: null };
 
 function element(tag, text = "", attributes = {}) {
   const made = document.createElement(tag);

@@ -1,4 +1,4 @@
-"""Keeps the input at full size round possible fires, for a pass whose overview is shrunk."""
+"""Keeps the input at full size round possible fires, where the overview is shrunk or blurs their colour."""
 
 from __future__ import annotations
 

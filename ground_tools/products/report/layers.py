@@ -37,6 +37,11 @@ def jpeg(colours: Sequence[np.ndarray]) -> str:
     )
 
 
+def png(colours: Sequence[np.ndarray]) -> str:
+    """Returns the address of such a picture with no loss."""
+    return _address(Image.merge("RGB", [Image.fromarray(plane) for plane in colours]), "png", compress_level=2)
+
+
 def _address(image: Image.Image, kind: str, **settings: Any) -> str:
     data = io.BytesIO()
     image.save(data, kind, **settings)

@@ -1,46 +1,13 @@
 // The map. Its coordinates are the pass's columns and lines.
 
 const MARKER_SPACING = 16;  // alerts closer than this on the screen share a marker
-const THUMBNAIL_PIXELS = 32;
 const EARTH_RADIUS_M = 6371008.8;
 const canvas = byId("map");
 const context = canvas.getContext("2d");
-const backdrop = data.views.length ? data.views[0][1] : null;
 const views = new Map(data.views.map(([name, layer]) => [name, { layer, shade: 0 }]));
 if (data.gate) views.set("Gate mask", { layer: backdrop, shade: 0.6, mask: data.gate });
 if (data.mapped_chips) views.set("Chips", { chips: true });
 views.set("Detections", { layer: backdrop, shade: 0.3, chips: !backdrop, filled: true });
-
-const images = new Map();
-/** Images are decoded when first needed. Until then this gives null. */
-function image(address) {
-  if (!images.has(address)) {
-    images.set(address, null);
-    const loading = new Image();
-    loading.onload = () => {
-      images.set(address, loading);
-      redraw();
-    };
-    loading.src = address;
-  }
-  return images.get(address);
-}
-
-/** Returns a function from a shape's number to its path, which is made when first needed. */
-function pathsOf({ steps, rings, shapes }) {
-  const corners = Int32Array.from(steps), made = [];
-  for (let at = 2; at < corners.length; at++) corners[at] += corners[at - 2];
-  return number => {
-    if (made[number]) return made[number];
-    const path = (made[number] = new Path2D());
-    for (let ring = shapes[number]; ring < shapes[number + 1]; ring++) {
-      path.moveTo(corners[2 * rings[ring]], corners[2 * rings[ring] + 1]);
-      for (let at = rings[ring] + 1; at < rings[ring + 1]; at++) path.lineTo(corners[2 * at], corners[2 * at + 1]);
-    }
-    return path;
-  };
-}
-const outlineOf = pathsOf(data.outlines), perimeterOf = pathsOf(data.perimeters);
 
 let drawPending = false;
 function redraw() {
@@ -53,11 +20,6 @@ function redraw() {
   });
 }
 
-function drawOverview(target, layer) {
-  const picture = image(layer.overview);
-  if (picture) target.drawImage(picture, 0, 0, picture.width * layer.step, picture.height * layer.step);
-}
-
 function drawMask(layer, box) {
   const size = data.tile;
   if (state.scale * layer.step <= 1.5 || Math.min(box.bottom, data.lines) > layer.tiled_lines) return drawOverview(context, layer);
@@ -67,45 +29,6 @@ function drawMask(layer, box) {
       if (tile && image(tile)) context.drawImage(image(tile), column * size, row * size);
     }
   }
-}
-
-const detailNumbers = new Map(data.details.places.map(([row, column], number) => [`${row},${column}`, number]));
-/** Draws the input at full size round the fires in a box, where the overview is shrunk. */
-function drawDetails(target, box) {
-  const { size, across, sheets } = data.details;
-  for (let row = Math.floor(box.top / size); row * size < box.bottom; row++) {
-    for (let column = Math.floor(box.left / size); column * size < box.right; column++) {
-      const number = detailNumbers.get(`${row},${column}`);
-      const sheet = number !== undefined && image(sheets[Math.floor(number / across ** 2)]);
-      const [x, y] = [number % across, Math.floor(number / across) % across].map(cell => cell * size);
-      if (sheet) target.drawImage(sheet, x, y, size, size, column * size, row * size, size, size);
-    }
-  }
-}
-
-/** Draws an alert's chip from the downlink; or else the input round it; or else its outline. */
-function drawThumbnail(picture) {
-  const index = +picture.dataset.alert, target = picture.getContext("2d"), size = THUMBNAIL_PIXELS;
-  if (alerts.chip[index] !== null) {
-    const [address, , , width, height] = data.chips[alerts.chip[index]];
-    [picture.width, picture.height] = [width, height];
-    if (image(address)) target.drawImage(image(address), 0, 0);
-    return;
-  }
-  picture.width = picture.height = size;
-  if (!onMap(index)) return;
-  const extent = Math.max(alerts.width[index], alerts.height[index]) + 4;
-  if (backdrop && (kinds[index] !== "scar" || extent < size)) {
-    const [left, top] = [alerts.column[index] - size / 2, alerts.line[index] - size / 2];
-    target.translate(-left, -top);
-    drawOverview(target, backdrop);
-    return drawDetails(target, { left, top, right: left + size, bottom: top + size });
-  }
-  const scale = Math.min(size / extent, 1);
-  target.setTransform(scale, 0, 0, scale, size / 2, size / 2);
-  target.translate(-alerts.left[index] - alerts.width[index] / 2, -alerts.top[index] - alerts.height[index] / 2);
-  target.fillStyle = COLOURS[kinds[index]];
-  target.fill(outlineOf(index), "evenodd");
 }
 
 function drawMap() {
@@ -126,7 +49,7 @@ function drawMap() {
   context.fillRect(0, 0, data.width, data.lines);
   if (view.layer) {
     drawOverview(context, view.layer);
-    if (view.layer === backdrop && scale >= 1) drawDetails(context, box);
+    if (scale >= 0.5) drawDetails(context, view.layer, box);
     context.fillStyle = `rgb(0 0 0 / ${view.shade})`;
     context.fillRect(0, 0, data.width, data.lines);
   }
@@ -241,6 +164,7 @@ function describePoint(column, line) {
 const fittingScale = () => Math.min(canvas.clientWidth / data.width, canvas.clientHeight / data.lines) * 0.98;
 
 function centre(column, line, scale) {
+  byId("readout").textContent = "";
   Object.assign(state, { scale, fitted: false, x: column - canvas.clientWidth / scale / 2, y: line - canvas.clientHeight / scale / 2 });
   redraw();
 }
@@ -268,6 +192,7 @@ function zoom(factor, x = canvas.clientWidth / 2, y = canvas.clientHeight / 2) {
 }
 
 function pan(x, y) {
+  byId("readout").textContent = "";
   state.fitted = false;
   state.x += x / state.scale;
   state.y += y / state.scale;
@@ -289,52 +214,4 @@ function alertAt(x, y) {
     if (rank < least) [nearest, least] = [index, rank];
   }
   return nearest;
-}
-
-/** Makes the map answer the pointer and the keyboard. `choose` is told of each alert that is clicked. */
-function startMap(choose) {
-  let drag = null;
-  const showPoint = event => (byId("readout").textContent = describePoint(state.x + event.offsetX / state.scale, state.y + event.offsetY / state.scale));
-  canvas.onpointerdown = event => {
-    drag = { x: event.clientX, y: event.clientY, distance: 0 };
-    canvas.setPointerCapture(event.pointerId);
-    showPoint(event);
-  };
-  canvas.onpointermove = event => {
-    showPoint(event);
-    if (!drag) return;
-    const [x, y] = [drag.x - event.clientX, drag.y - event.clientY];
-    drag = { x: event.clientX, y: event.clientY, distance: drag.distance + Math.hypot(x, y) };
-    pan(x, y);
-  };
-  canvas.onpointerup = event => {
-    const index = drag && drag.distance < 4 ? alertAt(event.offsetX, event.offsetY) : null;
-    if (index !== null) choose(index);
-    drag = null;
-  };
-  canvas.onpointercancel = () => (drag = null);
-  canvas.addEventListener("wheel", event => {
-    event.preventDefault();
-    zoom(Math.exp(-event.deltaY * (event.deltaMode ? 0.06 : 0.002)), event.offsetX, event.offsetY);
-  }, { passive: false });
-  canvas.addEventListener("keydown", event => {
-    const moves = { ArrowLeft: [-80, 0], ArrowRight: [80, 0], ArrowUp: [0, -80], ArrowDown: [0, 80] };
-    const zooms = { "+": 2, "=": 2, "-": 0.5 };
-    if (event.ctrlKey || event.metaKey || event.altKey) return;
-    if (event.key in moves) pan(...moves[event.key]);
-    else if (event.key in zooms) zoom(zooms[event.key]);
-    else return;
-    event.preventDefault();
-  });
-  byId("zoom-in").onclick = () => zoom(2);
-  byId("zoom-out").onclick = () => zoom(0.5);
-  byId("zoom-fit").onclick = fit;
-  for (const box of document.querySelectorAll(".map input")) box.onchange = redraw;
-  choices(byId("views"), [...views.keys()], name => {
-    state.view = views.get(name);
-    byId("gate-legend").hidden = name !== "Gate mask";
-    redraw();
-  }).at(-1).click();
-  new ResizeObserver(() => (state.fitted ? fit() : redraw())).observe(canvas);
-  fit();
 }

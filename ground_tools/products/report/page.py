@@ -19,6 +19,7 @@ from ground_tools.products.chart import Chart
 from ground_tools.products.report import overview, tables
 from ground_tools.products.report.pictures import Pictures
 from ground_tools.products.report.script_data import script_data
+from ground_tools.products.report.shortfalls import shortfalls
 from ground_tools.products.report.terms import MARKS, SHADES
 from ground_tools.products.report.timeline import duration, timeline
 
@@ -43,14 +44,19 @@ def write_report(
     data = script_data(mapped, charts, incidents, inputs.pictures() if inputs.pictures else None)
     marked = {mark for marks in data["alerts"]["marks"] for mark in marks}
     addresses = {(decoded.spacecraft_id, decoded.pass_number): address for decoded, address in inputs.links}
+    missing = shortfalls(passes, overview.ground_counts(charts), summary)
+    status = summary["status"] if summary else worst_status(map(overview.status_of, passes))
     page = _template().render(
         version=__version__,
-        name=f"{len(passes):,} passes" if len(charts) > 1 and not summary else mapped.name,
+        name=f"{len(passes):,} passes"
+        if len(charts) > 1 and not summary
+        else (summary or {}).get("pass", {}).get("name", mapped.name),
         mapped_name=mapped.name if len(charts) > 1 else None,
-        status=summary["status"] if summary else worst_status(map(overview.status_of, passes)),
+        status="incomplete" if status == "nominal" and missing.sentences else status,
+        missing=missing.sentences,
         simulated=any(decoded.simulated for decoded in passes) or _simulated(summary),
         facts=overview.facts(mapped),
-        cards=overview.cards(charts, incidents, summary),
+        cards=overview.cards(charts, incidents, summary, missing),
         notes=overview.notes(mapped, charts, inputs.reception, summary),
         passes=[
             (decoded.name, addresses.get((decoded.spacecraft_id, decoded.pass_number)), overview.pass_row(decoded))

@@ -16,14 +16,15 @@ from flightsw.pipeline.wiring import screened_blocks
 from flightsw.state.block import Block
 from flightsw.state.ring import Geometry, Ring
 from ground_tools.products.report.details import CELL, DetailCells
-from ground_tools.products.report.layers import Layer, MaskLayer, jpeg, overview_step
+from ground_tools.products.report.layers import Layer, MaskLayer, jpeg, overview_step, png
 from ground_tools.progress import track
 
 CELLS_ACROSS = 64  # a sheet of details holds this many squared
+_EXACT_REACH = 4  # pixels round an alert that lose nothing
 #: The gate mask's values. Fire is highest, so that it survives shrinking.
 GATE_COLOURS = {"scar": (1, (90, 200, 250, 150)), "fire": (2, (255, 235, 60, 255))}
 
-#: Each view's roles for red, green and blue. The first that the pass has is the one with details.
+#: Each view's roles for red, green and blue. The first that the pass has lies under the detections.
 _VIEWS = {
     "SWIR false colour": (("swir2", "swir1", "red"), ("swir2", "nir", "red")),
     "Natural colour": (("red", "green", "blue"),),
@@ -39,11 +40,19 @@ _GAMMA = 0.75
 
 
 @dataclass(frozen=True)
+class Details:
+    """Cells of one view at full size, packed on sheets."""
+
+    view: str
+    sheets: list[str]
+    places: list[list[int]]  # the row and column of each cell
+
+
+@dataclass(frozen=True)
 class Pictures:
     views: dict[str, Layer]
     gate: Layer
-    detail_sheets: list[str]  # none where the first view already has every pixel
-    detail_places: list[list[int]]  # the row and column of each cell on the sheets
+    details: list[Details]  # in the order that they are drawn
 
 
 class PassSurvey:
@@ -59,7 +68,9 @@ class PassSurvey:
         self._ring = Ring(Geometry.of(header.width, profile.sensor.block_lines, ()), roles)
         views = {name: next((c for c in choices if set(c) <= set(roles)), None) for name, choices in _VIEWS.items()}
         shown = {name: colours for name, colours in views.items() if colours} or {roles[0]: (roles[0],) * 3}
-        self._detailed, self._step = next(iter(shown.values())), overview_step(header.lines, header.width)
+        self._step = overview_step(header.lines, header.width)
+        self._fiery = {name: roles for name, roles in shown.items() if name != "Natural colour" or len(shown) == 1}
+        self._detailed = sorted({role for roles in self._fiery.values() for role in roles})
 
         used = {role for colours in shown.values() for role in colours}
         overview, self._gate, (self._cell_places, self._cells) = self._scan(used, cancelled)
@@ -69,21 +80,30 @@ class PassSurvey:
 
     def pictures(self, places: np.ndarray) -> Pictures:
         """Returns the pictures, with the details round each row of `places`, as in `Chart.places`."""
+        exact, first = self._cells_near(places, _EXACT_REACH), next(iter(self._fiery))
+        details = [
+            self._details(view, exact, png) for view in self._fiery
+        ]  # JPEG gives a small fire its ground's colour
+        if self._step > 1:
+            details.insert(0, self._details(first, self._cells_near(places, CELL) & ~exact, jpeg))
+        return Pictures(self._views, self._gate, details)
+
+    def _cells_near(self, places: np.ndarray, reach: int) -> np.ndarray:
         near = np.zeros((self._header.lines // CELL + 1, self._header.width // CELL + 1), bool)
         for top, left, height, width in places[:, 2:].tolist() if len(self._cell_places) else ():
-            near[
-                max(top // CELL - 1, 0) : (top + height) // CELL + 2,
-                max(left // CELL - 1, 0) : (left + width) // CELL + 2,
-            ] = True
-        chosen, sheets = np.flatnonzero(near[tuple(self._cell_places.T)]), []
+            rows = slice(max(top - reach, 0) // CELL, (top + height - 1 + reach) // CELL + 1)
+            near[rows, max(left - reach, 0) // CELL : (left + width - 1 + reach) // CELL + 1] = True
+        return near[tuple(self._cell_places.T)]
+
+    def _details(self, view: str, wanted: np.ndarray, encode: Callable[[list[np.ndarray]], str]) -> Details:
+        chosen, sheets = np.flatnonzero(wanted), []
         for start in range(0, len(chosen), CELLS_ACROSS**2):
             cells = self._cells[:, chosen[start : start + CELLS_ACROSS**2]]
             cells = np.pad(cells, [(0, 0), (0, -cells.shape[1] % CELLS_ACROSS), (0, 0), (0, 0)])
-            planes = cells.reshape(3, -1, CELLS_ACROSS, CELL, CELL).swapaxes(2, 3).reshape(3, -1, CELLS_ACROSS * CELL)
-            sheets.append(
-                jpeg([self._tables[role].take(plane) for role, plane in zip(self._detailed, planes, strict=True)])
-            )
-        return Pictures(self._views, self._gate, sheets, self._cell_places[chosen].tolist())
+            cells = cells.reshape(len(cells), -1, CELLS_ACROSS, CELL, CELL).swapaxes(2, 3)
+            planes = dict(zip(self._detailed, cells.reshape(len(cells), -1, CELLS_ACROSS * CELL), strict=True))
+            sheets.append(encode([self._tables[role].take(planes[role]) for role in self._fiery[view]]))
+        return Details(view, sheets, self._cell_places[chosen].tolist())
 
     def _scan(
         self, roles: set[str], cancelled: Callable[[], bool]
@@ -105,8 +125,7 @@ class PassSurvey:
                 part = candidates[: block.lines, : header.width].view(np.uint8)
                 np.maximum(mask, part * np.uint8(GATE_COLOURS[label][0]), out=mask)
             gate.add(mask)
-            if step > 1:
-                details.add([counts[role] for role in self._detailed], mask == GATE_COLOURS["fire"][0])
+            details.add([counts[role] for role in self._detailed], mask == GATE_COLOURS["fire"][0])
         return overview, gate.finish(), details.finish()
 
     def _blocks(self) -> Iterable[Block]:

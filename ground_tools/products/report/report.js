@@ -4,7 +4,9 @@ const RANKS = { likely: 0, fire: 0, possible: 1, unconfirmed: 2, scar: 3 };
 const everyIncident = incidents.id.map((_, number) => number);
 const incidentKinds = everyIncident.map(number => (incidents.confirmed[number] ? incidents.tier[number] ?? incidents.class[number] : "unconfirmed"));
 const incidentName = number => (incidents.standing[number] ? "standing source" : kindName(incidentKinds[number]));
-const alertsOf = number => everyAlert.filter(index => alerts.incident[index] === number);
+const members = everyIncident.map(() => []);
+for (const index of everyAlert) members[alerts.incident[index]].push(index);
+const help = [...byId("detail").children];
 const atLeast = (index, value) => (value !== null && marked(index, "saturated") ? "≥\u00a0" : "") + figure(value);
 const explained = index => alerts.marks[index].map(mark => `${mark}: ${data.meanings[mark]}`);
 const FILTERS = {
@@ -18,18 +20,16 @@ const FILTERS = {
   scar: index => alerts.class[index] === "scar",
 };
 
+function glintOf(number) {
+  const glinting = members[number].filter(FILTERS.glint).length, all = members[number].length;
+  return glinting && (glinting === all ? "may be glint" : `${count(glinting)} of ${count(all)} alerts may be glint`);
+}
+
 /** Returns a row's cells: its name in the colour of its kind, its figures, and a line of small print. */
 function rowCells(name, kind, figures, small, title = "") {
   const cells = [name, ...figures].map(text => element("span", text, { role: "gridcell" }));
   cells[0].style.color = COLOURS[kind];
   return [...cells, element("small", small.filter(Boolean).join(" · "), { role: "gridcell", title })];
-}
-
-function thumbnail(index) {
-  const about = alerts.chip[index] === null ? "No chip came down" : "The chip from the downlink";
-  const picture = element("canvas", "", { "data-alert": index, role: "img", "aria-label": about, title: about });
-  drawThumbnail(picture);
-  return picture;
 }
 
 const incidentTable = new Table(byId("incident-scroller"), {
@@ -46,7 +46,7 @@ const incidentTable = new Table(byId("incident-scroller"), {
     incidentName(number),
     incidentKinds[number],
     [incidents.state[number], count(incidents.alerts[number]), count(incidents.passes[number]), figure(incidents.area_ha[number]), figure(incidents.frp_mw[number])],
-    [position(incidents.latitude[number], incidents.longitude[number]), incidents.last_seen[number] && `last seen ${moment(incidents.last_seen[number])}`],
+    [position(incidents.latitude[number], incidents.longitude[number]), glintOf(number), incidents.last_seen[number] && `last seen ${moment(incidents.last_seen[number])}`],
   ),
   choose: chooseIncident,
 });
@@ -86,58 +86,78 @@ const alertTable = new Table(byId("scroller"), {
   },
 });
 
-function showDetail(picture, lines) {
-  const text = element("div");
-  text.append(...lines.map(parts => parts.filter(Boolean).join(" · ")).filter(Boolean).map(line => element("p", line)));
-  byId("detail").replaceChildren(...(picture ? [picture] : []), text);
+/** Shows some lines beside an alert's picture, where they can be seen. With no alert, nothing is chosen. */
+function showDetail(index, lines) {
+  const detail = byId("detail");
+  detail.classList.toggle("chosen", index !== null);
+  if (index === null) {
+    Object.assign(state, { alert: null, incident: null });
+    detail.replaceChildren(...help);
+  } else {
+    const text = element("div"), close = element("button", "×", { "aria-label": "Choose nothing" });
+    const paragraphs = [...lines, [THUMBNAILS[thumbnailKind(index)]]].map(parts => parts.filter(Boolean).join(" · "));
+    text.append(...paragraphs.filter(Boolean).map(line => element("p", line)));
+    close.onclick = () => showDetail(null);
+    detail.replaceChildren(thumbnail(index), text, close);
+    detail.scrollIntoView({ block: "nearest" });
+    const row = document.activeElement.closest(".rows .row");  // on a narrow screen, the detail may have covered it
+    if (row && getComputedStyle(detail).position === "sticky") scrollBy(0, Math.max(row.getBoundingClientRect().bottom - detail.getBoundingClientRect().top, 0));
+  }
   incidentTable.mark(state.incident);
   alertTable.mark(state.alert);
   redraw();
 }
 
+function latencyOf(index) {
+  const seconds = name => alerts[name][index].toLocaleString("en", { minimumFractionDigits: 3 });
+  const parts = data.latency_parts.filter(([name]) => alerts[name][index] !== null);
+  if (alerts.latency_s[index] === null) return parts.map(([name, words]) => `${seconds(name)} s ${words}`).join(", ");
+  return `${seconds("latency_s")} s = ${parts.map(([name, words]) => `${seconds(name)} ${words}`).join(" + ")}`;
+}
+
 function chooseAlert(index) {
   Object.assign(state, { alert: index, incident: alerts.incident[index] });
-  const delays = [["unit_delay_s", "on board"], ["contact_wait_s", "waiting for a contact"], ["link_s", "on the link"]];
   const uncertainty = alerts.uncertainty_m[index] === null ? "" : ` ± ${distance(alerts.uncertainty_m[index])}`;
-  showDetail(thumbnail(index), [
+  showDetail(index, [
     [
       `${kindName(kinds[index])}, ${position(alerts.latitude[index], alerts.longitude[index])}${uncertainty}`,
       `line ${alerts.line[index]}, column ${alerts.column[index]}`,
       `${alerts.width[index]} × ${alerts.height[index]} pixels across`,
       data.passes.length > 1 && `in ${data.passes[alerts.pass[index]]}${alerts.pass[index] ? ", which is not on this map" : ""}`,
     ],
-    delays.filter(([name]) => alerts[name][index] !== null).map(([name, words]) => `${duration(alerts[name][index])} ${words}`),
+    [latencyOf(index)],
     explained(index),
     [`incident ${incidents.id[state.incident]}`],
   ]);
 }
 
 function chooseIncident(number) {
-  const members = alertsOf(number), shown = new Set(state.shown);
-  const largest = members.reduce((best, index) => (alerts.pixels[index] > alerts.pixels[best] ? index : best));
+  const shown = members[number].filter(FILTERS[state.filter]);
+  const largest = shown.reduce((best, index) => (alerts.pixels[index] > alerts.pixels[best] ? index : best));
   Object.assign(state, { alert: null, incident: number });
-  goTo(members);
-  showDetail(thumbnail(largest), [
-    [incidentName(number), incidents.state[number], incidents.id[number]],
+  goTo(members[number]);
+  showDetail(largest, [
+    [incidentName(number), incidents.state[number], glintOf(number), incidents.id[number]],
     [`first seen ${moment(incidents.first_seen[number])}`, `last seen ${moment(incidents.last_seen[number])}`],
     [
       incidents.area_ha[number] !== null && `${figure(incidents.area_ha[number])} ha within its ${incidents.class[number] === "fire" ? "perimeter" : "outline"}`,
       incidents.growth_ha[number] !== null && `${figure(incidents.growth_ha[number])} ha added by its last sighting`,
-      !members.some(onMap) && "not on this map",
+      !members[number].some(onMap) && "not on this map",
     ],
     [incidents.merged_from[number].length && `absorbed ${incidents.merged_from[number].slice(0, 5).join(", ")}`],
   ]);
-  if (shown.has(largest)) alertTable.reveal(alertTable.order.indexOf(largest));
+  alertTable.reveal(alertTable.order.indexOf(largest));
 }
 
 function filter(name) {
-  state.shown = everyAlert.filter(FILTERS[name]);
+  Object.assign(state, { filter: name, shown: everyAlert.filter(FILTERS[name]) });
   const present = [...new Set(state.shown.map(index => alerts.incident[index]))];
   byId("shown").textContent = count(state.shown.length);
   byId("incidents-shown").textContent = count(present.length);
+  byId("incidents-filter").textContent = name === "all" ? "" : `of ${count(everyIncident.length)}: those with “${name}” alerts`;
   alertTable.show(state.shown);
   incidentTable.show(present);
-  redraw();
+  showDetail(null);
 }
 
 const counts = Object.fromEntries(Object.entries(FILTERS).map(([name, test]) => [name, everyAlert.filter(test).length]));
@@ -145,5 +165,4 @@ const offered = Object.keys(FILTERS).filter(name => name === "all" || (counts[na
 const filterButtons = choices(byId("filters"), offered, filter);
 for (const button of filterButtons) button.dataset.count = count(counts[button.textContent]);
 filterButtons[0].click();
-if (!everyAlert.length) byId("detail").textContent = "No alert came down.";
 startMap(chooseAlert);

@@ -12,6 +12,7 @@ import shapely
 from flightsw.geolocation import unit_vectors
 from ground_tools.decode import GROUND_NAMES
 from ground_tools.decode.locator import find_locator
+from ground_tools.decode.outlines import trace
 from ground_tools.incidents import Incident
 from ground_tools.incidents.layers import properties
 from ground_tools.incidents.shapes import gathered, perimeters
@@ -20,7 +21,7 @@ from ground_tools.products.chart import Chart
 from ground_tools.products.report.details import CELL
 from ground_tools.products.report.layers import TILE, Layer, MaskLayer, data_address
 from ground_tools.products.report.pictures import CELLS_ACROSS, Pictures
-from ground_tools.products.report.terms import MARKS, SHADES
+from ground_tools.products.report.terms import LATENCY_PARTS, MARKS, SHADES
 
 #: Positions are interpolated between this many points along each side of the map.
 POSITION_POINTS = 33
@@ -58,16 +59,14 @@ def script_data(
         "views": [[name, dataclasses.asdict(layer)] for name, layer in pictures.views.items()] if pictures else [],
         "gate": dataclasses.asdict(pictures.gate) if pictures else None,
         "unexamined": dataclasses.asdict(_shades(mapped)),
-        "details": {
-            "size": CELL,
-            "across": CELLS_ACROSS,
-            "sheets": pictures.detail_sheets if pictures else [],
-            "places": pictures.detail_places if pictures else [],
-        },
+        "cell": {"size": CELL, "across": CELLS_ACROSS},
+        "details": [dataclasses.asdict(details) for details in pictures.details] if pictures else [],
         "chips": [[data_address(chip.png, "png"), chip.left, chip.top, chip.width, chip.height] for chip in chips],
+        "in_chips": _packed(_in_chips(charts)),
         "mapped_chips": len(mapped.passes[0].chips) if len(mapped.passes) == 1 else 0,
         "passes": [chart.name for chart in charts],
         "meanings": MARKS,
+        "latency_parts": list(LATENCY_PARTS.items()),
         "alerts": {
             **{name: [alert[name] for alert in alerts] for name in _ALERT_COLUMNS},
             **dict(zip(_PLACES, np.concatenate([chart.places for chart in charts]).T.tolist(), strict=True)),
@@ -90,6 +89,21 @@ def marks(alert: dict[str, Any]) -> list[str]:
         "outvoted": alert.get("mosaic") == "outvoted",
     }
     return [name for name in MARKS if own.get(name) or alert.get(name.replace(" ", "_"))]
+
+
+def _in_chips(charts: Sequence[Chart]) -> np.ndarray:
+    """Returns the outline of each alert's own pixels within its chip, or None."""
+    regions = []
+    for decoded in (decoded for chart in charts for decoded in chart.passes):
+        chips = {chip.path: chip for chip in decoded.chips}
+        for alert in decoded.alerts:
+            runs = alert.runs[:0]
+            if chip := chips.get(alert.chip or ""):
+                line, start, length = (alert.runs - (chip.top, chip.left, 0)).T
+                start, stop = start.clip(0, chip.width), (start + length).clip(0, chip.width)
+                runs = np.column_stack([line, start, stop - start])[(line >= 0) & (line < chip.height) & (stop > start)]
+            regions.append(runs)
+    return trace(regions)
 
 
 def _perimeters(chart: Chart, members: np.ndarray, count: int) -> np.ndarray:

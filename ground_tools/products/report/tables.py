@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from flightsw.protocol.packets import PassFlag
 from ground_tools.decode import DecodedPass
-from ground_tools.products.report.overview import NOT_ASSESSED
+from ground_tools.products.report.terms import NOT_ASSESSED
 
 MAX_EVENTS = 200
 #: Each budget's unit, its field in the description and its peak's in housekeeping, for a report with no summary.json.
@@ -37,17 +37,22 @@ class BudgetRow(NamedTuple):
     verdict: str
 
 
+def budget_figures(decoded: DecodedPass, summary: dict[str, Any] | None) -> dict[str, dict[str, Any]]:
+    """Returns each budget's unit, peak, limit and overruns."""
+    return summary["budgets"] if summary and "budgets" in summary else _budgets_in_packets(decoded)
+
+
 def budget_rows(decoded: DecodedPass, summary: dict[str, Any] | None) -> list[BudgetRow]:
     """Returns a row for each budget, and for any other cause that the run names as broken."""
     if summary and "budgets" in summary:
-        budgets, broken, timing = summary["budgets"], summary["budgets_broken"], summary["timing"]
+        broken, timing = summary["budgets_broken"], summary["timing"]
         paced, real, at_least = timing["paced"], timing["clock"] != "simulated", ""
     elif decoded.description and decoded.summary:
-        budgets, broken = _budgets_in_packets(decoded), decoded.budgets_broken
+        broken = decoded.budgets_broken
         paced, real, at_least = PassFlag.PACED in decoded.flags, PassFlag.REAL_CLOCK in decoded.flags, "at least "
     else:
         return []
-    rows = []
+    budgets, rows = budget_figures(decoded, summary), []
     for name in dict.fromkeys([*budgets, *broken]):
         budget = budgets.get(name, {"unit": "", "peak": None, "allowed": None, "overruns": 0})
         overruns = max(budget["overruns"], name in broken)
@@ -63,8 +68,8 @@ def budget_rows(decoded: DecodedPass, summary: dict[str, Any] | None) -> list[Bu
         rows.append(
             BudgetRow(
                 ", ".join(filter(None, [name.replace("_", " "), budget["unit"]])),
-                _NONE if budget["peak"] is None else _figure(budget["peak"]) + basis,
-                _NONE if budget["allowed"] is None else _figure(budget["allowed"]),
+                _NONE if budget["peak"] is None else figure(budget["peak"]) + basis,
+                _NONE if budget["allowed"] is None else figure(budget["allowed"]),
                 f"{at_least}{overruns:,}" if overruns else "0" if verdict == "held" else _NONE,
                 verdict,
             )
@@ -72,7 +77,7 @@ def budget_rows(decoded: DecodedPass, summary: dict[str, Any] | None) -> list[Bu
     return rows
 
 
-def _figure(value: float) -> str:
+def figure(value: float) -> str:
     return f"{value:,.0f}" if value >= 1000 else f"{value:.4g}" if value >= 1 else f"{value:.2g}"
 
 

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+NOT_ASSESSED = "not assessed"
+LATENCY_PARTS = {"unit_delay_s": "on board", "contact_wait_s": "for a contact", "link_s": "on the link"}
+
 
 class Shade(NamedTuple):
     colour: tuple[int, int, int, int]

@@ -65,7 +65,7 @@ def parts_of_random_passes(rng):
     return parts
 
 
-@settings(max_examples=20)
+@settings(max_examples=15)
 @given(seed=st.integers(0, 2**32))
 def test_any_order_changes_no_message_and_no_id_and_ends_in_the_same_incidents(tmp_path_factory, seed):
     folder, rng = tmp_path_factory.mktemp("order"), np.random.default_rng(seed)

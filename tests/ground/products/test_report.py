@@ -1,10 +1,12 @@
 import base64
+import html
 import io
 import json
 import re
 import zlib
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
@@ -16,10 +18,11 @@ from flightsw.protocol.packets import Ground, PassFlag, Subject
 from ground_tools.products.folder import decode
 from ground_tools.products.report import PassSurvey, layers
 from ground_tools.products.report.details import CELL, DetailCells
+from ground_tools.products.report.pictures import stretch
 from ground_tools.replay import replay
 from tests.support.flown import tiny_bundle
 from tests.support.made_passes import MadePass, write_downlinks
-from tests.support.synthetic import PROFILE, SWIR2, landscape, options, write_pass
+from tests.support.synthetic import BANDS, PROFILE, SWIR2, landscape, options, write_pass
 
 
 def picture(address):
@@ -59,15 +62,41 @@ def test_details_hold_the_input_round_every_wanted_pixel(lines, width, height):
     assert (rebuilt == plane)[near | (rebuilt > 0)].all() and len(places) <= 9 * wanted.sum()
 
 
-def test_the_gate_mask_and_the_details_show_the_input(tmp_path, monkeypatch):
-    monkeypatch.setattr(layers, "OVERVIEW_PIXELS", 3000)
+@pytest.mark.parametrize("overview_pixels", [3000, 10_000], ids=["shrunk", "whole"])
+def test_the_gate_mask_and_the_pixels_round_a_fire_lose_nothing(tmp_path, monkeypatch, overview_pixels):
+    monkeypatch.setattr(layers, "OVERVIEW_PIXELS", overview_pixels)
     counts = landscape(100, 100)
-    counts[SWIR2, 52:55, 4:7] = 9000
+    counts[SWIR2, 49, 14] = 9000
     survey = PassSurvey(write_pass(tmp_path / "a.pass", counts), load_profile(PROFILE))
-    pictures = survey.pictures(np.array([[53, 5, 52, 4, 3, 3]]))
-    assert np.array_equal(picture(pictures.gate.tiles["0,0"]) == 2, counts[SWIR2] == 9000)
-    red = picture(pictures.detail_sheets[0])[:CELL, CELL * pictures.detail_places.index([3, 0]) :, 0]
-    assert red[4:7, 4:7].min() > 200 > red[9:, :CELL].max()
+    pictures = survey.pictures(np.array([[49, 14, 49, 14, 1, 1]]))
+    assert np.array_equal(picture(pictures.gate.tiles.get("0,0", pictures.gate.overview)) == 2, counts[SWIR2] == 9000)
+    exact = pictures.details[-1]
+    assert exact.places == [[2, 0], [2, 1], [3, 0], [3, 1]]
+    for number, (row, column) in enumerate(exact.places):
+        red = stretch(BANDS[SWIR2], counts[SWIR2])[counts[SWIR2, CELL * row :, CELL * column :][:CELL, :CELL]]
+        assert np.array_equal(picture(exact.sheets[0])[:CELL, CELL * number :, 0][:, :CELL], red)
+
+
+@pytest.mark.parametrize(
+    ("trouble", "badge", "first", "scars"),
+    [
+        ({"until_s": 60}, "incomplete", r"(\d+) of the unit's \1 fire alerts were still on board", "not assessed"),
+        ({"faults": ["packet-loss:every=4"]}, "incomplete", r"\d+ of the unit's \d+ fire alerts were lost", "at least"),
+        ({"faults": ["backend-error"]}, "degraded", "Budgets broken: backend", "not assessed"),
+        ({"faults": ["memory-leak:kib=1e7"]}, "stopped", r"at line \d+ of 400, on its memory .* limit of .* MiB", ""),
+        ({}, "nominal", "^$", r"\d"),
+    ],
+)
+def test_the_first_screen_says_what_is_missing(tmp_path, tmp_path_factory, trouble, badge, first, scars):
+    path = write_pass(tmp_path / "a.pass", landscape(400, 60, fires=60, scars=20))
+    replay(path, tmp_path, options(tiny_bundle(tmp_path_factory), **trouble))
+    top = html.unescape(page_text(tmp_path)).partition("<header>")[2].partition("<main>")[0]
+    assert re.findall(r'class="badge (\w+)', top) == [badge]
+    assert re.search(first, "".join(re.findall(r'id="missing".*?<li>(.*?)</li>', top)))
+    assert re.search(f"Burn scars</span><b>{scars}", top)
+    for latency in re.findall(r"([\d,.]+) s = ([\d,.]+) on board \+ ([\d,.]+) for a contact \+ ([\d,.]+)", top):
+        whole, *parts = (int(re.sub(r"\D", "", seconds)) for seconds in latency)
+        assert whole == sum(parts)
 
 
 def test_the_report_tells_what_degraded_and_needs_no_network(tmp_path, tmp_path_factory):

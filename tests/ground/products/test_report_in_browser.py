@@ -72,7 +72,7 @@ def test_the_keyboard_goes_through_every_row_in_order_and_out_again(decoded_repo
         for key in ("Tab", "End", "ArrowUp", "Enter"):
             page.keyboard.press(key)
         assert page.get_attribute("#rows [aria-selected=true]", "aria-rowindex") == "45"
-        assert page.inner_text("#detail").startswith("possible fire")
+        assert page.inner_text("#detail p").startswith("possible fire")
         page.focus("text=Skip the incidents")
         for key in ("Enter", "Tab"):
             page.keyboard.press(key)
@@ -89,7 +89,12 @@ def test_the_filters_count_tiers_and_glint_in_both_tables(decoded_report):
         counts |= {"not glint": (42, 40), "scar": (1, 1)}
         assert shown == {name: tuple(map(str, pair)) for name, pair in counts.items()}
         assert "2 may be glint" in page.inner_text(".cards")
+        press(page, "glint")
+        assert "may be glint" in page.inner_text("#incident-rows .row")
+        assert page.get_attribute("#filters [aria-pressed=true]", "data-count") == page.inner_text("#shown")
+        page.click("#rows .row")
         press(page, "possible")
+        assert page.inner_text("#detail").startswith("Choose") and not page.locator("[aria-selected=true]").count()
         assert cells(page, "#rows .row")[0][:4] == ["possible fire", "4", "4.93", "412"]
 
 
@@ -97,7 +102,7 @@ def test_the_map_of_a_downlink_has_chips_a_scale_positions_and_scars_to_click(de
     with open_page(decoded_report) as page:
         assert colour_at(page, 90, 15) == BLUE != colour_at(page, 90, 45)
         click_map(page, 185, 185)
-        assert page.inner_text("#detail").startswith("scar")
+        assert page.inner_text("#detail p").startswith("scar")
         assert page.inner_text("#readout").replace("\xa0", " ").startswith("0.13")
         assert "° S, 20.18" in page.inner_text("#readout").replace("\xa0", " ")
         assert page.inner_text("#scale-bar") in ("2 km", "5 km")
@@ -108,9 +113,44 @@ def test_the_map_of_a_downlink_has_chips_a_scale_positions_and_scars_to_click(de
         assert "the work was dropped to hold a budget" in page.inner_text(".map .legend")
 
 
+@pytest.mark.parametrize(("width", "height"), [(1366, 650), (900, 700), (PHONE_WIDTH, 740)])
+def test_a_choice_is_shown_on_the_screen_and_clears_the_readout(decoded_report, width, height):
+    with open_page(decoded_report, width, height) as page:
+        for rows in ("#incident-rows", "#rows"):
+            page.hover("#map")
+            assert page.inner_text("#readout")
+            page.click(f"{rows} .row")
+            detail, row = (page.locator(each).bounding_box() for each in ("#detail", f"{rows} [aria-selected=true]"))
+            assert 0 <= row["y"] <= detail["y"] - row["height"] + 1 and detail["y"] + detail["height"] <= height + 1
+            assert not page.inner_text("#readout") and "No chip came down" in page.inner_text("#detail")
+
+
+def test_a_shared_chip_marks_each_alerts_own_pixels(decoded_report):
+    white = "canvas => [12, 16, 20].map(x => canvas.getContext('2d').getImageData(8 * x + 8, 126, 1, 1).data[0])"
+    with open_page(decoded_report) as page:
+        press(page, "possible")
+        page.wait_for_function("() => ![...images.values()].includes(null)")
+        page.evaluate("document.querySelectorAll('#rows canvas').forEach(drawThumbnail)")
+        marks = [picture.evaluate(white) for picture in page.locator("#rows canvas").all()]
+        assert marks == (255 * np.eye(3)).tolist()
+        assert page.locator("#rows figcaption").all_inner_texts() == ["chip"] * 3
+
+
+def test_two_fingers_zoom_about_their_middle_and_choose_nothing(decoded_report):
+    with open_page(decoded_report, PHONE_WIDTH) as page:
+        page.locator("#map").scroll_into_view_if_needed()
+        box, touch = page.locator("#map").bounding_box(), page.context.new_cdp_session(page)
+        (x, y), scale = page.evaluate(_ON_SCREEN, [100, 100]), page.evaluate("state.scale")
+        for kind, reach in (("touchStart", 20), ("touchMove", 40), ("touchMove", 60), ("touchEnd", 0)):
+            points = [{"x": box["x"] + x + side * reach, "y": box["y"] + y} for side in (-1, 1) if reach]
+            touch.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
+        assert page.evaluate("state.scale") == pytest.approx(3 * scale, 0.02) and page.evaluate("state.alert") is None
+        assert page.evaluate(_ON_SCREEN, [100, 100]) == pytest.approx([x, y], abs=2)
+
+
 def test_every_pass_is_named_and_nothing_is_clipped_on_a_phone(decoded_report):
     with open_page(decoded_report, PHONE_WIDTH) as page:
-        assert "This downlink holds 2 passes" in page.inner_text(".notes")
+        assert "This downlink holds 2 passes" in page.inner_text(".cards ~ .notes")
         assert page.locator("#passes a").all_text_contents() == ["earlier", NAME]
         page.click("#incident-rows .row")
         assert clipped(page) == [] and page.locator("img").count() == 0
@@ -148,6 +188,7 @@ def test_ten_thousand_alerts_over_pictures_with_unexamined_ground(tmp_path, tmp_
         sizes = [(press(page, "Pixels"), cells(page, "#rows .row:first-child")[0][1])[1] for _ in range(3)]
         assert sizes == ["81", "4", "81"]
         page.click("#rows .row")
+        assert page.inner_text("#detail figcaption") == "input" and "crop of the input" in page.inner_text("#detail")
         page.uncheck("#show-markers")
         fire = {}
         for view in page.locator("#views button").all_text_contents():

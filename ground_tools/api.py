@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from ground_tools.evaluate.results import Results
     from ground_tools.incidents import Incident, incidents
     from ground_tools.ingest import IngestOptions, ingest
-    from ground_tools.mission import mission
+    from ground_tools.mission import mission, trade
     from ground_tools.mission_control.contacts import contact_table, find_contacts, read_stations
     from ground_tools.mission_control.udp import send_downlink
     from ground_tools.mission_control.xtce import xtce
@@ -33,8 +33,8 @@ __all__ = [
     "Alert", "BudgetError", "DecodedPass", "Explanation", "Failure", "Incident", "IngestOptions", "InputError",
     "QualifyOptions", "RefusalError", "RemoteUnit", "Results", "RunOptions", "Setting", "contact_table", "decode",
     "evaluate", "explain", "export", "find_contacts", "fly_on_unit", "incidents", "ingest", "mission", "qualify",
-    "read_downlink", "read_satellite", "read_stations", "replay", "run", "send_downlink", "simulate", "size", "train",
-    "xtce",
+    "read_downlink", "read_satellite", "read_stations", "replay", "run", "send_downlink", "simulate", "size", "trade",
+    "train", "xtce",
 ]  # fmt: skip
 
 _HOMES = {
@@ -47,7 +47,7 @@ _HOMES = {
     "ground_tools.evaluate.results": ("Results",),
     "ground_tools.incidents": ("Incident", "incidents"),
     "ground_tools.ingest": ("IngestOptions", "ingest"),
-    "ground_tools.mission": ("mission",),
+    "ground_tools.mission": ("mission", "trade"),
     "ground_tools.mission_control.contacts": ("contact_table", "find_contacts", "read_stations"),
     "ground_tools.mission_control.udp": ("send_downlink",),
     "ground_tools.mission_control.xtce": ("xtce",),

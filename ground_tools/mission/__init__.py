@@ -1,5 +1,6 @@
-"""Flies a day or a week of orbits through the flight loop, as one unit with one spool. docs/mission.md describes it."""
+"""Flies a satellite or a constellation, and says how soon its fires are alerted. docs/mission.md describes it."""
 
 from ground_tools.mission.runner import mission
+from ground_tools.mission.trade import trade
 
-__all__ = ["mission"]
+__all__ = ["mission", "trade"]

@@ -37,6 +37,16 @@ class Battery:
         """Adds a load that starts no earlier than the time that the battery has reached."""
         self._loads.append(_Load(use, start_s, end_s, watts))
 
+    def ledger(self) -> dict[str, float]:
+        """Returns the watt-hours so far. initial + solar + unmet = all the USES + unused + final."""
+        given = {"initial": self.initial_wh, "solar": self.solar_wh, "unmet": self.unmet_wh}
+        return {**given, **self.used_wh, "unused": self.unused_wh, "final": self.charge_wh}
+
+    def flat_spells_s(self) -> list[list[float]]:
+        runs = itertools.groupby(self.history, key=lambda point: point[1] == 0)
+        spells = ([time_s for time_s, _ in points] for flat, points in runs if flat)
+        return [[times_s[0], times_s[-1]] for times_s in spells if times_s[-1] > times_s[0]]
+
     def advance(self, until_s: float) -> None:
         first, last = (bisect.bisect(self._edges_s, time_s) for time_s in (self._time_s, until_s))
         changes_s = {*self._edges_s[first:last], *(edge for load in self._loads for edge in (load.start_s, load.end_s))}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,9 +14,11 @@ from flightsw.executive.run_folder import DOWNLINK
 from ground_tools.incidents.files import check_hot_spots
 from ground_tools.products.series import SERIES_PRODUCTS
 
-RESULTS, REPORT = "mission.json", "report.html"
+RESULTS, REPORT, FIRES, TRADE, DESIGNS = "mission.json", "report.html", "fires.csv", "trade.csv", "designs"
 _MARKER, _SCRATCH = ".flightsw-mission", ".flightsw-mission-partial"
-_PRODUCTS = (DOWNLINK, *SERIES_PRODUCTS, "chips/chip-*.png", "cap/flightsw-*.xml", REPORT, RESULTS)
+_OF_DESIGNS = tuple(f"{DESIGNS}/*/{name}" for name in (FIRES, REPORT, RESULTS))
+_OF_DOWNLINK = (DOWNLINK, *SERIES_PRODUCTS, "chips/chip-*.png", "cap/flightsw-*.xml")
+_PRODUCTS = (*_OF_DESIGNS, *_OF_DOWNLINK, FIRES, REPORT, TRADE, RESULTS)
 
 
 @contextlib.contextmanager
@@ -36,8 +39,10 @@ def mission_folder(out: Path) -> Iterator[Path]:
             (out / _MARKER).touch()
             for path in reversed(_products(out)):
                 path.unlink()
+                with contextlib.suppress(OSError):  # it stops at the first folder that holds anything else
+                    os.removedirs(path.parent)
             for path in _products(scratch):
-                (out / path.relative_to(scratch)).parent.mkdir(exist_ok=True)
+                (out / path.relative_to(scratch)).parent.mkdir(parents=True, exist_ok=True)
                 path.rename(out / path.relative_to(scratch))
         finally:
             shutil.rmtree(scratch)

@@ -10,6 +10,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import shapely
+
 from flightsw.base.errors import InputError, require, unknown
 from flightsw.base.schema import build, check_version
 from flightsw.base.yaml_file import parse_yaml, read_yaml
@@ -17,10 +19,12 @@ from flightsw.config.boards import on_board
 from flightsw.config.loading import DEFAULT_PROFILE, PATH_KEYS, built_in_profiles, default_profile, load_profile
 from flightsw.config.profile import Profile
 from ground_tools.ingest import find_products, open_product
+from ground_tools.mission.regions import read_outlines
 from ground_tools.mission.scenario import FORMAT_VERSION, Scenario
 from ground_tools.mission_control.contacts import station_rows
 
-EXAMPLE = Path(__file__).with_name("example.yaml")
+EXAMPLES = {path.stem: path for path in sorted(Path(__file__).with_name("examples").glob("*.yaml"))}
+DEFAULT_EXAMPLE = "day"
 _SCENARIO_KEYS = {field.name for field in dataclasses.fields(Scenario)}
 _PROFILE_KEYS = {field.name for field in dataclasses.fields(Profile)}
 #: A key this much like one of the scenario's own is taken for a misspelling of it.
@@ -29,19 +33,21 @@ _MISSPELLING = 0.75
 _RIVALS = {
     "orbit.file": ("altitude_km", "inclination_deg", "local_time_h"),
     "orbit.altitude_km": ("file", "satellite"),
-    "imaging.duty_cycle": ("targets",),
+    "imaging.duty_cycle": ("targets", "regions"),
     "imaging.targets": ("duty_cycle",),
+    "imaging.regions": ("duty_cycle",),
 }
 
 
 def load_scenario(path: Path | str | None = None, sets: Sequence[str] = ()) -> Scenario:
-    """Returns the scenario of a file, or the example, with `sets` as KEY=VALUE. A profile's keys may be set too.
+    """Returns the scenario of a file, or an example by name, with `sets` as KEY=VALUE. A profile's keys may be set too.
 
     Paths are relative to the file, or in `sets` to the current folder.
     """
-    path = Path(path or EXAMPLE)
+    example = EXAMPLES.get(str(path or DEFAULT_EXAMPLE)) if not (path and Path(path).is_file()) else None
+    path = example or Path(path or "")
     document = {"name": path.stem, **read_yaml(path)}
-    source = "the example scenario" if path == EXAMPLE else str(path)
+    source = "the example scenario" if example else str(path)
     check_version(document.get("format_version", FORMAT_VERSION), FORMAT_VERSION, source)
     try:
         _normalise(document, path.parent)
@@ -103,8 +109,8 @@ def _apply(document: dict[str, Any], text: str) -> None:
             holder[part] = {}
         holder = holder[part]
     if value is None and (parts[0] != "settings" or key == "settings"):  # a profile's own key may be set to null
-        require(parts[-1] in holder, f"--set {key}=null has nothing to remove")
-        del holder[parts[-1]]
+        require(parts[-1] in holder or key in _SCENARIO_KEYS, f"--set {key}=null has nothing to remove")
+        holder.pop(parts[-1], None)
         return
     holder.pop(parts[-1], None)  # so that a setting which is made again comes last
     holder[parts[-1]] = value
@@ -121,6 +127,8 @@ def _normalise(document: dict[str, Any], folder: Path) -> None:
         document["stations"] = _by_name(document["stations"], "stations", folder)
     if "targets" in imaging:
         imaging["targets"] = _by_name(imaging["targets"], "imaging.targets", folder)
+    if "regions" in imaging:
+        imaging["regions"] = _regions(imaging["regions"], folder)
     if isinstance(orbit.get("file"), str):
         orbit["file"] = _existing(folder, orbit["file"], "orbit.file")
     if isinstance(recorded := pool.get("recorded"), str | list):
@@ -151,6 +159,22 @@ def _existing(folder: Path, name: str, key: str) -> str:
     return path
 
 
+def _regions(regions: Any, folder: Path) -> Any:
+    """Takes regions as a GeoJSON file of named features, or by name, each a box or a GeoJSON file."""
+    key = "imaging.regions"
+    if isinstance(regions, str):
+        outlines = read_outlines(Path(_existing(folder, regions, key)))
+        return {name: {"wkt": outline.wkt} for name, outline in outlines.items()}
+    named = _by_name(regions, key, folder)
+    for name, region in named.items() if isinstance(named, dict) else ():
+        if isinstance(region, str):
+            outlines = read_outlines(Path(_existing(folder, region, f"{key}.{name}")))
+            named[name] = {"wkt": shapely.union_all(list(outlines.values())).wkt}
+        elif isinstance(region, list) and len(region) == 4:
+            named[name] = dict(zip(("west", "south", "east", "north"), region, strict=True))
+    return named
+
+
 def _by_name(places: Any, key: str, folder: Path) -> Any:
     """Takes places as a mapping by name, a list of rows with names, or a CSV file."""
     if isinstance(places, str):
@@ -163,7 +187,7 @@ def _by_name(places: Any, key: str, folder: Path) -> Any:
         return places
     named = {}
     for number, row in enumerate(places, 1):
-        require(isinstance(row, dict), f"each of {key} must be a mapping with a latitude and a longitude")
+        require(isinstance(row, dict), f"each of {key} must be a mapping of keys to values")
         name = str(row.get("name", number))
         require(name not in named, f"{key} names {name!r} twice")
         named[name] = {field: value for field, value in row.items() if field != "name"}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -13,6 +12,7 @@ from flightsw.navigation import Errors, Navigation
 from flightsw.passfile import PassHeader, PassReader
 from ground_tools.ingest import IngestOptions, ingest, is_pass
 from ground_tools.mission.loading import recorded_products
+from ground_tools.mission.overpasses import field_of_view_deg
 from ground_tools.mission.plan import Opportunity
 from ground_tools.mission.scenario import Scenario
 from ground_tools.mission.sky import Sky
@@ -20,6 +20,9 @@ from ground_tools.orbits import motion
 from ground_tools.orbits.pointing import Pointing
 from ground_tools.simulate.passes import MIN_SIDE, simulate
 from ground_tools.simulate.scenes import Simulation
+
+#: A region is imaged in passes of this length, one after another, unless the scenario gives another.
+_REGION_PASS_S = 10.0
 
 
 class Footage(NamedTuple):
@@ -40,28 +43,31 @@ class Footage(NamedTuple):
 
 
 class PassPool:
-    def __init__(self, scenario: Scenario, payload: Payload, sky: Sky, folder: Path) -> None:
-        self._payload, self._sky = payload, sky
+    def __init__(self, scenario: Scenario, payload: Payload, folder: Path) -> None:
+        self._payload = payload
         self._errors = Errors(scenario.imaging.pointing_error_deg)
         self.footage = self._recorded(scenario, folder) if scenario.pool.recorded else self._simulated(scenario, folder)
+        self.longest = max(self.footage, key=lambda footage: footage.duration_s)
 
-    def field_of_view_deg(self, footage: Footage) -> float:
-        pixel_size_m = footage.header.pixel_size_m or self._payload.profile.sensor.ground_speed_m_s * footage.period_s
-        return 2 * math.degrees(math.atan(footage.header.width * pixel_size_m / 2 / self._sky.altitude_m))
+    def pixel_size_m(self, footage: Footage) -> float:
+        return footage.header.pixel_size_m or self._payload.profile.sensor.ground_speed_m_s * footage.period_s
+
+    def swath_m(self, footage: Footage) -> float:
+        return footage.header.width * self.pixel_size_m(footage)
 
     def choose(self, opportunity: Opportunity) -> Footage:
         """Returns a pass that is lit as the ground is, or any if the pool has none such."""
         alike = [one for one in self.footage if one.header.night != opportunity.daylight] or self.footage
         return alike[opportunity.scene % len(alike)]
 
-    def open(self, footage: Footage, opportunity: Opportunity, name: str) -> PassReader:
+    def open(self, footage: Footage, sky: Sky, opportunity: Opportunity, name: str) -> PassReader:
         """Opens the footage as a pass that was taken at that time and place."""
-        header, start_s = footage.header, self._sky.start_s + opportunity.start_s
+        header, start_s = footage.header, sky.start_s + opportunity.start_s
         if footage.seed is not None and not footage.path.exists():
             simulate(footage.path, self._payload.profile, footage.seed, header.lines, header.width, header.night)
-        states = motion.states_at(self._sky.satellite, start_s, motion.sample_times_s(footage.duration_s))
+        states = motion.states_at(sky.satellite, start_s, motion.sample_times_s(footage.duration_s))
         attitudes = motion.steady_attitudes(Pointing(roll_deg=opportunity.roll_deg), states)
-        sight = motion.pushbroom_sight(header.width, self.field_of_view_deg(footage))
+        sight = motion.pushbroom_sight(header.width, field_of_view_deg(sky, self.swath_m(footage)))
         navigation = Navigation(start_s, footage.period_s, states, attitudes, sight, errors=self._errors)
         labels = {key: text for key, text in header.labels.items() if key not in ("path", "row")}
         moved = replace(header, start_time_s=start_s, crs=None, transform=None, labels=labels, simulated=True)
@@ -79,8 +85,10 @@ class PassPool:
         return footage
 
     def _simulated(self, scenario: Scenario, folder: Path) -> list[Footage]:
-        profile, pass_s, pool = self._payload.profile, scenario.imaging.pass_s, scenario.pool
-        design = profile.design_load
+        profile, pool, design = self._payload.profile, scenario.pool, self._payload.profile.design_load
+        pass_s = scenario.imaging.pass_s
+        if scenario.imaging.regions and not pass_s:
+            pass_s = max(_REGION_PASS_S, MIN_SIDE / design.line_rate_hz)
         lines = round(pass_s * design.line_rate_hz) if pass_s else design.lines
         require(lines >= MIN_SIDE, f"imaging.pass_s gives {lines} lines; a simulated pass has at least {MIN_SIDE}")
         footage = []

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -16,10 +17,11 @@ from flightsw.base.errors import InputError, require
 from flightsw.geolocation import EARTH_RADIUS_M, EQUATORIAL_RADIUS_M
 from flightsw.navigation import sun_direction
 from ground_tools.ingest.product import posix_time_s
-from ground_tools.mission.scenario import Orbit, Scenario
+from ground_tools.mission.scenario import Constellation, Orbit, Scenario
 from ground_tools.mission_control.contacts import Station, find_contacts
 from ground_tools.orbits import elements
-from ground_tools.orbits.motion import states_at
+from ground_tools.orbits.motion import orbit_axes, states_at
+from ground_tools.orbits.pointing import Pointing
 
 #: After the last hour of imaging, the unit has up to this long to finish and to send what it holds.
 DRAIN_S = 86400
@@ -49,8 +51,11 @@ class Sky:
     contacts: list[Contact]
 
     @classmethod
-    def of(cls, scenario: Scenario, usual_rate_bps: int) -> Sky:
+    def of(cls, scenario: Scenario, usual_rate_bps: int, index: int = 0) -> Sky:
+        """Returns the sky of one of the constellation's satellites, counted from 0."""
         satellite, start_s = _satellite_and_start(scenario)
+        if index:
+            satellite = elements.shifted(satellite, *_slot_deg(scenario.constellation, index))
         imaging_s = 3600 * scenario.hours
         try:
             elements.check_age(satellite, start_s, start_s + imaging_s)
@@ -63,9 +68,27 @@ class Sky:
         contacts = _contacts(satellite, scenario, start_s, last_s, usual_rate_bps)
         return cls(satellite, start_s, imaging_s, last_s, track, _eclipses(satellite, start_s, states), contacts)
 
+    @cached_property
+    def axes(self) -> np.ndarray:
+        """For each state of the track, the directions forward, to the right and down."""
+        return orbit_axes(Pointing(), self.track).as_matrix().transpose(0, 2, 1)
+
     @property
+    def sunlit_share(self) -> float:
+        """Over the whole simulation, which is long enough that an unfinished orbit counts for little."""
+        return 1 - float(np.diff(np.minimum(self.eclipses, self.last_s)).sum()) / self.last_s
+
+    @cached_property
     def altitude_m(self) -> float:
         return float(np.linalg.norm(self.track[:, 1:4], axis=1).mean()) - EARTH_RADIUS_M
+
+
+def _slot_deg(constellation: Constellation, index: int) -> tuple[float, float]:
+    """Returns how far a satellite's node and anomaly are from those of the first."""
+    slot, plane = divmod(index, constellation.planes)
+    in_plane = len(range(plane, constellation.satellites, constellation.planes))
+    lead = plane * constellation.phasing / constellation.satellites
+    return constellation.spread_deg * plane / constellation.planes, 360 * (slot / in_plane + lead)
 
 
 def _satellite_and_start(scenario: Scenario) -> tuple[EarthSatellite, float]:

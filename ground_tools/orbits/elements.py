@@ -86,6 +86,16 @@ def mean_elements(
     return model
 
 
+def shifted(satellite: EarthSatellite, node_deg: float, anomaly_deg: float) -> EarthSatellite:
+    """Returns a spacecraft in a like orbit, with its node further east and itself further ahead."""
+    model = satellite.model
+    angles_deg = [math.degrees(angle) for angle in (model.inclo, model.nodeo, model.argpo, model.mo)]
+    moved_deg = [(angle + shift) % 360 for angle, shift in zip(angles_deg, (0, node_deg, 0, anomaly_deg), strict=True)]
+    epoch_s, orbits_a_day = satellite.epoch.utc_datetime().timestamp(), model.no_kozai * 720 / math.pi
+    copy = mean_elements(epoch_s, orbits_a_day, model.ecco, dict(zip(_ANGLES, moved_deg, strict=True)), model.bstar)
+    return named_satellite(copy, satellite.name, satellite.name)
+
+
 def check_age(satellite: EarthSatellite, start_s: float, end_s: float) -> float:
     """Returns how many days the interval reaches from the elements' epoch, and refuses one that reaches too far."""
     epoch = satellite.epoch.utc_datetime()

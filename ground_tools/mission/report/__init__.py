@@ -1,59 +1,59 @@
-"""A mission as one HTML page that needs no network.
-
-land.json is a sketch of the coasts, as longitude,latitude pairs, good to a few degrees. It is only a backdrop.
-"""
+"""A mission, or a trade of several, as one HTML page that needs no network."""
 
 from __future__ import annotations
 
-import json
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
 
 import jinja2
-import numpy as np
 
-from flightsw.geolocation import latitude_longitude_deg
-from ground_tools.mission.wording import duration, size
-from ground_tools.orbits.motion import vertical_below
+from ground_tools.mission import wording
+from ground_tools.mission.flight import Flight
+from ground_tools.mission.report.timeline import timelines
+from ground_tools.mission.report.world import world
+from ground_tools.products.plot import COLOURS, Axis, Limit, Plot, Series, templates
+from ground_tools.text import counted
 
-_HERE = Path(__file__).parent
-_TICK_HOURS = (0.05, 0.25, 0.5, 1, 2, 3, 6, 12, 24, 48)
-_MAX_TICKS = 10
+_TIME_TICKS = {60.0: "1 min", 600.0: "10 min", 3600.0: "1 h", 21600.0: "6 h", 86400.0: "1 day", 604800.0: "7 days"}
+_SHARES = Axis("", 0, 1, {share: f"{share:.0%}" for share in (0, 0.25, 0.5, 0.75, 1)})
 
 
-def page(result: dict[str, Any], track: np.ndarray) -> str:
-    loader = jinja2.FileSystemLoader(_HERE)
-    environment = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
-    start, end_s = datetime.fromisoformat(result["start"]), 3600 * result["simulated_hours"]
-    timeline = result["timeline"]
-    environment.filters.update(
-        duration=duration,
-        size=size,
-        clock=lambda time_s: f"{start + timedelta(seconds=time_s):%d %b %H:%M}",
-        percent=lambda time_s: f"{100 * time_s / end_s:.3f}%",
+def mission_page(result: dict[str, Any], flight: Flight) -> str:
+    environment, start = _templates(), datetime.fromisoformat(result["start"])
+    environment.filters["clock"] = lambda time_s: f"{start + timedelta(seconds=time_s):%d %b %H:%M}"
+    curve = _alerted_by_time([("fires alerted", result)]) if result["fires"] else None
+    drawn = {"curve": curve, "world": world(result, flight), "timelines": timelines(result, start)}
+    return environment.get_template("mission.html").render(**result, **drawn)
+
+
+def trade_page(keys: Sequence[str], designs: Sequence[dict[str, Any]]) -> str:
+    """Each design has its `number`, `values`, `label`, `note` and `result`, which is None if it was not flown."""
+    flown = [design for design in designs if design["result"]]
+    with_fires = [(design["label"], design["result"]) for design in flown if design["result"]["fires"]]
+    curves = [_alerted_by_time(with_fires[first : first + COLOURS]) for first in range(0, len(with_fires), COLOURS)]
+    return _templates().get_template("trade.html").render(keys=keys, designs=designs, flown=flown, curves=curves)
+
+
+def _templates() -> jinja2.Environment:
+    environment = templates(Path(__file__).parent)
+    environment.filters.update(duration=wording.duration, size=wording.size, percent=wording.percent, counted=counted)
+    environment.filters["g"] = "{:,.10g}".format
+    environment.globals.update(PARTS=wording.PARTS, LATENCY_PARTS=wording.LATENCY_PARTS, FATES=wording.FATES)
+    return environment
+
+
+def _alerted_by_time(results: Sequence[tuple[str, dict[str, Any]]]) -> Plot:
+    series = []
+    for colour, (label, result) in enumerate(results):
+        times_s, shares = zip(*result["fires"]["alerted_share_by_s"], strict=True)
+        series.append(Series(label, times_s, shares, colour))
+    last_s = max(3600, *(result["fires"]["alerted_share_by_s"][-1][0] for _, result in results))
+    ticks = {time_s: label for time_s, label in _TIME_TICKS.items() if time_s <= last_s}
+    budget_s = results[0][1]["alert_budget_s"]
+    budget = (
+        Limit(f"the alert budget, {wording.duration(budget_s)}", "x", budget_s) if 60 <= budget_s <= last_s else None
     )
-    power, spool = result["scenario"]["power"], [*timeline["spool_bytes"], [end_s, timeline["spool_bytes"][-1][1]]]
-    step_s = 3600 * next(hours for hours in _TICK_HOURS if end_s / 3600 / hours <= _MAX_TICKS)
-    return environment.get_template("report.html").render(
-        **result,
-        land=json.loads((_HERE / "land.json").read_text()).values(),
-        track_path=_track_path(track),
-        ticks_s=np.arange(0, end_s - step_s / 2, step_s).tolist(),
-        battery_path=power and _area_path(timeline["battery_wh"], end_s, power["battery_wh"]),
-        spool_path=_area_path(spool, end_s, max(held for _, held in spool)),
-    )
-
-
-def _track_path(track: np.ndarray) -> str:
-    """Returns the ground track as an SVG path in degrees, lifted where it crosses the antimeridian."""
-    latitude, longitude = latitude_longitude_deg(vertical_below(track[:, 1:4]))
-    lifted = np.abs(np.diff(longitude, prepend=np.inf)) > 180
-    return "".join(f"{'LM'[int(lift)]}{x:.1f},{y:.1f}" for lift, x, y in zip(lifted, longitude, latitude, strict=True))
-
-
-def _area_path(points: Sequence[Sequence[float]], end_s: float, top: float) -> str:
-    """Returns the area under a series, as an SVG path in a box 1000 wide and 100 high."""
-    line = "".join(f"L{1000 * time_s / end_s:.2f},{100 - 100 * value / (top or 1):.1f}" for time_s, value in points)
-    return f"M-5,105{line}L1005,105"
+    x = Axis("time since ignition", 60, last_s, ticks, log=True)
+    return Plot("Share of fires alerted", x, _SHARES, series, budget)

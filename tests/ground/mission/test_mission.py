@@ -1,4 +1,6 @@
+import csv
 import json
+import re
 from datetime import datetime
 
 import numpy as np
@@ -8,7 +10,7 @@ from flightsw.config.loading import load_profile
 from flightsw.config.payload import Payload
 from ground_tools.cli.main import main
 from ground_tools.decode import read_downlink
-from ground_tools.mission import mission
+from ground_tools.mission import mission, trade
 from ground_tools.mission.ground import Ground
 from ground_tools.simulate import simulate
 from tests.support.input_files import PLACE, distance_m, write_tiff
@@ -41,6 +43,7 @@ def balanced(result):
     assert packets["sent"] == packets["received"]
     if energy:
         given, taken = (("initial", "solar", "unmet"), ("used", "unused", "final"))
+        assert energy["used_by"]["bus"] == pytest.approx(4 * result["hours"] * len(result["satellites"]))
         assert sum(map(energy.get, given)) == pytest.approx(sum(map(energy.get, taken)), abs=1e-5)
     assert result["passes"] + result["passes_skipped"] == len(result["timeline"]["passes"])
     return result
@@ -52,7 +55,7 @@ def contents(folder):
 
 def test_alerts_lie_at_their_targets_and_come_down_in_contacts(usual):
     result, out = usual
-    assert balanced(result)["passes"] >= 4 and result["limited_by"] == "contacts" and not result["exit_status"]
+    assert balanced(result)["passes"] >= 4 and result["limited_by"] == "coverage" and not result["exit_status"]
     start_s, rows = datetime.fromisoformat(result["start"]).timestamp(), result["timeline"]["passes"]
     contacts, latencies_s = result["timeline"]["contacts"], []
     for row, decoded in zip(
@@ -69,6 +72,10 @@ def test_alerts_lie_at_their_targets_and_come_down_in_contacts(usual):
             latencies_s.append(alert.latency_s)
     expected = np.percentile(latencies_s, [50, 90, 100], method="inverted_cdf")
     assert list(result["alert_latency_s"].values()) == pytest.approx(expected, abs=0.01)
+    slowest = result["slowest_alert"]
+    assert slowest["total_s"] == result["alert_latency_s"]["max"] and result["simulated_hours"] > result["hours"]
+    assert slowest["contact"]["start_s"] < slowest["acquired_s"] + slowest["total_s"] <= slowest["contact"]["end_s"]
+    assert [row["name"] for row in rows if 0 <= slowest["acquired_s"] - row["start_s"] < 1] == [slowest["pass"]]
     assert sum(result["alert_latency_parts_s"]["p90"].values()) == pytest.approx(expected[1], abs=0.01)
     written = json.loads((out / "alerts.geojson").read_text())["features"]
     assert len(written) == result["alerts"]["fire"] + result["alerts"]["scar"]
@@ -114,9 +121,13 @@ def test_a_small_battery_skips_passes_and_says_so(usual, fly, tmp_path):
     assert "skipped for battery" in (tmp_path / "out/report.html").read_text()
 
 
-def test_a_battery_that_is_running_down_is_the_limit_before_it_skips_anything(fly):
-    result = fly("hours=12", "imaging.slew_s=6000", "power.battery_wh=500", "power.solar_w=6")
-    assert result["limited_by"] == "battery" and not result["passes_skipped"]
+@pytest.mark.parametrize("battery_wh", [2, 500])
+def test_an_array_that_is_too_small_is_the_limit_whatever_the_battery(fly, battery_wh):
+    sets = ("hours=24", "pool.reuse=true", f"power.battery_wh={battery_wh}")
+    result = fly(*sets, "power.solar_w=7")
+    assert result["limited_by"] == "solar_array" and bool(result["passes_skipped"]) == (battery_wh < 500)
+    needed_w = float(re.search(r"at least ([\d.]+) W", result["reason"])[1])
+    assert fly(*sets, f"power.solar_w={1.1 * needed_w}")["limited_by"] != "solar_array"
 
 
 def test_with_no_room_for_a_pass_nothing_is_claimed(fly):
@@ -127,13 +138,16 @@ def test_with_no_room_for_a_pass_nothing_is_claimed(fly):
 
 def test_a_day_under_cloud_is_not_said_to_have_had_no_fire(fly, tmp_path):
     overcast = write_tiff(tmp_path / "a.tif", np.stack(ground_k(level_k=240)), ("t4", "t11"), **PLACE)
-    result = fly("hours=0.5", "profile=pi3-thermal", "settings=null", f"pool.recorded={overcast}")
+    sets = ("hours=0.1", "imaging.duty_cycle=0.01", "profile=pi3-thermal", "settings=null")
+    result = fly(*sets, f"pool.recorded={overcast}")
+    assert result["fires_alerted_share"] is result["ignition_to_alert_s"]["p50"] is result["revisit_s"]["mean"] is None
     assert result["passes_unexamined"] == result["passes"] > 0 and "No pass examined any ground" in result["reason"]
 
 
 def test_alerts_that_never_come_down_leave_latency_unknown(fly):
     result = fly("stations.Kiruna.rate_bps=1", "budgets.spool_mib=0.004")
     assert result["alerts"]["undelivered_fire_pieces"] and result["alert_latency_s"]["max"] is None
+    assert result["fires_alerted_share"] == 0 < result["fires"]["fates"]["not_delivered"]
     assert result["packets"]["dropped"] and result["limited_by"] in ("downlink", "contacts")
 
 
@@ -166,6 +180,74 @@ def test_processing_that_falls_behind_queues_and_then_fills_storage(fly, slow_co
     assert fly(*BACK_TO_BACK, slow_costs, "storage_gib=0.0002")["limited_by"] == "storage"
 
 
+@pytest.mark.parametrize(
+    "case",
+    [
+        "thin link",
+        *(pytest.param(case, marks=pytest.mark.slow) for case in ("usual", "small spool", "small battery", "behind")),
+    ],
+)
+def test_reusing_a_passs_costs_gives_what_flying_every_pass_does(fly, slow_costs, case):
+    sets = {
+        "thin link": ["stations.Kiruna.rate_bps=100"],
+        "small spool": ["budgets.spool_mib=0.01"],
+        "small battery": ["power.battery_wh=1"],
+        "behind": [*BACK_TO_BACK, slow_costs, "stations={under: {latitude: 0, longitude: -22.5}}"],
+    }.get(case, [])
+    flown, reused = (fly(*sets, "alerts.glint_angle_deg=0", f"pool.reuse={reuse}") for reuse in ("false", "true"))
+    for key in ("passes", "skipped_for", "limited_by", "contacts_missed", "alerts", "fires_alerted_share"):
+        assert reused[key] == flown[key], key
+    assert reused["budgets_broken"].keys() == flown["budgets_broken"].keys()
+    assert reused["alert_latency_s"] == pytest.approx(flown["alert_latency_s"], rel=0.03)
+    assert reused["energy_wh"]["used"] == pytest.approx(flown["energy_wh"]["used"], rel=1e-3)
+    assert reused["spool_peak_mib"] == pytest.approx(flown["spool_peak_mib"], rel=0.15)
+
+
+def test_the_relay_carries_alerts_and_leaves_the_rest_for_a_station(usual, fly):
+    result, direct = fly("relay={rate_bps: 2400, delay_s: 30}"), usual[0]
+    assert 30 < result["alert_latency_s"]["p50"] <= result["alert_latency_s"]["max"] < 45
+    assert result["slowest_alert"]["contact"] is None and result["alerts"] == direct["alerts"]
+    assert 0 < result["spool_peak_mib"] < direct["spool_peak_mib"] and not result["packets"]["queued"]
+    assert 30 < result["fires"]["mean_parts_s"]["link"] < 45 < direct["fires"]["mean_parts_s"]["link"]
+    assert result["energy_wh"]["used_by"]["radio"] > direct["energy_wh"]["used_by"]["radio"]
+    assert fly("relay={rate_bps: 24, delay_s: 30}")["alert_latency_s"]["p50"] > 60
+
+
+def test_each_satellite_has_its_own_battery_and_spool(fly):
+    sets = ("power.battery_wh=3", "pool.reuse=true")
+    alone, fleet = fly(*sets), fly(*sets, "constellation={satellites: 3, planes: 2}")
+    assert fleet["satellites"][0] == alone["satellites"][0] != fleet["satellites"][1]
+    assert fleet["passes"] == sum(one["passes"] for one in fleet["satellites"]) > alone["passes"]
+    assert fleet["battery_min_wh"] == min(one["battery_min_wh"] for one in fleet["satellites"])
+
+
+def test_a_trade_flies_every_combination_and_replaces_an_earlier_one(short_day, fly, tmp_path, capsys):
+    out, sets = tmp_path / "trade", [f"--set={text}" for text in short_day]
+    vary = ["--vary=constellation.satellites=1,2", "--vary=relay=null,{rate_bps: 2400, delay_s: 30}"]
+    assert main(["mission", f"--out={out}", "--workers=1", *sets, *vary]) == 0
+    with (out / "trade.csv").open(encoding="utf-8-sig") as file:
+        rows = list(csv.DictReader(file))
+    assert [(row["constellation.satellites"], row["relay"] == "null") for row in rows] == [
+        (count, direct) for count in "12" for direct in (True, False)
+    ]
+    alone = fly("constellation.satellites=2")
+    assert float(rows[2]["fires_alerted_share"]) == alone["fires_alerted_share"] > float(rows[0]["fires_alerted_share"])
+    assert json.loads((out / "designs/3/mission.json").read_text())["timeline"] == alone["timeline"]
+
+    before = contents(out)
+    assert main(["mission", f"--out={out}", *sets, "--vary=hours=1,-1"]) == 2 and contents(out) == before
+    assert main(["mission", f"--out={out}", "--workers=1", *sets, "--vary=imaging.duty_cycle=0.001,1"]) == 2
+    assert "Not flown: imaging.duty_cycle plans" in capsys.readouterr().out
+    assert [path.name for path in (out / "designs").iterdir()] == ["1"]
+
+
+@pytest.mark.slow
+def test_a_trade_on_dask_equals_one_in_this_process(short_day, tmp_path):
+    for workers in (1, 2):
+        trade(None, tmp_path / str(workers), ["imaging.max_off_nadir_deg=0,45"], short_day, workers=workers)
+    assert contents(tmp_path / "1") == contents(tmp_path / "2")
+
+
 def test_names_stay_text_in_the_report(fly, tmp_path):
     fly("hours=0.5", "name=<script>a</script>", "stations={<b>s: {latitude: 60, longitude: 0}}")
     page = (tmp_path / "out/report.html").read_text()
@@ -177,4 +259,14 @@ def test_the_example_day(tmp_path, capsys):
     assert main(["mission", "--out", str(tmp_path)]) == 0
     result = balanced(json.loads((tmp_path / "mission.json").read_text()))
     assert result["passes"] >= 30 and not result["passes_skipped"] and result["alert_latency_s"]["max"]
-    assert "Limited by contacts" in capsys.readouterr().out
+    assert result["ignition_to_alert_s"]["p50"] > result["alert_latency_s"]["p50"] and result["revisit_s"]["mean"]
+    assert "Limited by coverage" in capsys.readouterr().out
+
+
+@pytest.mark.slow
+def test_in_the_example_constellation_only_the_relay_brings_alerts_down_in_ten_minutes(tmp_path):
+    relayed, direct = (mission("constellation", tmp_path, sets) for sets in ([], ["relay=null"]))
+    assert (len(relayed["satellites"]), relayed["sensor"]["pixel_size_m"], relayed["exit_status"]) == (9, 200, 0)
+    assert relayed["alert_latency_s"]["max"] < 600 < direct["alert_latency_s"]["p50"]
+    assert 600 < relayed["ignition_to_alert_s"]["p50"] < relayed["ignition_to_alert_s"]["p90"]
+    assert all(place["revisit_s"]["mean"] < 86400 for place in relayed["places"].values())

@@ -3,7 +3,7 @@ import yaml
 
 from flightsw.base.errors import InputError
 from ground_tools.cli.main import main
-from ground_tools.mission.loading import EXAMPLE, load_scenario, scenario_profile
+from ground_tools.mission.loading import EXAMPLES, load_scenario, scenario_profile
 from ground_tools.simulate import simulate
 from tests.support.orbits import OMM, omm_json
 
@@ -25,6 +25,13 @@ from tests.support.orbits import OMM, omm_json
         ("stations=[{name: a, latitude: 1, longitude: 2}, {name: a, latitude: 3, longitude: 4}]", "names 'a' twice"),
         ("imaging.duty_cycle=15", "duty_cycle must be"),
         ("imaging.pass_s=0.05", "imaging.pass_s gives 12 lines"),
+        ("constellation.satellites=0", "constellation: satellites must be 1 to 1,000"),
+        ("relay.delay_s=30", "relay.rate_bps is missing"),
+        ("fires.cloud_share=30", "fires: cloud_share must be 0 to 1"),
+        ("imaging.regions.a=[10, 50, 20, 40]", "south must be less than north"),
+        ("imaging.regions.a={west: 1, east: 2}", "give west, south, east and north"),
+        ("imaging.regions.a={wkt: POINT (1 2)}", "imaging.regions.a has no area"),
+        ("imaging.regions.Yukon=[1, 2, 3, 4]", "'Yukon' names both a target and a region"),
         ("board=pi4", "unknown board 'pi4'"),
         ("budgets.memory=3", "budgets.memory"),
     ],
@@ -58,10 +65,11 @@ def test_set_switches_plans_and_reaches_the_profile_after_a_change_of_board():
     assert (profile.board.name, profile.backend, profile.budgets.memory_mib) == ("xavier_nx", "tensorrt", 900)
 
 
-def test_the_printed_example_is_the_one_that_is_flown(tmp_path, capsys):
-    assert main(["mission", "--example"]) == 0
+@pytest.mark.parametrize("name", [[], *([name] for name in EXAMPLES)])
+def test_the_printed_example_is_the_one_that_is_flown(tmp_path, capsys, name):
+    assert main(["mission", "--example", *name]) == 0
     (tmp_path / "mine.yaml").write_text(capsys.readouterr().out)
-    assert load_scenario(tmp_path / "mine.yaml") == load_scenario(EXAMPLE)
+    assert load_scenario(tmp_path / "mine.yaml") == load_scenario(*name)
 
 
 def test_a_scenario_from_a_later_release_is_refused(tmp_path):

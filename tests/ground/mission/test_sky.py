@@ -1,14 +1,17 @@
 import numpy as np
 import pytest
+import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from flightsw.geolocation import EARTH_RADIUS_M
 from ground_tools.mission.battery import Battery
 from ground_tools.mission.loading import load_scenario
+from ground_tools.mission.overpasses import field_of_view_deg
 from ground_tools.mission.plan import plan_imaging
 from ground_tools.mission.scenario import Imaging, Power
 from ground_tools.mission.sky import Sky
+from tests.support.orbits import TLE
 
 
 def sky_of(*sets):
@@ -40,6 +43,29 @@ def test_plans_keep_their_duty_cycle_their_light_and_their_slews():
     plan = plan_imaging(Imaging(load_scenario().imaging.targets, max_off_nadir_deg=50, slew_s=600), sky, 10, 5)
     assert plan.passed_over and np.diff([one.start_s for one in plan.passes]).min() >= 610
     assert max(abs(one.roll_deg) for one in plan.passes) <= 50
+
+
+@pytest.mark.parametrize(("roll_deg", "looks"), [(0, [39, 23, 15]), (30, [149, 86, 64])])
+@pytest.mark.slow
+def test_against_tatc(tmp_path, roll_deg, looks):
+    """The counts are those of TAT-C 3.6.0, which benchmarks/against_tatc.py runs."""
+    places = {"Yukon": (62.5, -136), "Greece": (39.5, 21.8), "Sumatra": (-2.5, 103.5)}
+    targets = {name: {"latitude": y, "longitude": x} for name, (y, x) in places.items()}
+    document = {
+        "hours": 168,
+        "orbit": {"file": "orbit.tle"},
+        "constellation": {"satellites": 8, "planes": 4, "phasing": 1},
+        "stations": {"Svalbard": {"latitude": 78.23, "longitude": 15.41}},
+        "imaging": {"targets": targets, "max_off_nadir_deg": roll_deg},
+    }
+    (tmp_path / "orbit.tle").write_text(TLE)
+    (tmp_path / "walker.yaml").write_text(yaml.safe_dump(document))
+    scenario = load_scenario(tmp_path / "walker.yaml")
+    skies = [Sky.of(scenario, 1000, index) for index in range(8)]
+    plans = [plan_imaging(scenario.imaging, sky, 10, field_of_view_deg(sky, 400e3)) for sky in skies]
+    seen = [one.target for plan in plans for one in plan.passes]
+    assert [seen.count(name) for name in places] == pytest.approx(looks, abs=1)
+    assert sum(contact.end_s < sky.imaging_s for sky in skies for contact in sky.contacts) == 816
 
 
 LOADS = st.lists(st.tuples(st.floats(0, 3000), st.floats(0, 3000), st.floats(0, 50)), max_size=8)

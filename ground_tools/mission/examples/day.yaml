@@ -53,6 +53,7 @@ imaging:
     Top End: {latitude: -14, longitude: 132}
     Kimberley: {latitude: -17, longitude: 126}
     New South Wales: {latitude: -33, longitude: 149.5}
+fires: {hours: 6, cloud_share: 0.2}  # they start early, since one satellite takes most of a day to come round
 pool: {simulated: 2}
 power: {solar_w: 12, battery_wh: 20, bus_w: 4, sensor_w: 8, radio_w: 6}
 storage_gib: 8

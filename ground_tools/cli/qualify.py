@@ -41,7 +41,9 @@ def main(args: argparse.Namespace) -> int:
     options = QualifyOptions(run, args.unit, args.key_file, args.duration_s, args.feed)
     result = qualify(args.input, args.out, options, input_options(args), functools.partial(print, flush=True))
     sections = ", ".join(f"{name} {verdict}" for name, verdict in result["verdicts"].items())
-    print(f"{result['verdict']} ({sections})", *(f"  {reason}" for reason in result["reasons"]), sep="\n")
+    print(f"{result['verdict']} ({sections})", result["subject"] + ".", sep="\n")
+    for reason in result["reasons"]:
+        print(f"  {reason}")
     for number, step in enumerate(result["next_steps"], 1):
         print("Next:\n" * (number == 1) + f"  {number}. {step['text']}")
         if step["command"]:

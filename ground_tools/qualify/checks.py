@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -36,6 +37,7 @@ class Check:
     unit: str = ""
     sampled: bool = False  # whether it rests on samples that only ground with fire gives
     needs_s: float | None = None  # the soak that would settle it, if it is inconclusive for want of time
+    margin_percent: float | None = None  # of a budget, that is left; negative if it is broken
 
 
 def worst(verdicts: Iterable[str]) -> str:
@@ -107,7 +109,13 @@ def _at_most(
 ) -> Check:
     if measured is None:
         return Check(name, "INCONCLUSIVE", "; ".join(filter(None, ("not measured", detail))), allowed, None, unit)
-    return Check(name, "PASS" if measured <= allowed else otherwise, detail, allowed, float(measured), unit)
+    verdict, margin = "PASS" if measured <= allowed else otherwise, _margin_percent(measured, allowed)
+    return Check(name, verdict, detail, allowed, float(measured), unit, margin_percent=margin)
+
+
+def _margin_percent(measured: float, allowed: float) -> float | None:
+    """It is rounded down, so it never reads 100 while anything is used."""
+    return math.floor(1000 * min(1 - measured / allowed, 1)) / 10 if allowed else None
 
 
 def _settings(flights: Sequence[Flight]) -> Check:
@@ -133,7 +141,7 @@ def _percentile(
     verdict, detail = percentile_verdict(percentile, overruns, len(values)), f"{detail}; maximum {values.max():.4g}"
     needs_s = sum(flight.sensor_s for flight in flights) * needed / len(values) if verdict == "INCONCLUSIVE" else None
     measured = float(np.percentile(values, percentile, method="higher"))
-    return Check(name, verdict, detail, allowed, measured, unit, sampled=True, needs_s=needs_s)
+    return Check(name, verdict, detail, allowed, measured, unit, True, needs_s, _margin_percent(measured, allowed))
 
 
 def _engine_size(flight: Flight, budget_mib: float | None) -> Iterator[Check]:

@@ -1,4 +1,4 @@
-"""What to do, and what to run, after a qualification that gave no verdict."""
+"""What to do, and what to run, after a qualification that did not pass."""
 
 from __future__ import annotations
 
@@ -8,12 +8,28 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from flightsw.config.profile import Profile
 from ground_tools.qualify.checks import Check
 from ground_tools.qualify.options import MAX_DURATION_S, Invocation
 
 #: Samples do not come evenly, so a longer soak is given this much more than the least that it needs.
 DURATION_MARGIN = 1.2
 _UNIT_PORT, _UNIT_KEY = 7700, Path("key")
+#: A load that is tried again is this share of the highest that was held.
+RATE_MARGIN = 0.9
+_FALLING_BEHIND = {"shedding", "line_rate", "processing_window", "alert_latency", "pixel_to_packet"}
+_LESS_MEMORY = "Narrow the swath, or use fewer --threads, a smaller sensor.block_lines or a smaller model."
+_REMEDIES = {
+    "completion": f"The unit could not finish the load. See the reason above. {_LESS_MEMORY}",
+    "memory": f"The unit needs more than budgets.memory_mib. {_LESS_MEMORY}",
+    "memory_growth": "Memory kept growing. Find where it starts in samples.csv, and try another --backend.",
+    "inference_latency": "A call of the network is too slow. Use a smaller model or batch, or another --backend.",
+    "model_size": "The model is over budgets.model_mib. Use a smaller or a quantised one.",
+    "engine_size": "An engine is over budgets.engine_mib. Use a smaller model.",
+    "power": "The board draws more than budgets.power_w. Use a lower power mode, or fewer --threads.",
+    "energy": "A pass takes more than budgets.energy_wh. Shorten it, or use a smaller model.",
+    "packets_missing": "Packets were lost. Give the spool more room in budgets.spool_mib, and check the bench's link.",
+}
 
 
 @dataclass(frozen=True)
@@ -55,9 +71,40 @@ def next_steps(
         names = ", ".join(name.replace("_", " ") for name, check in unsettled.items() if check.needs_s)
         steps.append(Step(f"Soak for {duration_s:,g} s, which is enough to judge: {names}."))
         again = _with(again, duration_s=duration_s)
-    if again.options.unit and again.options.run.sets != asked.options.run.sets:
-        steps.append(Step("Restart the unit with the same settings, adding its own options.", again.on_unit("serve")))
-    return [*steps, Step("Qualify again.", again.command())]
+    return [*steps, *_qualify_again(asked, again)]
+
+
+def steps_after_failure(
+    found: Sequence[Check], held_hz: float | None, profile: Profile, asked: Invocation
+) -> list[Step]:
+    """Returns a remedy for each check that failed. The last step qualifies again, with those that are settings."""
+    failed, run = {check.name: check for check in found if check.verdict == "FAIL"}, asked.options.run
+    if run.faults:
+        again = _with(asked, run=replace(run, faults=()))
+        return [Step("A fault was injected, which may be the only cause. Qualify again without it.", again.command())]
+    steps, again = [Step(_REMEDIES[name]) for name in failed if name in _REMEDIES], asked
+    if failed.keys() & _FALLING_BEHIND and held_hz and held_hz < profile.design_load.line_rate_hz:
+        rate_hz = f"{RATE_MARGIN * held_hz:.3g}"
+        text = f"The unit held only {held_hz:,.0f} lines a second. Slow the sensor to {float(rate_hz):,g}, as below"
+        steps.append(Step(f"{text}, or else narrow the swath or use a smaller model."))
+        again = _with_settings(again, f"design_load.line_rate_hz={float(rate_hz):g}")
+    elif failed.keys() & _FALLING_BEHIND:
+        text = "The unit shed work or was late. See the budgets that each pass broke, and the stage that takes longest."
+        steps.append(Step(f"{text} Narrow the swath, slow the sensor or use a smaller model."))
+    if (contact := failed.get("contact_time")) and contact.measured and contact.allowed:
+        rate_bps = math.ceil(profile.link.rate_bps * contact.measured / contact.allowed / RATE_MARGIN)
+        text = f"A pass's packets do not fit in a contact. Raise the link to {rate_bps:,} bit/s, as below"
+        steps.append(Step(f"{text}, or else send less with alerts.chip_kib=0."))
+        again = _with_settings(again, f"link.rate_bps={rate_bps}")
+    if profile.board.name != "host":  # of which there is no estimate
+        steps.append(Step("Estimate the effect of a change, by adding its --set to this.", again.sizing()))
+    return [*steps, *_qualify_again(asked, again)]
+
+
+def _qualify_again(asked: Invocation, again: Invocation) -> list[Step]:
+    restart = again.options.unit and again.options.run.sets != asked.options.run.sets
+    serve = Step("Restart the unit with the same settings, adding its own options.", again.on_unit("serve"))
+    return [*[serve] * bool(restart), Step("Qualify again.", again.command())]
 
 
 def _wrong_machine(board: dict[str, Any], asked: Invocation) -> list[Step]:

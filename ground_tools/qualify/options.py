@@ -57,6 +57,15 @@ class Invocation:
         """Returns a command of the flight software, with this qualification's profile."""
         return shlex.join(["flightsw", command, *self._profile_words()])
 
+    def sizing(self) -> str:
+        return shlex.join(["flightsw-ground", "size", *self._input_words(), *self._profile_words()])
+
+    def overrides(self) -> list[str]:
+        """Returns each option that makes what was flown differ from the profile."""
+        run = self.options.run
+        changed = _flags({"--backend": run.backend, "--threads": run.threads})
+        return [*(f"--set={each}" for each in run.settings), *changed, *(f"--fault={fault}" for fault in run.faults)]
+
     def telecommand(self, name: str) -> str:
         return shlex.join(["flightsw-ground", "command", name, *self._unit_words()])
 

@@ -24,11 +24,12 @@ from ground_tools.ingest import IngestOptions
 from ground_tools.qualify import checks, measures
 from ground_tools.qualify.checks import Check
 from ground_tools.qualify.load import design_ground, write_load
-from ground_tools.qualify.next_steps import next_steps
+from ground_tools.qualify.next_steps import next_steps, steps_after_failure
 from ground_tools.qualify.options import FULL_DURATION_S, Invocation, QualifyOptions
-from ground_tools.qualify.report import junit, page
+from ground_tools.qualify.report import figure, junit, page
 from ground_tools.qualify.samples import write_samples
 from ground_tools.qualify.trials import Trials
+from ground_tools.text import counted
 
 FORMAT_VERSION = 1
 RESULT, JUNIT, SAMPLES, COSTS, REPORT = "qualification.json", "junit.xml", "samples.csv", "costs.json", "report.html"
@@ -120,9 +121,13 @@ def _result(trials: Trials, asked: Invocation, unit: dict[str, Any], problems: l
         notes.append(f"The soak lasted {soak_s:.0f} s. A board needs {FULL_DURATION_S:.0f} s or more to heat up.")
     every_check = [check for found in sections.values() for check in found]
     steps = next_steps(every_check, unit["board"], problems, asked) if EXIT_STATUS[verdict] == EXIT_NO_VERDICT else []
+    if verdict == "FAIL":
+        steps = steps_after_failure(every_check, trials.highest_line_rate_hz, payload.profile, asked)
     return {
         "format_version": FORMAT_VERSION,
         "verdict": verdict,
+        "subject": _subject(unit, len(asked.overrides())),
+        "overrides": asked.overrides(),
         "exit_status": EXIT_STATUS[verdict],
         "verdicts": verdicts,
         "reasons": [_reason(check) for check in every_check if check.verdict == verdict != "PASS"],
@@ -145,7 +150,7 @@ def _result(trials: Trials, asked: Invocation, unit: dict[str, Any], problems: l
         "checks": {name: list(map(dataclasses.asdict, found)) for name, found in sections.items()},
         "timings_ms": measures.timings_ms(judged),
         "energy_per_scene_j": measures.energy_per_scene_j(judged, payload),
-        "highest_line_rate_hz": measures.highest_line_rate_hz(flights),
+        "highest_line_rate_hz": trials.highest_line_rate_hz,
         "passes": list(map(measures.describe_flight, flights)),
         "notes": notes,
     }
@@ -155,8 +160,15 @@ def _origin(board: dict[str, Any]) -> str:
     return "emulator" if board["emulated"] else "board" if board["matches"] and board["board"] != "host" else "host"
 
 
+def _subject(unit: dict[str, Any], overrides: int) -> str:
+    """Says what the verdict is of, so that a PC's or an altered profile's is never taken for the board's own."""
+    machines = {"host": "A PC, not a flight board,", "emulator": "An emulator, not a flight board,"}
+    machine = machines.get(_origin(unit["board"]), f"A {unit['board']['board']}")
+    return f"{machine} running {unit['profile']['name']}" + f" with {counted(overrides, 'override')}" * bool(overrides)
+
+
 def _reason(check: Check) -> str:
-    figures = f"{check.measured:,.6g} {check.unit} against {check.allowed:,.6g}" if check.measured is not None else ""
+    figures = "" if check.measured is None else f"{figure(check.measured)} {check.unit} against {figure(check.allowed)}"
     return f"{check.name}: {'; '.join(filter(None, (figures, check.detail)))}"
 
 

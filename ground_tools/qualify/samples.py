@@ -22,6 +22,8 @@ FORMAT_VERSION = 1
 #: Each pass loads its networks afresh, so this many of its first samples of each stage and each head are cold.
 COLD_SAMPLES = 4
 TIME, VALUE, UNITS = range(3)
+#: A scheduler's, which must not fail the short last pass of a soak.
+_JITTER_S = 0.01
 
 
 @dataclass(frozen=True)
@@ -112,7 +114,7 @@ class Flight:
         late_s = self.values("late_s")
         quarter = len(late_s) // 4 or 1
         growth_s = late_s[-quarter:].min() - late_s[:quarter].min() if len(late_s) else 0
-        return self.nominal and bool(growth_s <= 0.02 * self.sensor_s)
+        return self.nominal and bool(growth_s <= max(0.02 * self.sensor_s, _JITTER_S))
 
     @property
     def feed_delay_s(self) -> float:

@@ -43,6 +43,12 @@ class Trials:
     def held_mib(self) -> float:
         return max((flight.summary["bench"]["held_mib"] for flight in self.flights), default=0.0)
 
+    @property
+    def highest_line_rate_hz(self) -> float | None:
+        """The highest rate that was held, with none at or below it that was not."""
+        missed_hz = min((flight.line_rate_hz for flight in self.flights if not flight.kept_up), default=math.inf)
+        return max((flight.line_rate_hz for flight in self.flights if flight.line_rate_hz < missed_hz), default=None)
+
     def soak(self, duration_s: float) -> None:
         """Flies design passes, one after another, until the sensor has run for that long. The last may be cut short."""
         load = self.payload.profile.design_load
@@ -74,11 +80,17 @@ class Trials:
                 self.overload_failure = error
 
     def _search(self, trial_s: float, deadline_s: float) -> None:
-        """Bisects for the highest rate held, from the rate at which the design pass would have had no rest."""
+        """Bisects for the highest rate held.
+
+        It starts at the rate at which the design pass would have had no rest or, if the soak fell behind, below that.
+        """
         design = self.flights[0]
         busy_s = sum(pooled([design], prefix).sum() for prefix in ("stage_ms.", "call_ms.")) / 1e3
         rate_hz = design.line_rate_hz * max(design.sensor_s / busy_s, 1.25)
-        low_hz, high_hz = design.line_rate_hz if design.kept_up else 0.0, math.inf
+        low_hz, high_hz = design.line_rate_hz, math.inf
+        if self.highest_line_rate_hz is None:
+            low_hz, high_hz = 0.0, design.line_rate_hz
+            rate_hz = high_hz * min(max(design.sensor_s / busy_s, 0.1), 0.8)
         least_lines = 8 * self.payload.profile.sensor.block_lines
         for _ in range(SEARCH_TRIALS):
             flight = self._fly(

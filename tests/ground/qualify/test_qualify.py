@@ -3,10 +3,13 @@ import json
 import os
 import re
 import shlex
+from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from backends.boards import BoardState, host
 from flightsw.config.loading import load_profile
@@ -22,8 +25,11 @@ from ground_tools.qualify.early_stopping import percentile_verdict, samples_need
 from ground_tools.qualify.load import design_ground, write_load
 from ground_tools.qualify.measures import energy_per_scene_j
 from ground_tools.qualify.samples import Flight
+from ground_tools.qualify.trials import Trials
 from tests.support import tiny_models
 from tests.support.bench_rig import PATIENT, Cable, flags, serving
+from tests.support.browser import PHONE_WIDTH, clipped, open_page
+from tests.support.legibility import smallest_text_px
 from tests.support.synthetic import PROFILE, fly, landscape, write_pass
 
 LOAD = "design_load={width: 256, lines: 1600, line_rate_hz: 2000}"
@@ -79,6 +85,51 @@ def test_a_pc_passes_as_a_pc(passed):
     assert "&lt;script&gt;" in page and not re.search(r"<script|https?://", page)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("width", [PHONE_WIDTH, 1400])
+def test_a_pcs_page_says_so_and_draws_its_latencies_rates_and_margins(passed, width):
+    out, *_, result = passed
+    with open_page(out / "report.html", width) as page:
+        assert not clipped(page) and smallest_text_px(page) >= 12
+        assert "A PC, not a flight board" in page.inner_text("h1") and "overrides" in page.title()
+        assert {f"--set={HOST}", f"--set={LOAD}"} <= set(page.locator("#overrides code").all_inner_texts())
+        for plot in ("#inference_ms-fire", "#pixel_to_packet_s"):
+            budget, soak = (page.locator(f"{plot} path.{name}").bounding_box() for name in ("limit", "c0"))
+            frame = page.locator(f"{plot} svg").bounding_box()
+            assert frame["y"] < budget["y"] + budget["height"] / 2 < soak["y"] + soak["height"] / 2
+        marks = page.locator("#rates path.dot, #rates path.square").all()
+        assert sum(mark.get_attribute("d").count("M") for mark in marks) == len(result["passes"])
+        memory = next(check for check in result["checks"]["compute"] if check["name"] == "memory")
+        assert memory["margin_percent"] == pytest.approx(100 - 100 * memory["measured"] / memory["allowed"], abs=0.1)
+        assert f"{memory['margin_percent']}%" in page.locator("tr", has_text="process's peak").inner_text()
+        assert re.match(r"[\d.]+%\s+least margin, on \w", page.inner_text("#margin"))
+
+
+@pytest.mark.slow
+def test_a_unit_that_falls_behind_gets_a_slower_load_that_the_keyboard_can_copy(tmp_path, scene, bundle):
+    fast = ("design_load={lines: 100000, line_rate_hz: 100000}", "source.buffer_lines=256")
+    outcome, _, result = qualified(tmp_path, scene, bundle, HOST, *fast, more=["--duration-s=1"])
+    missed_hz = min(flown["line_rate_hz"] for flown in result["passes"] if not flown["kept_up"])
+    assert outcome == ("FAIL", 3) and (result["highest_line_rate_hz"] or 0) < missed_hz
+    commands = [step["command"] for step in result["next_steps"] if step["command"]]
+    assert ("design_load.line_rate_hz=" in commands[-1]) == bool(result["highest_line_rate_hz"])
+    with open_page(tmp_path / "report.html") as page:
+        for command in commands:
+            page.keyboard.press("Tab")
+            page.keyboard.press("Control+A")
+            assert page.evaluate("getSelection().toString()").strip() == command
+
+
+@given(st.lists(st.tuples(st.integers(1, 6), st.booleans()), max_size=8))
+@settings(max_examples=100, deadline=None, derandomize=True)
+def test_the_highest_rate_held_is_below_every_rate_that_failed(tried):
+    flights = [SimpleNamespace(line_rate_hz=rate_hz, kept_up=held) for rate_hz, held in tried]
+    highest_hz = Trials(*[None] * 8, flights).highest_line_rate_hz or 0
+    failed_hz = [rate_hz for rate_hz, held in tried if not held]
+    assert all(held for rate_hz, held in tried if rate_hz <= highest_hz)
+    assert all(rate_hz >= min(failed_hz) for rate_hz, _ in tried if rate_hz > highest_hz)
+
+
 def test_the_measured_costs_drive_the_simulated_clock(tmp_path, passed, scene, bundle):
     timing = fly(scene, tmp_path, bundle, HOST, f"costs={passed[0] / 'costs.json'}").summary["timing"]
     assert (timing["clock"], timing["source"]) == ("simulated", "measured") and timing["processing_s"] > 0
@@ -90,6 +141,7 @@ def test_a_slow_backend_fails_compute_and_is_a_regression(tmp_path, passed, scen
     assert (
         outcome == ("FAIL", 3) and {"shedding", "inference_latency"} <= amiss and result["verdicts"]["link"] != "FAIL"
     )
+    assert "--fault" not in result["next_steps"][-1]["command"] and result["overrides"][-1] == more[1]
     assert ElementTree.parse(tmp_path / "junit.xml").findall(".//failure") and not (tmp_path / "costs.json").exists()
     assert {"compute", "inference.fire, warm p50 (ms)"} <= set(compare(passed[0], tmp_path).differences)
     assert [ground(["compare", str(passed[0]), str(after)]) for after in (passed[0], tmp_path)] == [0, 3]
@@ -98,11 +150,15 @@ def test_a_slow_backend_fails_compute_and_is_a_regression(tmp_path, passed, scen
 def test_a_thin_radio_fails_the_link_alone(tmp_path, scene, bundle):
     outcome, amiss, result = qualified(tmp_path, scene, bundle, HOST, "link.rate_bps=100", more=["--duration-s=0.2"])
     assert outcome == ("FAIL", 3) and "contact_time" in amiss and result["verdicts"]["compute"] != "FAIL"
+    assert "do not fit in a contact" in result["next_steps"][0]["text"]
+    ground(shlex.split(result["next_steps"][-1]["command"])[1:])
+    assert json.loads((tmp_path / "qualification.json").read_text())["checks"]["link"][-1]["verdict"] == "PASS"
 
 
 def test_a_load_that_cannot_fit_in_memory_fails(tmp_path, scene, bundle):
     outcome, _, result = qualified(tmp_path, scene, bundle, HOST, "budgets.memory_mib=10")
     assert outcome == ("FAIL", 3) and "budgets.memory_mib" in result["reasons"][0]
+    assert "Narrow the swath" in result["next_steps"][0]["text"]
 
 
 def test_too_few_samples_are_inconclusive_and_the_next_command_settles_it(tmp_path, scene, bundle):

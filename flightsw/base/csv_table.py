@@ -85,7 +85,8 @@ def read_table(path: Path, columns: Mapping[str, Sequence[str]], required: Seque
             for number, line in lines:
                 where = f"{path} line {number}"
                 if line.lstrip().startswith("#"):
-                    numbered = header[0] in ("name", "") and re.match(r"\s*#\d", line) and delimiter in line
+                    whole = header[0] in ("name", "") and line.count(delimiter) == len(header) - 1
+                    numbered = whole and re.match(r"\s*#\d", line)
                     cure = "put the name in quotes to keep the row, or a space after the # to leave it out"
                     require(not numbered, f"{where} starts with # and may be a comment; {cure}")
                     continue

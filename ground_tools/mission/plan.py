@@ -58,7 +58,8 @@ def plan_imaging(imaging: Imaging, sky: Sky, pass_s: float, view_deg: float) -> 
 
 
 def _check_count(count: int, key: str) -> None:
-    require(count <= MAX_PASSES, f"{key} plans {count:,} passes for a satellite; the limit is {MAX_PASSES:,}")
+    limit = f"the limit is {MAX_PASSES:,}, so use fewer hours or a longer imaging.pass_s"
+    require(count <= MAX_PASSES, f"{key} plans {count:,} passes for a satellite; {limit}")
 
 
 def _evenly_spaced(sky: Sky, pass_s: float, duty_cycle: float) -> list[Opportunity]:

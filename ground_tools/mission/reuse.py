@@ -138,21 +138,28 @@ class ReusingUnit(Unit):
         while now_s < until_s:
             self._admit(now_s)
             next_s = min(self._unmade[0].made_s, until_s) if self._unmade else until_s
-            queue = next(filter(None, queues), None)
-            each_s = 8 * queue[0].batch.each_bytes / link.rate_bps if queue else math.inf
-            if not queue or now_s + each_s > link.end_s:
-                now_s = next_s
-                continue
-            room = min(math.ceil((next_s - now_s) / each_s), (link.end_s - now_s) / each_s)
-            count = max(int(min(queue[0].left, room)), 1)
-            self._radio_s = now_s + count * each_s
-            self._deliver(queue, count, link, now_s, self._radio_s)
-            now_s = self._radio_s
+            sent_s = self._send_burst(queues, link, now_s, next_s)
+            if sent_s > now_s:
+                self._radio_s = sent_s
+                if link.relayed:
+                    self.relay_spells_s.append((now_s, sent_s))
+            now_s = max(sent_s, next_s)
 
-    def _deliver(self, queue: deque[_Queued], count: int, link: Link, from_s: float, sent_s: float) -> None:
-        self._note_spool(from_s)
+    def _send_burst(self, queues: list[deque[_Queued]], link: Link, now_s: float, next_s: float) -> float:
+        """Starts no packet after `next_s`, when one of higher priority may be made. Returns when the last has left."""
+        self._note_spool(now_s)
+        while now_s < next_s and (queue := next(filter(None, queues), None)):
+            each_s = 8 * queue[0].batch.each_bytes / link.rate_bps
+            count = int(min(queue[0].left, math.ceil((next_s - now_s) / each_s), (link.end_s - now_s) / each_s))
+            if not count:
+                break
+            now_s += count * each_s
+            self._deliver(queue, count, link, now_s)
+        self._note_spool(now_s)
+        return now_s
+
+    def _deliver(self, queue: deque[_Queued], count: int, link: Link, sent_s: float) -> None:
         queued, received = self._take(queue, count, "sent"), self.received
-        self._note_spool(sent_s)
         batch, record = queued.batch, queued.record
         received.packets += count
         received.size_bytes += count * batch.each_bytes
@@ -162,22 +169,20 @@ class ReusingUnit(Unit):
             if not queued.left:
                 acquired_s = record.opportunity.start_s + batch.acquired_s
                 received.add_alert(record, acquired_s, queued.made_s, link.opened_s, sent_s, link.delay_s)
-        if link.relayed and self.relay_spells_s and self.relay_spells_s[-1][1] == from_s:
-            self.relay_spells_s[-1][1] = sent_s
-        elif link.relayed:
-            self.relay_spells_s.append([from_s, sent_s])
 
     def _admit(self, until_s: float) -> None:
         """Queues what has been made by then."""
+        if not self._unmade or self._unmade[0].made_s > until_s:
+            return
+        self._note_spool(self._unmade[0].made_s)
         while self._unmade and self._unmade[0].made_s <= until_s:
             queued = self._unmade.popleft()
-            self._note_spool(queued.made_s)
             self._queues[queued.batch.priority].append(queued)
             self.spool_bytes += queued.left * queued.batch.each_bytes
             if self.spool_bytes > self._book.spool_limit_bytes:
                 self._make_room(queued)
-            self.spool_peak_bytes = max(self.spool_peak_bytes, self.spool_bytes)
-            self._note_spool(queued.made_s)
+        self.spool_peak_bytes = max(self.spool_peak_bytes, self.spool_bytes)
+        self._note_spool(queued.made_s)
 
     def _make_room(self, newest: _Queued) -> None:
         """Drops the oldest packets of lower priority, and then the newest itself. Status drops its own oldest."""

@@ -15,6 +15,9 @@ from ground_tools.mission.report import mission_page
 from ground_tools.mission.results import results
 from ground_tools.mission.scenario import Scenario
 
+#: Each is written on one line, which is several times as quick and as small.
+_LONG = ("satellites", "timeline")
+
 
 def mission(scenario: Path | str | None, out: Path | str, sets: Sequence[str] = ()) -> dict[str, Any]:
     """Flies a scenario file, an example by name, or with None the example day. Returns the content of mission.json."""
@@ -27,7 +30,11 @@ def mission(scenario: Path | str | None, out: Path | str, sets: Sequence[str] = 
 def fly_into(scenario: Scenario, sets: Sequence[str], folder: Path) -> dict[str, Any]:
     """`sets` are only recorded, since the scenario already has them."""
     flight = fly(scenario, scenario_payload(scenario), folder)
-    text = json.dumps({**results(flight), "sets": list(sets)}, indent=1, allow_nan=False)
+    entries = (
+        f'"{key}": {json.dumps(value, indent=None if key in _LONG else 1, allow_nan=False)}'
+        for key, value in {**results(flight), "sets": list(sets)}.items()
+    )
+    text = "{\n" + ",\n".join(entries) + "\n}"
     result = json.loads(text)
     (folder / RESULTS).write_text(text + "\n")
     (folder / REPORT).write_text(mission_page(result, flight), "utf-8")

@@ -32,7 +32,7 @@ class Spacecraft:
         self._contacts = deque(sky.contacts)  # those that are neither over nor missed
         self._waiting: deque[PassRecord] = deque()
         self._waiting_bytes = self._in_hand_bytes = 0
-        self._radio_on_s = self._relay_paid_s = self._processing_wh = 0.0
+        self._radio_on_s = self._processing_wh = 0.0
         self.battery = Battery(self._power, self._idle_w, sky.eclipses)
         self.records: list[PassRecord] = []
         self.missed_contacts: list[Contact] = []
@@ -80,10 +80,8 @@ class Spacecraft:
 
     def _pay_for_relay(self) -> None:
         """The radio draws power while it sends on the relay. Like the bus, it goes on when the battery is flat."""
-        spells_s = self.unit.relay_spells_s
-        for start_s, end_s in itertools.takewhile(lambda spell: spell[1] > self._relay_paid_s, reversed(spells_s)):
-            self.battery.add_load("radio", max(start_s, self._relay_paid_s), end_s, self._power.radio_w)
-        self._relay_paid_s = spells_s[-1][1] if spells_s else 0.0
+        while self.unit.relay_spells_s:
+            self.battery.add_load("radio", *self.unit.relay_spells_s.pop(), self._power.radio_w)
 
     def _contacts_before(self, time_s: float) -> list[Contact]:
         return list(itertools.takewhile(lambda contact: contact.start_s < time_s, self._contacts))

@@ -32,7 +32,7 @@ class Unit(abc.ABC):
         self.queued_packets = 0
         self.spool_bytes = self.spool_peak_bytes = 0.0
         self.spool_history = [(0.0, 0.0)]
-        self.relay_spells_s: list[list[float]] = []  # the start and end of each time that it sent on the relay
+        self.relay_spells_s: list[tuple[float, float]] = []  # when it sent on the relay, until that is paid for
 
     @abc.abstractmethod
     def fly(self, record: PassRecord, contacts: Sequence[Contact]) -> None:

@@ -63,7 +63,7 @@ def points_within(shape: shapely.Geometry, draws: np.ndarray) -> np.ndarray:
 def _name(feature: dict[str, Any]) -> str:
     properties = feature.get("properties")
     named = {key.lower(): value for key, value in properties.items()} if isinstance(properties, dict) else {}
-    return "".join(filter(str.isprintable, str(named.get("name") or feature.get("id") or ""))).strip()
+    return "".join(filter(str.isprintable, " ".join(str(named.get("name") or feature.get("id") or "").split())))
 
 
 def _area_of(geometry: shapely.Geometry | None, where: str) -> shapely.Geometry:

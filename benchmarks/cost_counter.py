@@ -60,7 +60,7 @@ def flight(scene: str, profile: str, sets: list[str], backend: str) -> dict[str,
     def collect(environment: RealEnvironment, due: Sequence[Call]) -> list[Outcome]:
         outcomes, warm = _COLLECT(environment, due), set(calls)  # a head's first calls also make its tables
         for call in due:
-            counted = [(1000 * call.work_us, 1000 * call.latency_us, len(call.rows))] * (call.head.name in warm)
+            counted = [(1000 * call.work_us, 1000 * call.latency_us, len(call.places))] * (call.head.name in warm)
             calls.setdefault(call.head.name, []).extend(counted)
         return outcomes
 

@@ -19,6 +19,10 @@ RADIANCE = "W/m2/sr/um"
 UNCALIBRATED = "counts"
 
 OPTICAL_ROLES = ("blue", "green", "red", "nir", "swir1", "swir2")
+#: The bands in which fire adds to the signal.
+FIRE_ROLES = ("swir1", "swir2", "tir", "mwir", "t4", "t11", "swir")
+#: Those in which it is strongest, so that a fire is measured in one of them.
+HOTTEST_ROLES = ("swir2", "mwir", "t4")
 #: The units that each role may have; the first is its default.
 UNITS = {
     **dict.fromkeys(OPTICAL_ROLES, (REFLECTANCE,)),
@@ -81,7 +85,7 @@ class Band:
         if self.k1 and self.k2:
             np.divide(self.k1, np.maximum(values, 1e-9, out=values), out=values)
             np.divide(self.k2, np.log1p(values, out=values), out=values)
-        np.copyto(values, np.nan, where=counts == FILL)
+        values[counts == FILL] = np.nan
         return values.astype(np.float32)
 
     def count_at(self, value: float) -> float:

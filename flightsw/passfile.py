@@ -25,8 +25,8 @@ from flightsw.geolocation_format import NavigationLayout, TieLayout, decode_geol
 from flightsw.map_grid import MapGrid
 
 MAGIC = b"FSWPASS\n"
-#: A pass is written as version 1 unless it holds something that version 1 could not.
-FORMAT_VERSION = 2
+#: A pass is written as the earliest version that can hold it.
+FORMAT_VERSION = 3
 MAX_WIDTH = 65_535
 MAX_LINES = 1 << 24
 MAX_STRIP_BYTES = 64 << 20
@@ -40,6 +40,20 @@ _LEAD = struct.Struct("<8sHIII")  # magic, version, JSON bytes, tie bytes, CRC-3
 _RECORD = struct.Struct("<4sIHqI")  # sync, first line, lines, time in microseconds, CRC-32 of the counts
 _RECORD_BYTES = _RECORD.size + 4  # then a CRC-32 of the record itself
 _SYNC = b"\x1a\xcf\xfc\x1d"
+
+
+@dataclass(frozen=True)
+class Frames:
+    """Row R and column C of frame K see ground line K x `step_lines` + R, and column K x `step_columns` + C."""
+
+    lines: int
+    step_lines: Optional[float] = None  # without it, the pass's navigation places each frame
+    step_columns: float = 0.0
+
+    def __post_init__(self) -> None:
+        require(2 <= self.lines <= 4096, "frames.lines must be 2 to 4096")
+        require(self.step_lines is None or 1 <= self.step_lines <= 4096, "frames.step_lines must be 1 to 4096")
+        require(abs(self.step_columns) <= 4096, "frames.step_columns must be within 4096 of zero")
 
 
 @dataclass(frozen=True)
@@ -59,6 +73,7 @@ class PassHeader:
     transform: Optional[Tuple[float, float, float, float, float, float]] = None  # x = a col + b row + c, y = d col...
     simulated: bool = False
     labels: Dict[str, str] = field(default_factory=dict)  # such as satellite, instrument, path and row
+    frames: Optional[Frames] = None  # each strip is then one frame, and `lines` and `line_period_s` count their rows
 
     def __post_init__(self) -> None:
         require(1 <= self.width <= MAX_WIDTH, f"the width must be 1 to {MAX_WIDTH:,} pixels, not {self.width:,}")
@@ -71,6 +86,8 @@ class PassHeader:
         require(self.pixel_size_m is None or 0 < self.pixel_size_m < 1e7, "pixel_size_m must be positive")
         require(abs(self.sun_elevation_deg or 0) <= 90, "the sun's elevation must be within 90 degrees of zero")
         require((self.crs is None) == (self.transform is None), "crs and transform go together")
+        whole = not self.frames or (self.strip_lines == self.frames.lines and self.lines % self.strip_lines == 0)
+        require(whole, "a pass of frames needs a whole number of them, and strip_lines equal to frames.lines")
 
     @property
     def roles(self) -> tuple[str, ...]:
@@ -93,7 +110,6 @@ class _Document:
 
 
 Landing = Callable[[int, Tuple[int, ...]], Optional[np.ndarray]]
-_MAX_PARTS = 1024  # of one scattered read
 
 
 class Strip(NamedTuple):
@@ -105,6 +121,10 @@ class Strip(NamedTuple):
 def encode_header(header: PassHeader, ties: Geolocation | None = None) -> bytes:
     version, layouts, planes = encode_geolocation(ties)
     document = {"header": dataclasses.asdict(header, dict_factory=_stated), **layouts}
+    if header.frames:
+        version = 3
+    else:
+        del document["header"]["frames"]
     text = json.dumps(document, allow_nan=False, default=np.generic.item).encode()
     _check_sizes(len(text), len(planes), header.name)
     return _LEAD.pack(MAGIC, version, len(text), len(planes), crc32(text + planes)) + text + planes
@@ -232,25 +252,12 @@ class PassReader:
             if place is None and len(buffer) < lines:
                 buffer = np.empty((header.strip_lines, *line_shape), "<u2")
             counts = buffer[:lines] if place is None else place
-            parts = [counts] if place is None else [row for line in place for row in line]
-            if self._read_into(parts) != counts.nbytes:
+            if self._stream.readinto(counts.data.cast("B")) != counts.nbytes:  # type: ignore[attr-defined]
                 return
-            found = 0
-            for part in parts:
-                found = crc32(part.data, found)
-            if first_line >= next_line and found == checksum:
+            if first_line >= next_line and crc32(counts.data) == checksum:
                 next_line = first_line + lines
                 even_us = round(first_line * (header.line_period_s or 0) * 1e6)
                 yield Strip(first_line, even_us if self._relabelled else time_us, counts)
-
-    def _read_into(self, parts: list[np.ndarray]) -> int:
-        """Fills each contiguous part in turn, and returns the bytes read. A file does that in one system call."""
-        stream = self._stream
-        if not (isinstance(stream, io.BufferedReader) and stream.seekable() and 1 < len(parts) <= _MAX_PARTS):
-            return sum(stream.readinto(part.data.cast("B")) for part in parts)  # type: ignore[attr-defined]
-        size = os.preadv(stream.fileno(), parts, stream.tell())  # type: ignore[arg-type]
-        stream.seek(size, io.SEEK_CUR)
-        return size
 
     def read_counts(self) -> np.ndarray:
         """The whole pass as (bands, lines, width), with fill on lost lines. For the ground: it does not stream."""

@@ -14,11 +14,11 @@ from typing import Any, Iterable, Iterator, Sequence, Tuple
 
 import numpy as np
 
-from flightsw.base.errors import InputError
+from flightsw.base.errors import require
 from flightsw.base.schema import build
 
 _COLUMNS = 3
-_PIECE_ROWS = 512
+_PIECE_BYTES = 3 << 12
 _MARKER = os.urandom(16).hex()  # stands for a table in JSON text, and cannot be in any other string there
 
 
@@ -38,10 +38,9 @@ class PackedTable:
         """Reads the base64 text, or the list of rows that version 1 of a trace or a journal has."""
         if not isinstance(value, str):
             return cls.of(build(Tuple[Tuple[float, float, float], ...], value, key))  # type: ignore[arg-type]
-        try:
-            return cls(np.frombuffer(binascii.a2b_base64(value), "<f8"))
-        except ValueError:
-            raise InputError(f"{key} is not a packed table") from None
+        data = build(bytes, value, key)
+        require(len(data) % (8 * _COLUMNS) == 0, f"{key} is not a packed table")
+        return cls(np.frombuffer(data, "<f8"))
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -51,18 +50,18 @@ class PackedTable:
 
 
 def json_pieces(document: Any) -> Iterator[bytes]:
-    """Yields compact JSON for a document that may hold dataclasses, NumPy scalars and packed tables."""
-    tables: list[PackedTable] = []
+    """Yields compact JSON for a document that may hold dataclasses, NumPy scalars, bytes and packed tables."""
+    buffers: list[memoryview] = []
 
     def plain(part: Any) -> Any:
-        if isinstance(part, PackedTable):
-            tables.append(part)
+        if isinstance(part, (PackedTable, bytes)):
+            buffers.append(memoryview(part if isinstance(part, bytes) else part.rows.reshape(-1).view(np.uint8).data))
             return _MARKER
         return vars(part) if dataclasses.is_dataclass(part) else part.item()
 
     first, *rest = json.dumps(document, default=plain, separators=(",", ":")).split(_MARKER)
     yield first.encode()
-    for table, text in zip(tables, rest):
-        for row in range(0, len(table), _PIECE_ROWS):
-            yield binascii.b2a_base64(table.rows[row : row + _PIECE_ROWS].tobytes(), newline=False)
+    for buffer, text in zip(buffers, rest):
+        for start in range(0, len(buffer), _PIECE_BYTES):
+            yield binascii.b2a_base64(buffer[start : start + _PIECE_BYTES], newline=False)
         yield text.encode()

@@ -5,7 +5,9 @@ The annotations of those dataclasses are evaluated on Python 3.8, so they use `t
 
 from __future__ import annotations
 
+import binascii
 import collections
+import contextlib
 import dataclasses
 import enum
 import functools
@@ -20,7 +22,7 @@ from flightsw.base.errors import InputError, require, unknown
 T = TypeVar("T")
 
 MAX_DOCUMENT_BYTES = 1 << 20
-_KIND_NAMES = {int: "a whole number", float: "a finite number", str: "text", bool: "true or false"}
+_KIND_NAMES = {int: "a whole number", float: "a finite number", str: "text", bool: "true or false", bytes: "base64"}
 _hints = functools.lru_cache(maxsize=None)(get_type_hints)
 
 
@@ -39,13 +41,19 @@ def added(default: T) -> T:
 
 def hashed_form(value: Any) -> Any:
     """As `dataclasses.asdict`, but without each `added` field that is at its default."""
-    if dataclasses.is_dataclass(value):
-        parts = {field: getattr(value, field.name) for field in dataclasses.fields(value)}
-        kept = (field for field, part in parts.items() if not (field.metadata.get("added") and part == field.default))
-        return {field.name: hashed_form(parts[field]) for field in kept}
+    if isinstance(value, (str, int, float)) or value is None:
+        return value
     if isinstance(value, dict):
         return {name: hashed_form(item) for name, item in value.items()}
-    return [hashed_form(item) for item in value] if isinstance(value, (list, tuple)) else value
+    if isinstance(value, (list, tuple)):
+        return [hashed_form(item) for item in value]
+    parts = ((field, getattr(value, field.name)) for field in _fields(value.__class__).values())
+    return {field.name: hashed_form(part) for field, part in parts if not (field.metadata and part == field.default)}
+
+
+@functools.lru_cache(maxsize=None)
+def _fields(kind: Any) -> dict[str, dataclasses.Field[Any]]:
+    return {field.name: field for field in dataclasses.fields(kind)}
 
 
 def read_document(path: Path) -> bytes:
@@ -77,9 +85,9 @@ def load_json(kind: type[T], path: Path, version: int) -> T:
 
 
 def _convert(kind: Any, value: Any, key: str) -> Any:
-    origin, arguments = get_origin(kind), get_args(kind)
-    if kind is Any:
+    if kind is Any or (type(value) is kind and kind in (str, bool, int) and (kind is not int or abs(value) < 1 << 53)):
         return value
+    origin, arguments = get_origin(kind), get_args(kind)
     if origin is Union:
         return None if value is None else _convert(arguments[0], value, key)
     if origin is Literal:
@@ -113,7 +121,7 @@ def _convert(kind: Any, value: Any, key: str) -> Any:
 def _instance(kind: Any, value: Any, key: str) -> Any:
     _expect(isinstance(value, dict), key or "the document", "a mapping", value)
     prefix = f"{key}." if key else ""
-    fields = {field.name: field for field in dataclasses.fields(kind)}
+    fields = _fields(kind)
     for name in value:
         if name not in fields:
             raise unknown("key", f"{prefix}{name}", (prefix + known for known in fields))
@@ -128,6 +136,9 @@ def _instance(kind: Any, value: Any, key: str) -> Any:
 
 
 def _scalar(kind: type, value: Any, key: str) -> Any:
+    if kind is bytes and isinstance(value, str):
+        with contextlib.suppress(ValueError):
+            return binascii.a2b_base64(value)
     if kind in (int, float) and type(value) in (int, float, str):
         try:
             number = float(value)  # YAML 1.1 reads 1e6 as text

@@ -22,8 +22,7 @@ from flightsw.config.contacts import read_contacts
 from flightsw.config.hot_spots import HotSpots
 from flightsw.config.profile import Profile
 from flightsw.config.thresholds import Threshold
-from flightsw.cost_model import UnknownGraph, Workload, estimate_costs
-from flightsw.costs import FORMAT_VERSION, Costs, CostTable
+from flightsw.costs import FORMAT_VERSION, Costs, CostTable, Workload
 from flightsw.passfile import PassHeader
 
 CONFIDENCE_RANGE_PERCENT = (1, 100)
@@ -100,6 +99,8 @@ class Payload:
 
     @cached_property
     def _estimate(self) -> tuple[Costs | None, str]:
+        from flightsw.cost_model import UnknownGraph, estimate_costs  # a flight on the real clock never needs it
+
         try:
             return estimate_costs(self.bundle, self.workload, self.profile.board.name, self.profile.backend), ""
         except UnknownGraph as error:

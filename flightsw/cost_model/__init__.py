@@ -3,7 +3,7 @@
 payload_profiles/boards.json holds the price of each kind of work, and benchmarks/cost_fit.py fits those prices.
 """
 
-from flightsw.cost_model.estimate import Workload, estimate_costs
+from flightsw.cost_model.estimate import estimate_costs
 from flightsw.cost_model.layers import UnknownGraph
 
-__all__ = ["UnknownGraph", "Workload", "estimate_costs"]
+__all__ = ["UnknownGraph", "estimate_costs"]

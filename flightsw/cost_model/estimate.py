@@ -7,7 +7,7 @@ import importlib
 import math
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Dict, Mapping, NamedTuple, Sequence
+from typing import Dict, Mapping, NamedTuple
 
 import payload_profiles
 from backends.runtimes import RUNTIMES
@@ -15,8 +15,7 @@ from flightsw.base.schema import load_json
 from flightsw.bundle import Bundle, Head
 from flightsw.cost_model.layers import Layer, UnknownGraph
 from flightsw.cost_model.work import NETWORK_WORK, handling_work, stage_work
-from flightsw.costs import Costs
-from flightsw.gate.language import GateSpec
+from flightsw.costs import Costs, Workload
 
 FORMAT_VERSION = 1
 PRICES = Path(payload_profiles.__file__).with_name("boards.json")
@@ -49,15 +48,6 @@ class Prices:
     handling: Dict[str, float]
     runtimes: Dict[str, Fit]
     format_version: int = FORMAT_VERSION
-
-
-class Workload(NamedTuple):
-    """What a profile asks of the loop's own stages."""
-
-    bands: int
-    self_calibrated: int
-    gates: Sequence[GateSpec]  # those that every block meets
-    thresholds: Mapping[str, float]
 
 
 @functools.lru_cache(maxsize=None)

@@ -49,7 +49,7 @@ class StatusReporter:
             PassFlag.NIGHT: header.night,
             PassFlag.PACED: payload.profile.source.paced,
             PassFlag.REAL_CLOCK: run.real_clock,
-            PassFlag.TIMED: run.real_clock or payload.costs,
+            PassFlag.TIMED: run.real_clock or payload.costs is not None,
             PassFlag.NO_SCARS: "scar" not in payload.labels(header),
             PassFlag.NO_GLINT: ties is None or not ties.has_angles,
         }

@@ -15,6 +15,8 @@ from flightsw.protocol import packets
 from flightsw.protocol.packets import Cause, Event, Kind
 from flightsw.state.run_state import RunState
 
+_MOST_AT_ONCE = 256  # packets, so that a flood of them takes little memory
+
 
 class Telemetry:
     def __init__(self, profile: Profile, header: PassHeader, pass_number: int, spool: Spool, state: RunState) -> None:
@@ -37,14 +39,14 @@ class Telemetry:
     def disk_free_bytes(self, free_bytes: int) -> None:
         self._disk_free_bytes = free_bytes
         self._spool.set_disk_free(free_bytes)
-        self._count_drops()
+        self.count_drops()
 
     def capacity(self, kind: Kind) -> int:
         return kind.capacity(self._link.max_packet_bytes)
 
     def totals(self) -> dict[str, int]:
         """Produced = sent + queued + dropped. What a shared spool brought from earlier runs counts as produced."""
-        self._count_drops()
+        self.count_drops()
         return {
             "produced": self._own.produced,
             "sent": self._state.radio.sent,
@@ -53,7 +55,7 @@ class Telemetry:
         }
 
     def count_inherited(self) -> None:
-        self._count_drops()
+        self.count_drops()
         self._own.inherited = self._spool.packets + self._own.dropped
         self._own.produced += self._own.inherited
 
@@ -74,9 +76,12 @@ class Telemetry:
 
     def send_many(self, kind: Kind, records: np.ndarray, items: np.ndarray | None = None) -> None:
         """A packet for each record, followed by its `count` of the items."""
-        if len(records) and not self._closed:
-            self._spool.offer(kind.priority, self._encoder.encode(kind, records, items, self.time_us))
-            self._count_drops()
+        for first in range(0, 0 if self._closed else len(records), _MOST_AT_ONCE):
+            part = records[first : first + _MOST_AT_ONCE]
+            self._spool.offer(kind.priority, self._encoder.encode(kind, part, items, self.time_us))
+            if items is not None and first + _MOST_AT_ONCE < len(records):
+                items = items[part["count"].sum(dtype=int) :]
+            self.count_drops()
 
     def make(self, kind: Kind, time_us: int, **values: Any) -> bytes:
         """A packet that bypasses the queues."""
@@ -106,8 +111,8 @@ class Telemetry:
     def close(self) -> None:
         """Ends the pass's packets. What still waits goes to the disk or is dropped, and no more are made."""
         self._spool.settle()
-        self._count_drops()
+        self.count_drops()
         self._closed = True
 
-    def _count_drops(self) -> None:
+    def count_drops(self) -> None:
         self._own.dropped += self._spool.take_dropped()

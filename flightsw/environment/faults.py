@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from dataclasses import dataclass
 from typing import Iterable, Iterator, Sequence
@@ -105,11 +106,10 @@ class Faults:
 
         return with_faults() if detectors or missing else strips
 
-    def inject(self, call: Call) -> None:
-        head = call.head
-        for fault in self._faults:
-            top = int(call.rows[0]) * head.stride
-            if fault.strikes(top, int(call.rows[-1]) * head.stride - top + head.span - 2 * head.halo):
+    def inject(self, calls: Sequence[Call]) -> None:
+        for fault, call in itertools.product(self._faults, calls):
+            head, top = call.head, int(call.places[0, 0]) * call.head.stride
+            if fault.strikes(top, int(call.places[-1, 0]) * head.stride - top + head.span - 2 * head.halo):
                 call.fault = {"backend-nan": "nan", "backend-error": "raise"}.get(fault.name, call.fault)
                 call.delay_us += {"backend-slow": fault.ms * 1000, "backend-hang": math.inf}.get(fault.name, 0)
 

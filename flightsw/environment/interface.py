@@ -8,7 +8,7 @@ from __future__ import annotations
 import threading
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Callable, Dict, NamedTuple, Protocol, Sequence
+from typing import Any, Callable, Dict, Mapping, NamedTuple, Protocol, Sequence
 
 from flightsw.config.payload import Payload
 from flightsw.environment.faults import Faults
@@ -40,8 +40,8 @@ class Reading(NamedTuple):
 
 
 class Environment(Protocol):
-    def spent(self, stage: str, units: int) -> int:
-        """Ends a stage that did `units` of work, and returns the microseconds that it took."""
+    def spent(self, stage: str, units: int, details: Mapping[str, int]) -> int:
+        """Ends a stage that did `units` of work and those `details`, and returns the microseconds that it took."""
 
     def wait_until(self, time_us: int) -> int:
         """Returns the time on waking, which is the time now if that is later."""
@@ -85,4 +85,4 @@ class RunInputs:
 def await_call(call: Call, watchdog_us: int) -> Outcome:
     if not call.done.wait(min(watchdog_us / 1e6, threading.TIMEOUT_MAX)) or call.latency_us > watchdog_us:
         return Outcome(call.head.name, watchdog_us, watchdog_us, hung=True)
-    return Outcome(call.head.name, call.latency_us, call.work_us, failed=call.scores is None, nan=call.nan)
+    return Outcome(call.head.name, call.latency_us, call.work_us, failed=call.error is not None, nan=call.nan)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import os
 import time
-from typing import Sequence
+from typing import Mapping, Sequence
 
 from backends.boards import probe
 from flightsw.base import memory
@@ -34,7 +34,7 @@ class RealEnvironment:
         self._lap_us = self._probed_us = 0
         self._leak: list[bytes] = []
 
-    def spent(self, stage: str, units: int) -> int:
+    def spent(self, stage: str, units: int, details: Mapping[str, int]) -> int:
         began_us = self._lap_us
         return self._lap() - began_us
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Sequence
+from typing import Mapping, Sequence
 
 from backends.runtimes import RUNTIMES
 from flightsw.base import memory
@@ -12,7 +12,6 @@ from flightsw.environment.interface import (
     Reading,
     RunInputs,
     Submit,
-    await_call,
 )
 from flightsw.inference.workers import Call
 from flightsw.state.ring import CALL_DEPTH
@@ -33,11 +32,12 @@ class SimulatedEnvironment:
         self._costs = inputs.payload.costs
         profile = inputs.payload.profile
         self._spare_cores = 1 if RUNTIMES[profile.backend].on_gpu else min(workers, profile.board.cores - 1)
-        self._now_us = 0
+        self._now_us, self._watchdog_us = 0, inputs.watchdog_us
+        self._call_costs_us: dict[tuple[str, int, int, float], int] = {}
         self._finish_us = [0] * CALL_DEPTH  # of each step's calls in flight
 
-    def spent(self, stage: str, units: int) -> int:
-        cost_us = round(self._costs.stage_ns[stage] * units / 1000) if self._costs else 0
+    def spent(self, stage: str, units: int, details: Mapping[str, int]) -> int:
+        cost_us = self._costs.stage_us(stage, units, details) if self._costs else 0
         self._now_us += cost_us
         return cost_us
 
@@ -47,7 +47,7 @@ class SimulatedEnvironment:
 
     def launch(self, calls: Sequence[Call], submit: Submit) -> None:
         submit(calls)
-        costs_us = [min(self._cost_us(call), self._inputs.watchdog_us) for call in calls]
+        costs_us = [min(self._cost_us(call), self._watchdog_us) for call in calls]
         if not self._spare_cores:
             self._now_us += sum(costs_us)
         start_us, share = max(self._now_us, self._finish_us[-1]), self._spare_cores
@@ -55,16 +55,14 @@ class SimulatedEnvironment:
 
     def collect(self, calls: Sequence[Call]) -> list[Outcome]:
         self.wait_until(self._finish_us.pop(0))
-        outcomes = []
+        outcomes: list[Outcome] = []
         for call in calls:
             cost_us = self._cost_us(call)
-            if cost_us > self._inputs.watchdog_us:
-                outcome = Outcome(call.head.name, self._inputs.watchdog_us, 0, hung=True)
-            else:
-                outcome = await_call(call, self.HOST_WATCHDOG_US)._replace(latency_us=cost_us)
-            outcomes.append(outcome._replace(work_us=outcome.latency_us))
-            if outcome.hung:
-                break
+            if cost_us > self._watchdog_us:
+                return [*outcomes, Outcome(call.head.name, self._watchdog_us, self._watchdog_us, hung=True)]
+            if not call.done.wait(self.HOST_WATCHDOG_US / 1e6):
+                return [*outcomes, Outcome(call.head.name, cost_us, cost_us, hung=True)]
+            outcomes.append(Outcome(call.head.name, cost_us, cost_us, call.error is not None, False, call.nan))
         return outcomes
 
     def read(self, line: int) -> Reading:
@@ -88,7 +86,9 @@ class SimulatedEnvironment:
         self._now_us, *self._finish_us = state
 
     def _cost_us(self, call: Call) -> int:
-        costs, head = self._costs, call.head
-        tiles = costs.charged_tiles(head.name, len(call.rows), call.batch) if costs else 0
-        cost_us = costs.call_us[head.name] * tiles / head.batch if costs else 0
-        return round(min(cost_us + call.delay_us, 1e18))
+        key = call.head.name, call.stop - call.start, call.batch, call.delay_us
+        if key not in self._call_costs_us:
+            costs, head = self._costs, call.head
+            cost_us = costs.call_us[head.name] * costs.charged_tiles(*key[:3]) / head.batch if costs else 0
+            self._call_costs_us[key] = round(min(cost_us + call.delay_us, 1e18))
+        return self._call_costs_us[key]

@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
+import math
 import os
 from pathlib import Path
-from typing import Any, BinaryIO, Sequence, Tuple
+from typing import Any, BinaryIO, Mapping, Sequence, Tuple
 
+from flightsw import __version__
 from flightsw.base.errors import InputError, require
 from flightsw.base.packed_table import json_pieces
 from flightsw.base.schema import build, check_version, parse_json
+from flightsw.costs import STAGE_UNITS
 from flightsw.environment.interface import Environment, Outcome, Reading, Submit, await_call
 from flightsw.environment.simulated import SimulatedEnvironment
+from flightsw.inference.model import NO_VERDICT
 from flightsw.inference.workers import Call
 from flightsw.telecommands import Opening, command_record, read_command
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MAX_LINE_BYTES = 4 << 20
-_MAX_STEP_RECORDS = 10
+_MOST_PARTS = 1024  # of a block, each of which is timed
 _BUFFER_BYTES = 16 << 10
 _SHAPES: dict[str, Any] = {
     "spent": Tuple[str, int, int],  # stage, units, microseconds
@@ -38,10 +42,10 @@ class RecordingEnvironment:
         self._real, self._file = real, file
         self._buffer, self._whole = bytearray(), True
         if not file.tell():
-            self._write("trace", FORMAT_VERSION, identity, vars(opening))
+            self._write("trace", FORMAT_VERSION, identity, vars(opening), __version__)
 
-    def spent(self, stage: str, units: int) -> int:
-        spent_us = self._real.spent(stage, units)
+    def spent(self, stage: str, units: int, details: Mapping[str, int]) -> int:
+        spent_us = self._real.spent(stage, units, details)
         self._write("spent", stage, units, spent_us)
         return spent_us
 
@@ -91,33 +95,32 @@ class RecordingEnvironment:
         self._buffer += b"\n"
 
 
-def _matched(recorded: list[Outcome], calls: Sequence[Call]) -> list[Outcome]:
-    """Gives each call an outcome that the first release recorded for its head. That release planned other calls."""
-    outcomes: list[Outcome] = []
-    for call in calls:
-        name = call.head.name
-        its_own = [outcome for outcome in recorded if outcome.head == name] or [Outcome(name, 0, 0)]
-        outcomes.append(its_own[min(sum(outcome.head == name for outcome in outcomes), len(its_own) - 1)])
-        if outcomes[-1].hung:
-            break
-    return outcomes
-
-
 class TraceEnvironment:
+    """Another release ran other stages and calls, so its trace gives only its clock, memory, outcomes and commands."""
+
     def __init__(self, file: BinaryIO, identity: str) -> None:
         self._file = file
         record = self._record()
         require(len(record) >= 3 and record[0] == "trace", f"{file.name} is not a trace")
         check_version(record[1], FORMAT_VERSION, file.name)
         require(record[2] == identity, f"{file.name} was recorded with another pass, profile, bundle or options")
-        self._version = record[1]
-        self._early: list[list[Any]] = []  # records of this step that have been read past
         self.opening = build(Opening, record[3] if record[3:] else {}, file.name)  # version 1 had none
+        self.from_another_release = record[4:] != [__version__]
+        self._step: dict[str, list[list[Any]]] = {}  # its records, by stage or else by kind
 
-    def spent(self, stage: str, units: int) -> int:
+    def spent(self, stage: str, units: int, details: Mapping[str, int]) -> int:
+        if not self._step.get(stage) and self.from_another_release:
+            return 0
         return self._next("spent", stage)[2]
 
     def wait_until(self, time_us: int) -> int:
+        """Begins a step, whose last record is the supervisor's time."""
+        self._step = {}
+        while "supervisor" not in self._step:
+            record = self._record()
+            name = str(record[1] if record[0] == "spent" and record[1:] else record[0])
+            self._step.setdefault(name, []).append(record)
+            require(len(self._step[name]) <= _MOST_PARTS and name in (*_SHAPES, *STAGE_UNITS), self._diverged)
         return self._next("woke")[0]
 
     def launch(self, calls: Sequence[Call], submit: Submit) -> None:
@@ -125,14 +128,17 @@ class TraceEnvironment:
 
     def collect(self, calls: Sequence[Call]) -> list[Outcome]:
         outcomes = [Outcome(*outcome) for outcome in self._next("calls")]
-        if self._version == 1:
-            outcomes = _matched(outcomes, calls)
-        heads = [outcome.head for outcome in outcomes]
-        whole = len(heads) == len(calls) or (outcomes and outcomes[-1].hung)
-        require(whole and heads == [call.head.name for call in calls[: len(heads)]], self._diverged)
-        for call, outcome in zip(calls, outcomes):
-            if not outcome.hung:
+        hung = bool(outcomes) and outcomes[-1].hung
+        ended = calls[: len(outcomes) - 1] if hung else calls
+        for call in ended:
+            if call.delay_us < math.inf:
                 await_call(call, SimulatedEnvironment.HOST_WATCHDOG_US)
+        if not self.from_another_release:
+            heads = [call.head.name for call in calls[: len(outcomes) if hung else None]]
+            require([outcome.head for outcome in outcomes] == heads, self._diverged)
+            for call, outcome in zip(ended, outcomes):
+                if outcome.failed:
+                    call.scores.fill(NO_VERDICT)
         return outcomes
 
     def read(self, line: int) -> Reading:
@@ -151,7 +157,7 @@ class TraceEnvironment:
 
     @property
     def _diverged(self) -> str:
-        return f"{self._file.name} does not fit this run: it is damaged, or from another release or runtime"
+        return f"{self._file.name} does not fit this run: it is damaged, or from another runtime"
 
     def _record(self) -> list[Any]:
         line = self._file.readline(MAX_LINE_BYTES)
@@ -161,18 +167,8 @@ class TraceEnvironment:
             raise InputError(f"{self._file.name} is not a trace")
         return record
 
-    def _out_of_turn(self, kind: str, stage: str | None) -> list[Any]:
-        """Version 1 recorded a step's stages in another order, so records that come too early wait their turn."""
-        wanted = [kind] if stage is None else [kind, stage]
-        while True:
-            for number, record in enumerate(self._early):
-                if record[: len(wanted)] == wanted:
-                    return self._early.pop(number)
-            require(len(self._early) < _MAX_STEP_RECORDS, self._diverged)
-            self._early.append(self._record())
-
     def _next(self, kind: str, stage: str | None = None) -> Any:
-        found, *values = self._out_of_turn(kind, stage) if self._version == 1 else self._record()
+        found, *values = (self._step.get(stage or kind) or [[None]]).pop(0)
         require(found == kind, self._diverged)
         values = build(_SHAPES[kind], values, self._file.name)
         flat = [item for value in values for item in (value if kind == "calls" else (value,))]

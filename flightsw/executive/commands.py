@@ -9,7 +9,7 @@ from flightsw.downlink.radio import Radio
 from flightsw.downlink.schedule import Schedule
 from flightsw.downlink.telemetry import Telemetry
 from flightsw.executive.context import RunContext
-from flightsw.pipeline.packetiser import Packetiser
+from flightsw.pipeline.packetiser.stage import Packetiser
 from flightsw.protocol.packets import Cause, Event
 from flightsw.state.run_state import UploadState
 from flightsw.supervisor.degradation import Ladder

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Sequence
 
+from flightsw import __version__
 from flightsw.base.errors import InputError
 from flightsw.base.schema import hashed_form
 from flightsw.config.options import RunOptions
@@ -17,9 +18,6 @@ from flightsw.environment.faults import Faults
 from flightsw.geolocation import Geolocation
 from flightsw.passfile import PassHeader, PassReader
 from flightsw.telecommands import Opening
-
-#: The earliest release whose unfinished runs this one can resume.
-RESUMABLE_SINCE = "0.1.0"
 
 
 @dataclass(frozen=True)
@@ -62,7 +60,7 @@ class RunContext:
         content = digest(reader.header_checksum, reader.content_checksum, payload.profile_digest, payload.bundle.digest)
         traced = digest(content, list(options.faults), until_us)
         costs = payload.listed_costs and hashed_form(payload.listed_costs)
-        identity = digest(traced, clock, payload.backend, costs, RESUMABLE_SINCE)
+        identity = digest(traced, clock, payload.backend, costs, __version__)
         number = int(content[:8], 16)
         on_board = [fault for fault in options.faults if not fault.startswith("packet-")]
         opening = replace(opening or Opening(), flight=os.urandom(8).hex() if clock == "real" else " ".join(on_board))

@@ -7,21 +7,20 @@ import os
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Iterator, Optional, Tuple
+from typing import Iterator, Sequence, Tuple
 
 from flightsw.base.errors import InputError, require
 from flightsw.base.packed_table import json_pieces
+from flightsw.base.runs import Edge
 from flightsw.base.schema import build, check_version, parse_json
 from flightsw.costs import STAGE_UNITS
 from flightsw.downlink.spool_state import SpoolState
-from flightsw.executive.journal_upgrade import upgrade_version_1
 from flightsw.state.ring import Geometry
 from flightsw.state.run_state import RunState
 from flightsw.telecommands import check_tables
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MAX_RECORD_BYTES = 4 << 20
-_LOOK_BACK_STEPS = 2  # the first release kept this many fewer orders for some bundles
 
 
 @dataclass(frozen=True)
@@ -31,24 +30,30 @@ class Checkpoint:
     environment: Tuple[int, ...]
     spool: SpoolState
     downlink_bytes: int
-    pass_number: Optional[int] = None  # version 1 had none: every flight of a pass had the same
+    pass_number: int
     format_version: int = FORMAT_VERSION
 
-    def check_against(self, lines: int, geometry: Geometry, event_lines: int, source: Path) -> None:
+    def check_against(
+        self, lines: int, geometry: Geometry, roles: Sequence[str], event_lines: int, source: Path
+    ) -> None:
         """Refuses a record that no run of this pass could have written."""
-        state, ladder, mapped = self.state, self.state.ladder, self.state.packetiser
+        state, ladder, mapped, health = self.state, self.state.ladder, self.state.packetiser, self.state.health
         sound = (
             all(abs(number) < 1 << 50 for number in _numbers(state.loop.gates))
             and all(0 <= number < 1 << 50 for number in _numbers((self.environment, *_counted_parts(state))))
             and state.loop.stage_units.keys() == state.loop.stage_us.keys() == STAGE_UNITS.keys()
             and state.telemetry.next_product < 1 << 31
-            and 0 <= (self.pass_number or 0) < 1 << 32
+            and 0 <= self.pass_number < 1 << 32
             and mapped.lines_mapped == max(state.loop.step - geometry.lag, 0) * geometry.block_lines
             and mapped.lines_mapped % event_lines == 0
-            and min(state.loop.step, geometry.history - _LOOK_BACK_STEPS) < len(ladder.orders)
-            and len(ladder.orders) <= min(state.loop.step, geometry.history) + 1
+            and len(ladder.orders) == min(state.loop.step, geometry.history) + 1
             and all(mapped.lines_mapped <= orders.end_line <= lines for orders in ladder.orders)
-            and all(0 <= first < end <= geometry.width for first, end in mapped.scar_edge)
+            and mapped.lines_mapped == state.map.lines
+            and all(_in_order(edge, geometry.width) for edge in (mapped.likely_edge, *vars(state.map.border).values()))
+            and mapped.likely_end_line <= mapped.lines_mapped
+            and {each.band for each in health.suspects} | {each.band for each in health.outages} <= {*roles}
+            and all(suspect.column + suspect.columns <= geometry.width for suspect in health.suspects)
+            and all(0 < len(chip.png) < 1 << 16 for chip in state.chips.waiting)
         )
         require(sound, f"{source} is damaged; delete it to fly the pass from its start")
         try:
@@ -57,10 +62,23 @@ class Checkpoint:
             raise InputError(f"{source}: {error}") from None
 
 
+@dataclass(frozen=True)
+class EarlierCheckpoint:
+    """What still matters of an earlier release's unfinished run. Its loop was another, so it is flown again."""
+
+    spool: SpoolState
+
+
+def _in_order(edge: Edge, width: int) -> bool:
+    columns = [0, *(column for run in edge for column in run), width]
+    return columns == sorted(columns)
+
+
 def _counted_parts(state: RunState) -> tuple[object, ...]:
     """The parts of the state in which no number can be negative. A gate's step may remove pixels, so its count can."""
     loop = dataclasses.replace(state.loop, gates={})
-    return loop, state.ladder.calm_blocks, state.budgets, state.sensor, state.packetiser, state.telemetry, state.radio
+    chips, sensor = (state.chips.chips, state.chips.sent_bytes, state.chips.waiting), (state.health, state.sensor)
+    return loop, state.ladder.calm_blocks, state.budgets, sensor, state.packetiser, chips, state.telemetry, state.radio
 
 
 def _numbers(value: object) -> Iterator[float]:
@@ -74,7 +92,7 @@ def _numbers(value: object) -> Iterator[float]:
         yield from _numbers(vars(value))
 
 
-def last_checkpoint(path: Path) -> Checkpoint | None:
+def last_checkpoint(path: Path) -> Checkpoint | EarlierCheckpoint | None:
     """A torn or damaged record is passed over."""
     last = None
     with path.open("rb") as file:
@@ -87,18 +105,22 @@ def last_checkpoint(path: Path) -> Checkpoint | None:
     data = parse_json(last, str(path))
     require(isinstance(data, dict), f"{path} is not a journal")
     check_version(data.get("format_version"), FORMAT_VERSION, str(path))
-    if data["format_version"] == 1:
-        data = upgrade_version_1(data, str(path))
+    if data["format_version"] < FORMAT_VERSION:
+        return build(EarlierCheckpoint, {"spool": data.get("spool")}, str(path))
     return build(Checkpoint, data, str(path))
 
 
 def append_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
-    checksum = 0
-    for piece in json_pieces(checkpoint):
-        checksum = zlib.crc32(piece, checksum)
-    with path.open("ab") as file:
-        file.write(b"\n%08x " % checksum)  # the newline ends a torn tail
-        file.writelines(json_pieces(checkpoint))
+    """The checksum goes into its place last, so that a long table is written once and never held whole."""
+    path.touch()
+    with path.open("r+b") as file:
+        start, checksum = file.seek(0, os.SEEK_END), 0
+        file.write(b"\n" + b" " * 9)  # the newline ends a torn tail
+        for piece in json_pieces(checkpoint):
+            checksum = zlib.crc32(piece, checksum)
+            file.write(piece)
         file.write(b"\n")
+        file.seek(start + 1)
+        file.write(b"%08x" % checksum)
         file.flush()
         os.fsync(file.fileno())

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import Counter
-from typing import Iterator
 
 from flightsw.downlink.housekeeping import RunDescription, StatusReporter
 from flightsw.downlink.radio import Radio
@@ -14,8 +13,9 @@ from flightsw.executive.context import RunContext
 from flightsw.executive.run_folder import RunFolder
 from flightsw.executive.summary import Ending
 from flightsw.inference.workers import Workers
-from flightsw.passfile import Strip
-from flightsw.pipeline.packetiser import Packetiser
+from flightsw.pipeline.acquisition.stage import Source
+from flightsw.pipeline.meter import StageWork
+from flightsw.pipeline.packetiser.stage import Packetiser
 from flightsw.pipeline.wiring import Pipeline, StepResult
 from flightsw.protocol.packets import Cause
 from flightsw.state.ring import Ring
@@ -32,7 +32,7 @@ class Executive:
     def __init__(
         self,
         context: RunContext,
-        strips: Iterator[Strip],
+        source: Source,
         ring: Ring,
         workers: Workers,
         folder: RunFolder,
@@ -42,13 +42,13 @@ class Executive:
         self._context, self._geometry, self._folder = context, ring.geometry, folder
         self._own, self._state = state.loop, state
         self._telemetry = telemetry = Telemetry(profile, header, context.pass_number, folder.spool, state)
-        self._pipeline = Pipeline(payload, header, strips, ring, workers, context.faults)
         self._packetiser = Packetiser(payload, header, context.ties, ring, telemetry, state)
+        self._pipeline = Pipeline(payload, header, source, ring, workers, context.faults, self._packetiser, state)
         self._ladder = Ladder(ring.geometry, profile.responses.recovery_blocks, telemetry, state)
         self._supervisor = Supervisor(
             payload, header, ring.geometry, self._ladder, telemetry, state, context.real_clock
         )
-        self._health = SensorHealth(profile.sensor, header, telemetry, state.sensor)
+        self._health = SensorHealth(header, telemetry, state.sensor)
         run = RunDescription(context.real_clock, context.profile_sha256, context.opening)
         self._status = StatusReporter(payload, header, context.ties, run, telemetry, state)
         schedule, rate_bps = schedule_in_force(context, state.uploads), profile.link.rate_bps
@@ -63,7 +63,7 @@ class Executive:
         """Refills the pipeline after a restart: repeats the last steps under their orders, and sends nothing."""
         past = self._state.ladder.orders[:-1]
         for index, orders in enumerate(past, self._own.step - len(past)):
-            self._pipeline.step(index, orders, environment, None)
+            self._pipeline.step(index, orders, environment, repeating=True)
         self._pipeline.tiles.abandoned |= bool(self._state.budgets.breaches[Cause.WATCHDOG])
 
     def fly(self, environment: Environment, resumed: bool) -> Ending:
@@ -72,22 +72,22 @@ class Executive:
             self._own.time_us = state.radio.free_us = self._waited_us
             self._telemetry.count_inherited()
             self._status.describe(self._supervisor.window_us)
-            self._folder.checkpoint(state, environment.save())
+            self._checkpoint(environment)
         saved_line = state.packetiser.lines_mapped
         while True:
             reading = self._step(environment)
             if (self._own.step - geometry.lag) * geometry.block_lines >= state.orders.end_line:
                 return self._finish(reading)
             due = state.packetiser.lines_mapped - saved_line >= self._context.payload.profile.journal_lines
-            if due and self._packetiser.at_boundary and self._telemetry.disk_free_bytes:
-                self._folder.checkpoint(state, environment.save())
+            if due and self._pipeline.at_boundary and self._telemetry.disk_free_bytes:
+                self._checkpoint(environment)
                 saved_line = state.packetiser.lines_mapped
 
     def _step(self, environment: Environment) -> Reading:
         """Waits for a block, runs the pipeline once, then supervises and reports."""
         began_us = self._await_block(environment)
         self._packetiser.oldest_alert_line = None
-        result = self._pipeline.step(self._own.step, self._state.orders, environment, self._packetiser)
+        result = self._pipeline.step(self._own.step, self._state.orders, environment)
         self._own.step += 1
         self._ladder.carry_forward()
 
@@ -102,8 +102,13 @@ class Executive:
         self._supervisor.review(reading, reading.time_us - began_us)
         self._report(reading)
         self._supervisor.check_spool()
-        self._count_stage("supervisor", 1, environment.spent("supervisor", 1))
+        self._count_stage(StageWork("supervisor", 1, {}, environment.spent("supervisor", 1, {})))
         return reading
+
+    def _checkpoint(self, environment: Environment) -> None:
+        readings = environment.save()
+        self._telemetry.count_drops()
+        self._folder.checkpoint(self._state, readings)
 
     def _await_block(self, environment: Environment) -> int:
         """Returns the time at which the step begins. Only a paced source is waited for."""
@@ -121,16 +126,17 @@ class Executive:
         self._radio.advance(min(self._own.time_us, self._context.until_us))
 
     def _account(self, result: StepResult) -> None:
-        for work in result.stage_work:
-            self._count_stage(*work)
-        if result.judged:
-            self._health.check(result.judged)
-            for label, tally in result.judged.tallies.items():
-                self._own.gates.setdefault(label, Counter()).update(tally)
+        for work in result.work:
+            self._count_stage(work)
+        self._health.check(result.arrived, result.report)
+        for label, tally in result.judged.tallies.items() if result.judged else ():
+            self._own.gates.setdefault(label, Counter()).update(tally)
 
-    def _count_stage(self, stage: str, units: int, spent_us: int) -> None:
-        self._own.stage_units[stage] += units
-        self._own.stage_us[stage] += spent_us
+    def _count_stage(self, work: StageWork) -> None:
+        self._own.stage_units[work.stage] += work.units
+        self._own.stage_us[work.stage] += work.spent_us
+        for kind, amount in work.details.items():
+            self._own.details[kind] += amount
 
     def _report(self, reading: Reading) -> None:
         own, line, orders, spool = self._own, self._ladder.line, self._state.orders, self._folder.spool

@@ -14,11 +14,11 @@ from flightsw.inference.workers import GROUP_ELEMENTS
 from flightsw.state.ring import Geometry
 from flightsw.telecommands import Opening
 
-_SHORT_CALL_US = 20_000  # on the board
+_SMALL_NETWORKS_MIB = 2  # networks whose working sets are smaller than this take a few milliseconds a call
 _QUEUES_MIB = 1.8
 _SERVING_MIB = 0.9  # the link's modules, threads and frames, measured on a host
 _CONTACT_BYTES = 320  # a row, and its place in the radio's schedule
-_SCRATCH_PLANES = 8  # of one block, for the masks and scores of one step
+_SURVEYS, _MASKS = 8, 8  # numbers for each column of 16 lines: of each band, and of a gate
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ def default_threads(payload: Payload) -> int:
     The loop cannot feed a third, and the memory is better kept for ground that is thick with fire.
     """
     cores = min(payload.profile.board.cores, os.cpu_count() or 1)
-    short = payload.costs is not None and max(payload.costs.call_us.values()) < _SHORT_CALL_US
+    short = sum(head.working_set_mib for head in payload.bundle.heads) < _SMALL_NETWORKS_MIB
     return min(max(cores - 1, 1), 2) if short else cores
 
 
@@ -58,19 +58,14 @@ def plan_memory(
     """
     profile, heads = payload.profile, payload.bundle.heads
     geometry = Geometry.of(width, profile.sensor.block_lines, heads)
-    # Each waiting block has a map, and a bit a pixel for its folds and for each label's candidates.
-    planes = (geometry.lag + 1) * (1 + (1 + sum(len(head.targets) for head in heads)) / 8) + _SCRATCH_PLANES
-    score_lines = sum(
-        len(head.targets) * geometry.scored_rows(head) * head.stride for head in heads if head.combiner != "window"
-    )
     strip_lines, spare_bytes = divmod(strip_bytes, 2 * bands * width)
     if strip_lines and not spare_bytes and geometry.takes_strips(strip_lines):
         strip_bytes = 0
     fixed = {
         f"Python and {profile.backend}": RUNTIMES[profile.backend].resident_mib,
-        "line ring": 2 * bands * geometry.lines * geometry.pitch / MIB,
+        "line ring": 2 * bands * geometry.lines * width / MIB,
         "input strip and tie points": (strip_bytes + tie_bytes) / MIB,
-        "masks and gate scratch": (planes * geometry.block_lines + score_lines) * geometry.pitch / MIB,
+        "surveys and masks": 2 * (_SURVEYS * bands + _MASKS) * -(-geometry.block_lines // 16) * width / MIB,
         "runs, chips and queues": _QUEUES_MIB + payload.hot_spots.table.nbytes / MIB,
     }
     if opening:

@@ -7,7 +7,7 @@ import itertools
 import json
 import os
 from pathlib import Path
-from typing import Any, Collection, Iterator
+from typing import Any, Iterator
 
 from flightsw.base.errors import BudgetError, InputError, require
 from flightsw.base.files import Reserve, free_bytes, locked_folder, write_durably
@@ -15,7 +15,7 @@ from flightsw.downlink import spool
 from flightsw.downlink.packet_queue import whole_packets
 from flightsw.downlink.recorder import Recorder
 from flightsw.downlink.spool_state import QUEUE_FILES, STATE_FILE, read_state, unsent_spans
-from flightsw.executive.journal import Checkpoint, append_checkpoint, last_checkpoint
+from flightsw.executive.journal import Checkpoint, EarlierCheckpoint, append_checkpoint, last_checkpoint
 from flightsw.protocol.packets import Priority
 from flightsw.state.run_state import RunState
 
@@ -122,14 +122,13 @@ class RunFolder(contextlib.ExitStack):
         self.path = folder
         self.spool_folder = shared_spool or folder / SPOOL
         self.set_aside: Path | None = None  # where an earlier run's unsent packets went
+        self.took_over = False  # the spool is that of a run which an earlier release left unfinished
         self.pass_number = 0  # for the checkpoints
         self._shared = shared_spool is not None
         self._identity = ""
 
-    def begin(
-        self, identities: Collection[str], identity: str, repeatable: bool, keep: Path | None
-    ) -> Checkpoint | None:
-        """Opens the spool and the downlink, as they were at the checkpoint if a run of those `identities` left one.
+    def begin(self, identity: str, repeatable: bool, keep: Path | None) -> Checkpoint | None:
+        """Opens the spool and the downlink, as they were at the checkpoint if a run of that `identity` left one.
 
         A `repeatable` run makes the same packets every time, so it may replace those that it left unsent before.
         """
@@ -139,10 +138,10 @@ class RunFolder(contextlib.ExitStack):
             self.enter_context(locked_folder(folder, f"{folder} is in use by another run"))
         unfinished = (self.path / DOWNLINK).exists() and (self.path / JOURNAL).exists()
         last = last_checkpoint(self.path / JOURNAL) if unfinished else None
-        checkpoint = last if last and last.identity in identities and self._resumable(last) else None
+        checkpoint = last if isinstance(last, Checkpoint) and self._resumable(last, identity) else None
         downlink_bytes = checkpoint.downlink_bytes if checkpoint else self._undelivered_bytes(last)
-        self._identity = checkpoint.identity if checkpoint else identity
-        if not (checkpoint or self._shared):
+        self._identity, self.took_over = identity, isinstance(last, EarlierCheckpoint)
+        if not (checkpoint or self._shared or self.took_over):
             self._clear_own_spool(repeatable)
         as_at = checkpoint.spool if checkpoint else None
         self.spool = spool.Spool(self.spool_folder, self._identity, self._shared, as_at)
@@ -160,7 +159,6 @@ class RunFolder(contextlib.ExitStack):
     def checkpoint(self, state: RunState, environment: tuple[int, ...]) -> None:
         """A checkpoint that the disk refuses is skipped: the run goes on, and the one before still holds."""
         with contextlib.suppress(OSError):
-            state.telemetry.dropped += self.spool.take_dropped()
             if self.spool.spill():
                 self.spool.sync()
                 self.downlink.sync()
@@ -176,7 +174,9 @@ class RunFolder(contextlib.ExitStack):
         self.spool.finish()
         (self.path / JOURNAL).unlink(missing_ok=True)
 
-    def _resumable(self, checkpoint: Checkpoint) -> bool:
+    def _resumable(self, checkpoint: Checkpoint, identity: str) -> bool:
+        if checkpoint.identity != identity:
+            return False
         stored = read_state(self.spool_folder)
         if (stored.owner, stored.generation) != (checkpoint.identity, checkpoint.spool.generation):
             return False
@@ -184,7 +184,7 @@ class RunFolder(contextlib.ExitStack):
         sizes = (checkpoint.downlink_bytes, *checkpoint.spool.ends)
         return all(0 <= size <= (path.stat().st_size if path.exists() else 0) for path, size in zip(files, sizes))
 
-    def _undelivered_bytes(self, last: Checkpoint | None) -> int:
+    def _undelivered_bytes(self, last: Checkpoint | EarlierCheckpoint | None) -> int:
         """How much of the downlink to keep. What a killed run sent from a shared spool is now nowhere else."""
         downlink, shared = self.path / DOWNLINK, last.spool.shared if last else self._shared
         if not (shared and downlink.exists()) or (self.path / SUMMARY).exists():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import threading
 from dataclasses import replace
@@ -20,13 +21,12 @@ from flightsw.environment.simulated import SimulatedEnvironment
 from flightsw.environment.trace import RecordingEnvironment, TraceEnvironment, is_trace
 from flightsw.executive.context import RunContext, Turn
 from flightsw.executive.journal import Checkpoint
-from flightsw.executive.journal_upgrade import version_1_identities
 from flightsw.executive.loop import Executive
 from flightsw.executive.memory_plan import Plan, default_threads, plan_memory
 from flightsw.executive.run_folder import JOURNAL, TRACE, RunFolder
 from flightsw.executive.summary import summarise
 from flightsw.inference.workers import Workers
-from flightsw.passfile import PassReader, Strip
+from flightsw.passfile import Landing, PassReader, Strip
 from flightsw.protocol.packets import Cause
 from flightsw.state.ring import Ring
 from flightsw.state.run_state import LadderState, Orders, RunState, UploadState
@@ -76,6 +76,7 @@ class _Run:
         self._trace = context.trace or folder.path / TRACE
         self._state = RunState.at_start(context.header.lines)
         self._recording: RecordingEnvironment | None = None
+        self._notes: list[str] = []
 
     def fly(self) -> dict[str, Any]:
         environment = self._open_environment()
@@ -88,14 +89,17 @@ class _Run:
 
         first_line = (self._state.loop.step - len(self._state.ladder.orders) + 1) * ring.geometry.block_lines
         self._folder.enter_context(memory.settled_heap())
-        executive = Executive(self._context, self._strips(first_line, ring), ring, workers, self._folder, self._state)
+        executive = Executive(
+            self._context, functools.partial(self._strips, first_line), ring, workers, self._folder, self._state
+        )
+        resumed_at_line = self._state.packetiser.lines_mapped if checkpoint else None
         if checkpoint:
             executive.warm_up(self._simulated_environment())
             environment.restore(checkpoint.environment)
         ending = executive.fly(environment, resumed=checkpoint is not None)
 
         summary = summarise(self._context, self._state, ending, self._plan, workers.runtimes)
-        summary["resumed_at_line"] = first_line if checkpoint else None
+        summary["resumed_at_line"] = resumed_at_line
         summary["timing"]["ended_s"] = self._state.loop.time_us / 1e6
         self._add_spool(summary)
         self._folder.finish(summary)
@@ -106,6 +110,10 @@ class _Run:
         if self._context.clock == "trace":
             played = TraceEnvironment(self._folder.enter_context(trace.open("rb")), self._context.trace_identity)
             self._context = replace(self._context, opening=played.opening)
+            if played.from_another_release:
+                self._notes.append(
+                    "The trace is from another release, so this downlink's bytes may differ from its own."
+                )
             return played
         if self._context.clock == "real":
             require(not trace.exists() or is_trace(trace), f"{trace} exists and is not a trace; choose another --trace")
@@ -135,14 +143,15 @@ class _Run:
     def _begin_or_resume(self) -> Checkpoint | None:
         """Opens the folder. If it holds this run unfinished, the state becomes that of its last checkpoint."""
         context, folder, journal = self._context, self._folder, self._folder.path / JOURNAL
-        older = version_1_identities(context.trace_identity, context.clock, context.payload) if journal.exists() else []
         keep = self._trace if context.clock == "trace" else None
-        checkpoint = folder.begin([context.identity, *older], context.identity, context.clock == "simulated", keep)
+        checkpoint = folder.begin(context.identity, context.clock == "simulated", keep)
         if checkpoint:
-            checkpoint.check_against(context.header.lines, self._plan.geometry, context.payload.event_lines, journal)
+            header, payload = context.header, context.payload
+            checkpoint.check_against(
+                header.lines, self._plan.geometry, payload.roles(header), payload.event_lines, journal
+            )
             self._state = checkpoint.state
-            if checkpoint.pass_number is not None:
-                self._context = replace(context, pass_number=checkpoint.pass_number)
+            self._context = replace(context, pass_number=checkpoint.pass_number)
         else:
             self._state = _opening_state(context)
             # A spool that cannot count its flights must still not let two share a number.
@@ -156,7 +165,11 @@ class _Run:
         spool, set_aside, notes = self._folder.spool, self._folder.set_aside, summary["notes"]
         summary["alerts"].update(unsent=spool.unsent_alerts, dropped=spool.dropped_alerts)
         summary["packets"].update(spool_bytes=spool.size_bytes, spool_peak_bytes=spool.peak_bytes)
-        notes += self._context.opening.notes
+        notes += [*self._context.opening.notes, *self._notes]
+        if self._folder.took_over:
+            notes.append(
+                "An earlier release left this run unfinished. It was flown again, with its unsent packets kept."
+            )
         if self._folder.downlink.filled:
             notes.append(f"The disk that holds {self._folder.path} filled, which stopped the downlink.")
         if self._recording and not self._recording.flush():
@@ -164,10 +177,10 @@ class _Run:
         if set_aside:
             notes.append(f"An earlier run's unsent packets were moved to {set_aside}.")
 
-    def _strips(self, first_line: int, ring: Ring) -> Iterator[Strip]:
+    def _strips(self, first_line: int, landing: Landing) -> Iterator[Strip]:
         context = self._context
         default_band = context.payload.profile.sensor.required_bands[-1]
-        return context.faults.strips(self._reader.strips(first_line, ring.landing), context.header, default_band)
+        return context.faults.strips(self._reader.strips(first_line, landing), context.header, default_band)
 
 
 def _opening_state(context: RunContext) -> RunState:

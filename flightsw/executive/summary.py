@@ -15,6 +15,8 @@ from flightsw.executive.memory_plan import Plan
 from flightsw.protocol.coverage import fractions
 from flightsw.protocol.packets import Cause, Ground
 from flightsw.state.run_state import BudgetState, RunState
+from flightsw.supervisor.sensor_health import health_notes
+from flightsw.suspects import listed
 
 FORMAT_VERSION = 1
 _TIMED = (Cause.INFERENCE_LATENCY, Cause.LINE_RATE, Cause.ALERT_LATENCY, Cause.PROCESSING_WINDOW)
@@ -86,6 +88,7 @@ def summarise(
             "unconfirmed_pixels": mapped.unconfirmed_pixels,
             "chips": state.chips.chips,
         },
+        "suspect_elements": listed(state.health.suspects),
         "gates": {label: dict(tally) for label, tally in state.loop.gates.items()},
         "memory": {
             "measure": memory.MEMORY_MEASURE,
@@ -104,6 +107,7 @@ def summarise(
             "processing_s": budgets.peaks[Cause.PROCESSING_WINDOW] if timed else None,
             "sensor_s": round(header.lines * payload.line_period_us(header) / 1e6, 6),
             "stages": _totals(state.loop.stage_units, state.loop.stage_us, "units"),
+            "details": dict(state.loop.details),
             "calls": _totals(budgets.calls, budgets.call_us, "calls"),
         },
         "energy": {
@@ -154,21 +158,21 @@ def _budgets(profile: Profile, state: BudgetState, window_us: int, timed: bool) 
 def _notes(context: RunContext, state: RunState, ending: Ending, runtimes: dict[str, Any], timed: bool) -> list[str]:
     sensor, queued = state.sensor, ending.packets["queued"]
     notes = context.payload.caveats(context.header)
-    notes += [f"The {role} band was dead in {blocks} blocks." for role, blocks in sensor.dead_blocks.items()]
+    notes += health_notes(state)
     notes += [
         f"Part of the {name} model ran outside its accelerator."
         for name, info in runtimes.items()
         if not info["accelerated"]
     ]
+    if not timed:
+        notes.append(f"Timing was not assessed: {context.payload.why_untimed}.")
     conditions = {
-        f"Timing was not assessed: {context.payload.why_untimed}.": not timed,
         "budgets.energy_wh was not judged: that needs timing, and a meter or board.idle_w and board.busy_w.": (
             Cause.ENERGY in state.budgets.unassessed
         ),
         f"{sensor.lost_lines} lines were lost, and not examined.": sensor.lost_lines,
-        "Ground under stuck detectors was not examined.": sensor.stuck_pixels,
         f"The backend failed: {ending.backend_error!r}": ending.backend_error,
-        "The pass has no position, so its alerts have none.": context.ties is None,
+        "The pass has no position, so its alerts have none.": context.ties is None and context.header.crs is None,
         "The pass has no time, so its alerts have none.": context.header.start_time_s is None,
         f"{queued} packets are still in the spool.": queued,
     }

@@ -12,6 +12,7 @@ Tests are parsed, never run as code.
 from __future__ import annotations
 
 import ast
+import functools
 import math
 from dataclasses import dataclass
 from typing import Dict, Literal, Mapping, Tuple
@@ -66,7 +67,7 @@ class Test:
     __test__ = False
 
     text: str
-    kind: str  # level, contrast, peak, missing, present or saturated
+    kind: str  # level, contrast, peak, missing or saturated
     weights: Tuple[Tuple[str, float], ...]
     limit: float = 0.0
 
@@ -78,11 +79,16 @@ class Test:
 def parse_test(text: str, thresholds: Mapping[str, float]) -> Test:
     try:
         require(len(text) <= MAX_TEST_CHARACTERS, f"it is over the limit of {MAX_TEST_CHARACTERS} characters")
-        return _test(text, ast.parse(text.strip(), mode="eval").body, thresholds)
+        return _test(text, _parsed(text), thresholds)
     except (SyntaxError, ValueError, MemoryError, RecursionError):  # how ast.parse refuses
         raise InputError(f"gate test {text!r} is not a comparison such as 'swir2 > ratio * nir'") from None
     except InputError as error:
         raise InputError(f"gate test {text[:MAX_TEST_CHARACTERS]!r}: {error}") from None
+
+
+@functools.lru_cache(maxsize=256)
+def _parsed(text: str) -> ast.expr:
+    return ast.parse(text.strip(), mode="eval").body
 
 
 def _test(text: str, node: ast.expr, thresholds: Mapping[str, float]) -> Test:

@@ -1,40 +1,22 @@
-"""A gate's steps as the kernel's tables, for one calibration, so that its tests run on counts.
-
-Steps index clauses, clauses index tests, and tests index terms. A test is one of these:
-
-    range              one band's count is one of the `span` + 1 from `low`, wrapping round after 65535
-    pair, level        a weighted sum of bands is over `limit`; a pair is two linear bands
-    contrast, peak     twice that sum's excess over its neighbours is over `limit`
-
-The first band's weight is 1 or -1, and a test's `unit` turns its sum back into the profile's terms. A sum of one or
-two linear bands also has rough weights and a rough limit, for the kernel's first look at a chunk.
-"""
+"""A gate's steps, compiled for one calibration so that its tests run on counts."""
 
 from __future__ import annotations
 
 import functools
 import math
-from typing import Mapping, NamedTuple, Sequence
+from typing import Any, Mapping, NamedTuple, Sequence
 
 import numpy as np
 
 from flightsw.bands import FILL, MAX_COUNT, Band
-from flightsw.gate import gate_kernel
+from flightsw.base.runs import NOWHERE, Runs
+from flightsw.gate import exact_kernel, first_look_kernel, mask_kernel
 from flightsw.gate.language import Test
 from flightsw.gate.planes import Planes
 
-_STEP = np.dtype([("action", "i4"), ("first_clause", "i4"), ("end_clause", "i4")])
-_CLAUSE = np.dtype([("first_test", "i4"), ("end_test", "i4")])
-_TERM = np.dtype([("band", "i4"), ("table", "i4"), ("weight", "f4"), ("rough_weight", "u2"), ("turn", "u2")])
-_TEST = np.dtype(
-    [
-        *((name, "i4") for name in ("kind", "first_term", "end_term", "waived", "low", "span", "first_row")),
-        ("rough", "i4"),
-        ("rough_limit", "i4"),
-        ("limit", "f4"),
-    ]
-)
 _COUNTS = MAX_COUNT + 1
+_KINDS = {"range": 0, "level": 1, "contrast": 2, "peak": 3}  # as both kernels number them
+_SIGNS = {"veto": -1, "admit": 1}
 #: A rough sum is within this of the true one: each of its two terms is rounded down, and its weight is rounded.
 _ROUGH_ERROR = 3.1
 
@@ -54,66 +36,129 @@ class Rule(NamedTuple):
     clauses: Sequence[Sequence[Check]]
 
 
+class Work(NamedTuple):
+    """Each counts one test of one pixel."""
+
+    rough_sums: int = 0
+    exact_tests: int = 0
+
+    def plus(self, other: Work) -> Work:
+        return Work(self.rough_sums + other.rough_sums, self.exact_tests + other.exact_tests)
+
+
+class _Range(NamedTuple):
+    """The counts at which a test of one band holds. There are none if `low` is over `high`."""
+
+    band: int
+    low: int
+    high: int
+    holds_at_fill: bool
+
+
+class _Sum(NamedTuple):
+    """A test in counts. Its first weight is 1 or -1, and `unit` turns its sum back into the profile's terms."""
+
+    weights: list[tuple[Band, float]]
+    limit: float
+    unit: float
+
+
 class Program:
-    """`roles` names the bands of the counts that it will run on, and `bands` calibrates those that it may read."""
+    """`roles` names the bands of the counts that it will run on, and `bands` calibrates those that it may read.
+
+    A clause gets a first look unless an earlier `require` step will have left it few pixels.
+    """
 
     def __init__(self, rules: Sequence[Rule], roles: Sequence[str], bands: Mapping[str, Band], reach: int) -> None:
-        self.names = [rule.name for rule in rules]
         self._roles, self._bands, self._reach = roles, bands, reach
-        self._tests: list[tuple[float, ...]] = []
-        self._terms: list[tuple[int, int, float, int, int]] = []
-        self._units: list[float] = []
-        self._curved: list[Band] = []  # the bands that are read through a table of values
-        self._context_rows = 0
-        steps = []
-        clauses: list[tuple[int, int]] = []
+        self._curved = tuple(band for band in bands.values() if not band.linear and _is_summed(band.role, rules))
+        tests: list[dict[str, Any]] = []
+        clauses, looks, narrowed, self._step_ends = [], [], False, []
         for rule in rules:
-            first_clause = len(clauses)
-            for clause in rule.clauses:
-                results = [self._fixed_result(check) for check in clause]
-                if False not in results:
-                    first_test = len(self._tests)
-                    for check in (check for check, result in zip(clause, results) if result is None):
-                        self._add(check)
-                    clauses.append((first_test, len(self._tests)))
-            steps.append((gate_kernel.ACTIONS.index(rule.action), first_clause, len(clauses)))
-        self._tables = gate_kernel.Tables(
-            np.array(steps, _STEP),
-            np.array(clauses, _CLAUSE),
-            np.array(self._tests, _TEST),
-            np.array(self._terms, _TERM),
-            _value_tables(tuple(self._curved)),
-            reach,
-            self._context_rows,
-            len(roles),
+            action = {"action": exact_kernel.ACTIONS.index(rule.action), "ends_step": False}
+            for checks in filter(self._can_hold, rule.clauses):
+                checks = sorted(filter(self._is_readable, checks), key=lambda check: check.test.contextual)
+                look = [test for test in map(self._rough_test, checks) if test]
+                looked_at = bool(look) and (rule.action == "admit" or not narrowed)
+                looks += [look] * looked_at
+                clauses.append(
+                    {**action, "first": len(tests), "end": len(tests) + len(checks), "mask": len(looks) * looked_at}
+                )
+                tests += map(self._exact_test, checks)
+            self._step_ends.append((len(clauses), rule.action))
+            clauses.append({**action, "first": 0, "end": 0, "mask": -1, "ends_step": True})
+            narrowed |= rule.action == "require"
+        self._steps, self._clauses = (
+            exact_kernel.Steps(clauses, tests, _value_tables(self._curved), len(roles)),
+            len(clauses),
         )
+        self._first_look, self._looks = first_look_kernel.FirstLook(looks, reach, len(roles)), len(looks)
 
-    def run(self, planes: Planes, usable: np.ndarray) -> tuple[np.ndarray, int, list[int]]:
-        """Returns the usable pixels that pass, how many they are, and each step's change to that number."""
-        passed, changes = np.zeros(usable.shape, bool), np.zeros(len(self.names), np.longlong)
-        rows = 1 + self._context_rows * -(-usable.shape[1] // gate_kernel.CHUNK)
-        shape = rows, gate_kernel.CHUNK + 2 * self._reach
-        sums = np.empty(shape, np.float32), np.empty(shape, np.int16)
-        count = self._tables.run(planes.counts, planes.first_line, usable, passed, changes, *sums)
-        return passed, count, changes.tolist()
+    def run(self, planes: Planes, usable: Runs) -> tuple[Runs, list[int], Work]:
+        """Returns the usable pixels that pass, each step's change to their number, and the work that it took."""
+        counts, survey, first_line = planes.counts, planes.survey, planes.first_line
+        shape = 1 + (self._looks if survey else 0), -(-planes.lines // mask_kernel.SLAB_LINES), counts.shape[2]
+        masks, held = np.empty(shape, np.uint16), np.zeros(self._clauses + 1, np.longlong)
+        mask_kernel.mark(usable.edges, masks, planes.lines)
+        rough_sums = self._first_look.look(counts, first_line, survey.table, masks) if survey else 0
+        work = Work(rough_sums, self._steps.take(counts, first_line, masks, held))
+        pixels, changes, by_clause = usable.pixels, [], held.tolist()
+        for index, action in self._step_ends:
+            changes.append(by_clause[index] - pixels if action == "require" else _SIGNS[action] * by_clause[index])
+            pixels += changes[-1]
+        return Runs.from_edges(mask_kernel.edges_of(masks, (0,))) if pixels else NOWHERE, changes, work
 
-    def margin(self, planes: Planes, row: int, column: int) -> float:
-        """Returns by how much the first test holds at a pixel, in its own units, or NaN if it has no reading."""
-        if not self._tests:
+    def margin(self, check: Check, planes: Planes, row: int, column: int) -> float:
+        """Returns by how much its only test holds at a pixel, in its own units, or NaN if it has no reading."""
+        test, line = check.test, planes.first_line + row
+        if not self._is_readable(check) or test.kind in ("missing", "saturated"):
             return math.nan
-        sums = np.empty((3, 1 + 2 * self._reach), np.float32)
-        excess = self._tables.excess(0, planes.counts, planes.first_line + row, column, sums)
-        return (excess - self._tests[0][-1]) * self._units[0]
+        if _is_range(test):
+            ((role, weight),) = test.weights
+            count = planes.counts[line, self._roles.index(role), column]
+            return weight * float(self._bands[role].values(count)) - test.limit
+        return self._steps.excess(planes.counts, line, column) * self._in_counts(test).unit
 
-    def _fixed_result(self, check: Check) -> bool | None:
+    def _is_readable(self, check: Check) -> bool:
+        return all(role in self._bands for role, _ in check.test.weights)
+
+    def _can_hold(self, checks: Sequence[Check]) -> bool:
         """A test of a band that the pass lacks has the same result everywhere."""
-        test = check.test
-        if all(role in self._bands for role, _ in test.weights):
-            return None
-        return test.kind == "missing" or (check.waived and test.kind != "saturated")
+        return all(self._is_readable(check) or _holds_without_its_band(check) for check in checks)
 
-    def _add(self, check: Check) -> None:
+    def _exact_test(self, check: Check) -> dict[str, Any]:
+        test: dict[str, Any] = {"kind": 0, "reach": 0, "low": 0, "span": 0, "limit": math.inf, "waived": False}
+        if _is_range(check.test):
+            band, low, high, at_fill = self._range(check)
+            test["terms"] = [{"band": band, "table": -1, "weight": 1}]
+            if at_fill:  # which lies just under the first count, and by wrapping round just over the last
+                low, high = (FILL, FILL) if low > high else (FILL, high) if low == FILL + 1 else (low, _COUNTS)
+            return {**test, "low": low, "span": high - low} if low <= high else {**test, "kind": _KINDS["level"]}
+        weights, limit, _ = self._in_counts(check.test)
+        tables = [-1 if band.linear else self._curved.index(band) for band, _ in weights]
+        terms = [
+            {"band": self._roles.index(band.role), "table": table, "weight": weight}
+            for (band, weight), table in zip(weights, tables)
+        ]
+        kind, reach = _KINDS[check.test.kind], self._reach * check.test.contextual
+        return {**test, "kind": kind, "terms": terms, "reach": reach, "limit": limit, "waived": check.waived}
+
+    def _range(self, check: Check) -> _Range:
         test = check.test
+        ((role, weight),) = test.weights
+        band, low, high = self._bands[role], FILL + 1, MAX_COUNT
+        if test.kind == "missing":
+            high = FILL
+        elif test.kind == "saturated":
+            low = band.saturation
+        elif weight > 0:
+            low = int(min(max(band.count_at(test.limit / weight), FILL), MAX_COUNT)) + 1
+        else:
+            high = math.ceil(min(max(band.count_at(test.limit / weight) - 1, FILL), MAX_COUNT))
+        low, high = (low, high) if low <= high else (MAX_COUNT, FILL)
+        return _Range(self._roles.index(role), low, high, _holds_without_its_band(check))
+
+    def _in_counts(self, test: Test) -> _Sum:
         limit, weights = test.limit, []
         for role, weight in test.weights:
             band = self._bands[role]
@@ -123,71 +168,42 @@ class Program:
             weights.append((band, weight))
         scale = abs(weights[0][1])
         unit = scale / 2 if test.contextual else scale
-
-        kind, low, span, first_row = test.kind, 0, 0, self._context_rows
-        if test.contextual:
-            self._context_rows += 2 * self._reach + 1
-        elif len(weights) == 1:
-            low, size = _count_range(check, weights[0][0])
-            kind, span = ("range", size - 1) if size else ("level", 0)
-            limit = limit if size else math.inf
-        elif len(weights) == 2 and all(band.linear for band, _ in weights):
-            kind = "pair"
-
         limit = float(np.float32(min(max(limit / unit, -1e30), 1e30)))
-        weights = [(band, weight / scale) for band, weight in weights]
-        rough_weights, rough_limit = _roughly(check, weights, limit)
-        first_term = len(self._terms)
-        for (band, weight), rough_weight in zip(weights, rough_weights):
-            source = self._roles.index(band.role), self._table(band, kind)
-            self._terms.append((*source, weight, rough_weight, MAX_COUNT * (weight < 0)))
-        rough = rough_limit is not None, rough_limit or 0
-        terms = first_term, len(self._terms)
-        self._tests.append((gate_kernel.KINDS.index(kind), *terms, check.waived, low, span, first_row, *rough, limit))
-        self._units.append(unit)
+        return _Sum([(band, weight / scale) for band, weight in weights], limit, unit)
 
-    def _table(self, band: Band, kind: str) -> int:
-        """Returns the number of the band's table of values, or -1 if its counts will do."""
-        if band.linear or kind == "range":
-            return -1
-        if band not in self._curved:
-            self._curved.append(band)
-        return self._curved.index(band)
-
-
-def _roughly(check: Check, weights: list[tuple[Band, float]], limit: float) -> tuple[list[int], int | None]:
-    """Returns a test's rough weights, and a limit that its rough sum is over wherever it holds, or None for no use."""
-    contextual, none = check.test.contextual, ([0] * len(weights), None)
-    if len(weights) > 2 or not all(band.linear for band, _ in weights):
-        return none
-    gain = gate_kernel.ROUGH_WEIGHT / sum(abs(weight) for _, weight in weights)
-    rough_weights = [
-        round(abs(weight) * gain * len(weights) / 2) for _, weight in weights
-    ]  # a lone term is taken twice
-    turned = 0 if contextual else sum(-weight * MAX_COUNT for _, weight in weights if weight < 0)
-    rough_limit, error = (limit + turned) * gain / _COUNTS, _ROUGH_ERROR * (4 if contextual else 1)
-    telling = not check.waived and rough_limit > 2 * error if contextual else len(weights) == 2
-    if not telling:
-        return none
-    return rough_weights, int(min(max(math.floor(rough_limit - error), -_COUNTS), _COUNTS))
+    def _rough_test(self, check: Check) -> dict[str, Any] | None:
+        """Returns a test for the first look, which holds wherever this one does, or None if that would be no use."""
+        test = {
+            **dict.fromkeys(("plus_weight", "minus_weight", "low", "high", "limit"), 0),
+            "holds_at_fill": check.waived,
+        }
+        if _is_range(check.test):
+            band, low, high, at_fill = self._range(check)
+            return {**test, "kind": 0, "plus": band, "minus": band, "low": low, "high": high, "holds_at_fill": at_fill}
+        (weights, limit, _), contextual = self._in_counts(check.test), check.test.contextual
+        sides = {"plus" if weight > 0 else "minus": (band, abs(weight)) for band, weight in weights if band.linear}
+        gain = first_look_kernel.ROUGH_RANGE / sum(abs(weight) for _, weight in weights)
+        rough_limit, error = limit * gain / _COUNTS, _ROUGH_ERROR * (4 if contextual else 1)
+        if len(sides) < len(weights) or (contextual and (check.waived or rough_limit < 2 * error)):
+            return None
+        test.update(dict.fromkeys(("plus", "minus"), self._roles.index(weights[0][0].role)))
+        for side, (read, weight) in sides.items():
+            test.update({side: self._roles.index(read.role), f"{side}_weight": round(weight * gain)})
+        limit = min(max(math.floor(rough_limit - error), -32768), 32767)
+        return {**test, "kind": _KINDS[check.test.kind], "limit": limit}
 
 
-def _count_range(check: Check, band: Band) -> tuple[int, int]:
-    """Returns the first of the counts at which a test of one band holds, and how many they are."""
-    test = check.test
-    if test.kind == "missing":
-        return FILL, 1
-    if test.kind == "present":
-        return FILL + 1, MAX_COUNT
-    if test.kind == "saturated":
-        return band.saturation, _COUNTS - band.saturation
-    ((_, weight),) = test.weights
-    count = band.count_at(test.limit / weight)
-    if weight > 0:
-        low = int(min(max(count, FILL), MAX_COUNT)) + 1
-        return low % _COUNTS, _COUNTS - low + check.waived
-    high = math.ceil(min(max(count - 1, FILL), MAX_COUNT))
-    return (FILL, high + 1) if check.waived else (FILL + 1, high)
+def _is_summed(role: str, rules: Sequence[Rule]) -> bool:
+    tests = (check.test for rule in rules for clause in rule.clauses for check in clause)
+    return any(role in dict(test.weights) and not _is_range(test) for test in tests)
+
+
+def _is_range(test: Test) -> bool:
+    return len(test.weights) == 1 and not test.contextual
+
+
+def _holds_without_its_band(check: Check) -> bool:
+    return check.test.kind == "missing" or (check.waived and check.test.kind != "saturated")
 
 
 @functools.lru_cache(maxsize=4)

@@ -29,32 +29,32 @@ class Encoder:
         self._head, self._tensor = head, tensor
         self._bands: Mapping[str, Band] | None = None
 
-    def encode(self, ring: Ring, rows: np.ndarray, columns: np.ndarray, bands: Mapping[str, Band]) -> np.ndarray:
+    def encode(self, ring: Ring, places: np.ndarray, bands: Mapping[str, Band]) -> np.ndarray:
         """Returns the input for the tiles at those lattice points."""
         head, tensor = self._head, self._tensor
         if bands is not self._bands:
             with _MAKING_TABLES:
                 self._tables = _tables(head.channels, tuple(bands[role] for role in ring.roles), tensor)
             self._bands = bands
-        batch = np.empty((len(rows), head.tile, head.tile, len(head.channels)), tensor.dtype)
-        self._gather(ring, rows, columns, self._tables, batch.view(self._tables.inputs.dtype))
+        batch = np.empty((len(places), head.tile, head.tile, len(head.channels)), tensor.dtype)
+        self._gather(ring, places, self._tables, batch.view(self._tables.inputs.dtype))
         for index, channel in enumerate(head.channels if len(self._tables.sources) < len(head.channels) else ()):
             if not all(role in ring.roles for role in channel.roles):
                 batch[..., index] = tensor.quantise(np.array(channel.missing))
             elif channel.minus:
-                values = {role: self._values(ring, rows, columns, bands[role]) for role in channel.roles}
+                values = {role: self._values(ring, places, bands[role]) for role in channel.roles}
                 batch[..., index] = tensor.quantise(channel.normalise(values))
-        return batch.reshape(len(rows), *tensor.shape)
+        return batch.reshape(len(places), *tensor.shape)
 
-    def _values(self, ring: Ring, rows: np.ndarray, columns: np.ndarray, band: Band) -> np.ndarray:
-        values = np.empty((len(rows), self._head.tile, self._head.tile, 1), np.uint32)
+    def _values(self, ring: Ring, places: np.ndarray, band: Band) -> np.ndarray:
+        values = np.empty((len(places), self._head.tile, self._head.tile, 1), np.uint32)
         sources = np.array([[0, ring.roles.index(band.role), 0]], np.intc)
-        self._gather(ring, rows, columns, _Tables(sources, _value_table(band)), values)
+        self._gather(ring, places, _Tables(sources, _value_table(band)), values)
         return values.view(np.float32)[..., 0]
 
-    def _gather(self, ring: Ring, rows: np.ndarray, columns: np.ndarray, tables: _Tables, tiles: np.ndarray) -> None:
+    def _gather(self, ring: Ring, places: np.ndarray, tables: _Tables, tiles: np.ndarray) -> None:
         head = self._head
-        _GATHER[tiles.itemsize](ring.counts, rows, columns, head.stride, head.halo, head.scale, *tables, tiles)
+        _GATHER[tiles.itemsize](ring.counts, places, head.stride, head.halo, head.scale, *tables, tiles)
 
 
 _BY_TYPE: Any = gather  # a compiled function with one version for each C type

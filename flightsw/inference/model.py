@@ -68,22 +68,19 @@ class HeadModel:
         self.may_give_nan = self.backend.output.dtype.kind == "f"
         self._score_tables = [self._score_table(target) for target in head.targets]
 
-    def scores(self, stored: np.ndarray) -> list[np.ndarray]:
-        """Per target, (n, side, side) percent: a segmenter's core in the network's pixels, or else one value."""
+    def score(self, stored: np.ndarray, scores: np.ndarray) -> None:
+        """Writes (target, n, side, side) percent: a segmenter's core in the network's pixels, or else one value."""
         head = self.head
         if head.combiner != "segment":
             stored = stored[:, None, None]
         elif stored.shape[1] == head.tile:
             core = slice(head.halo // head.scale, head.tile - head.halo // head.scale)
             stored = stored[:, core, core]
-        results = []
-        for target, table in zip(head.targets, self._score_tables):
+        for index, (target, table) in enumerate(zip(head.targets, self._score_tables)):
             if table is None:
-                results.append(np.ascontiguousarray(percent(head, target, self.backend.output.dequantise(stored))))
+                scores[index] = percent(head, target, self.backend.output.dequantise(stored))
             else:
-                results.append(np.empty(stored.shape[:3], np.uint8))
-                look_up(stored[..., target.outputs[0]].view(np.uint8), table, results[-1])
-        return results
+                look_up(stored[..., target.outputs[0]].view(np.uint8), table, scores[index])
 
     def _score_table(self, target: Target) -> np.ndarray | None:
         """Where a score depends on one byte, its value for each."""

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import itertools
 import math
+import operator
 import queue
 import threading
 import time
-from dataclasses import dataclass, field
 from typing import Mapping, Sequence
 
 import numpy as np
@@ -40,23 +40,39 @@ class Latch:
         return opened
 
 
-@dataclass(eq=False)
-class Call:
-    """One batch of tiles, named by their lattice rows and columns."""
+class Tiles:
+    """Tiles of one head and one calibration. `places` has the row and the column of each on the head's lattice."""
 
-    head: Head
-    batch: int
-    rows: np.ndarray
-    columns: np.ndarray
-    bands: Mapping[str, Band]
-    fault: str | None = None  # injected: "nan" or "raise"
-    delay_us: float = 0  # injected: infinite for a hang
-    scores: list[np.ndarray] | None = None
-    nan: bool = False
-    error: Exception | None = None
-    latency_us: int = 0  # of the backend alone
-    work_us: int = 0  # with gathering and scoring
-    done: Latch = field(default_factory=Latch)
+    def __init__(self, head: Head, places: np.ndarray, bands: Mapping[str, Band]) -> None:
+        self.head, self.places, self.bands = head, places, bands
+        side = head.stride // head.scale if head.combiner == "segment" else 1
+        self.scores = np.full((len(head.targets), len(places), side, side), NO_VERDICT, np.uint8)
+
+    def calls(self, batch: int) -> list[Call]:
+        size = len(self.places)
+        return [Call(self, batch, start, min(start + batch, size)) for start in range(0, size, batch)]
+
+
+class Call:
+    """One batch: the tiles from `start` to `stop`. Thousands may be in flight, so it is kept small."""
+
+    __slots__ = "batch delay_us done error fault head latency_us nan start stop tiles work_us".split()  # noqa: SIM905
+
+    def __init__(self, tiles: Tiles, batch: int, start: int, stop: int) -> None:
+        self.tiles, self.head, self.batch, self.start, self.stop = tiles, tiles.head, batch, start, stop
+        self.done, self.nan = Latch(), False
+        self.error: Exception | None = None
+        self.fault: str | None = None  # injected: "nan" or "raise"
+        self.delay_us: float = 0  # injected: infinite for a hang
+        self.latency_us = self.work_us = 0  # of the backend alone, and with gathering and scoring
+
+    @property
+    def places(self) -> np.ndarray:
+        return self.tiles.places[self.start : self.stop]
+
+    @property
+    def scores(self) -> np.ndarray:
+        return self.tiles.scores[:, self.start : self.stop]
 
 
 class Workers:
@@ -82,7 +98,7 @@ class Workers:
     def submit(self, calls: Sequence[Call]) -> None:
         """Neighbouring calls go to a worker together, so that their tiles are gathered and normalised in one go."""
         due = [call for call in calls if self._sleep or call.delay_us < math.inf]
-        for _, same in itertools.groupby(due, lambda call: (call.head.name, id(call.bands))):
+        for _, same in itertools.groupby(due, operator.attrgetter("tiles")):
             group = list(same)
             size = max(GROUP_ELEMENTS // (group[0].batch * math.prod(group[0].head.input_shape)), 1)
             for start in range(0, len(group), size):
@@ -121,7 +137,7 @@ class Workers:
                 network.backend.close()
 
     def _run_group(self, calls: list[Call], networks: dict[str, HeadModel]) -> None:
-        head, batch, inputs, first = calls[0].head, calls[0].batch, None, 0
+        tiles, head, batch, first, inputs = calls[0].tiles, calls[0].head, calls[0].batch, calls[0].start, None
         for call in calls:
             began = time.perf_counter_ns()
             try:
@@ -129,13 +145,10 @@ class Workers:
                     networks[head.name].backend.close()
                     networks[head.name] = HeadModel(self._bundle, head, self._backend, batch)
                 if inputs is None:
-                    rows = np.concatenate([call.rows for call in calls])
-                    columns = np.concatenate([call.columns for call in calls])
-                    inputs = networks[head.name].encode(self._ring, rows, columns, call.bands)
-                self._run(call, networks[head.name], inputs[first : first + len(call.rows)])
+                    inputs = networks[head.name].encode(self._ring, tiles.places[first : calls[-1].stop], tiles.bands)
+                self._run(call, networks[head.name], inputs[call.start - first : call.stop - first])
             except Exception as error:  # whatever a backend throws costs this batch, not the pass
                 call.error = error.with_traceback(None)  # which would keep every input alive
-            first += len(call.rows)
             call.work_us = (time.perf_counter_ns() - began) // 1000
             call.done.set()
 
@@ -147,6 +160,6 @@ class Workers:
             raise RuntimeError("injected backend fault")
         stored = network.backend.run(inputs)
         call.latency_us = (time.perf_counter_ns() - started) // 1000
-        scores = network.scores(stored)
-        call.scores = [np.full_like(score, NO_VERDICT) for score in scores] if call.fault == "nan" else scores
-        call.nan = call.fault == "nan" or (network.may_give_nan and any(NO_VERDICT in score for score in scores))
+        if call.fault != "nan":
+            network.score(stored, call.scores)
+        call.nan = call.fault == "nan" or (network.may_give_nan and NO_VERDICT in call.scores)

@@ -1,40 +1,61 @@
-"""Stage 3: runs the profile's Physics Gates on a block, leaving cloud on its map and candidates by label."""
+"""Stage 3: runs the profile's Physics Gates on a block, and gives its cloud and its candidates."""
 
 from __future__ import annotations
 
-from typing import Sequence
-
-import numpy as np
+from typing import Mapping, NamedTuple, Sequence
 
 from flightsw.bands import REFLECTANCE
-from flightsw.gate.engine import Screening
+from flightsw.base.runs import NOWHERE, Runs, union
+from flightsw.gate.engine import Gate, Screening, Tally
 from flightsw.gate.planes import Planes
-from flightsw.pipeline.verdict_kernel import paint
-from flightsw.protocol.packets import Ground, Level
-from flightsw.state.block import Block
+from flightsw.gate.program import Work
+from flightsw.pipeline.conditioning.stage import Conditioned
+from flightsw.pipeline.conditioning.trust import Trust
+from flightsw.protocol.packets import Level
 
 
-def screen(block: Block, planes: Planes, valid: np.ndarray, labels: Sequence[str], required: tuple[str, ...]) -> None:
-    """Every `valid` pixel has a reading in the `required` roles."""
-    if block.level >= Level.SKIP:
-        paint(block.ground, valid, Ground.SHED)
-        return
-    cloud_free = _screen_cloud(block, cloud_planes(planes), valid, required)
+class Rules(NamedTuple):
+    """What was in force when a block was gated."""
+
+    level: Level
+    gates: Mapping[str, Gate]
+    thresholds: Mapping[str, float]
+
+
+class Screened(NamedTuple):
+    """Each mapping has the labels that were looked for."""
+
+    conditioned: Conditioned
+    rules: Rules
+    cloud: Runs = NOWHERE
+    cloud_untested: Runs = NOWHERE  # the valid pixels at which no test for cloud could run
+    candidates: Mapping[str, Runs] = {}
+    untested: Mapping[str, Runs] = {}  # where the label's gate lacked a band
+    tallies: Mapping[str, Tally] = {}
+    work: Work = Work()
+
+
+def screen(
+    conditioned: Conditioned, planes: Planes, rules: Rules, labels: Sequence[str], required: tuple[str, ...]
+) -> Screened:
+    """Every valid pixel has a reading in the `required` bands."""
+    if rules.level >= Level.SKIP:
+        return Screened(conditioned, rules)
+    valid, gates = conditioned.valid, rules.gates
+    (cloud, _, work), cloud_untested = _screen_cloud(valid, cloud_planes(planes), gates.get("cloud"), required)
+    candidates, untested, tallies = {}, {}, {}
     for label in labels:
-        usable = valid if label == "fire" else cloud_free  # cloud never vetoes fire
-        candidates, count, changes = Screening(usable, int(np.count_nonzero(usable)), {})
-        tally = block.tallies[label] = {"usable": count}
-        if label in block.gates:
-            candidates, count, changes = block.gates[label].screen(planes, usable)
-            told = block.gates[label].can_tell(planes, usable, required)
-            if told is not True:
-                block.untested[label] = usable & ~np.asarray(told)
-        if label == "fire" and block.folded is not None:
-            candidates = candidates | block.folded
-            count = int(np.count_nonzero(candidates))
-        tally.update(changes, candidates=count)
-        if count:
-            block.candidates[label] = candidates
+        usable = valid if label == "fire" else valid - cloud  # cloud never vetoes fire
+        changes: Tally = {}
+        passed, untested[label] = usable, NOWHERE
+        if label in gates:
+            unsure = _unsure(conditioned.trust, planes.lines) if gates[label].spec.cell else NOWHERE
+            passed, changes, tried = gates[label].screen(planes, usable, unsure)
+            untested[label] = usable - gates[label].can_tell(planes, usable, required)
+            work = work.plus(tried)
+        candidates[label] = passed | conditioned.folded if label == "fire" else passed
+        tallies[label] = {"usable": usable.pixels, **changes, "candidates": candidates[label].pixels}
+    return Screened(conditioned, rules, cloud, cloud_untested, candidates, untested, tallies, work)
 
 
 def cloud_planes(planes: Planes) -> Planes:
@@ -44,18 +65,11 @@ def cloud_planes(planes: Planes) -> Planes:
     return planes._replace(bands={role: band for role, band in planes.bands.items() if band.unit != REFLECTANCE})
 
 
-def _screen_cloud(block: Block, planes: Planes, valid: np.ndarray, required: tuple[str, ...]) -> np.ndarray:
-    """Marks cloud, and the ground at which no test for it could run. Returns the valid pixels that are not cloud."""
-    gate = block.gates.get("cloud")
-    told = gate.can_tell(planes, valid, required) if gate and gate.requires_anything(planes.night) else False
-    if told is not True:
-        untold = valid if told is False else valid & ~told
-        block.cloud_assessed = not untold.any()
-        paint(block.ground, untold, Ground.NO_FIRE_SEEN)
-    if gate is None or told is False:
-        return valid
-    cloud = gate.screen(planes, valid)
-    if not cloud.pixels:
-        return valid
-    paint(block.ground, cloud.passed, Ground.CLOUD)
-    return valid ^ cloud.passed
+def _unsure(trust: Trust, lines: int) -> Runs:
+    return union((trust.guessed, *trust.missing.values())).on_lines(0, lines)
+
+
+def _screen_cloud(valid: Runs, planes: Planes, gate: Gate | None, required: tuple[str, ...]) -> tuple[Screening, Runs]:
+    """Returns the cloud, and the valid pixels at which no test for it could run."""
+    told = gate.can_tell(planes, valid, required) if gate and gate.requires_anything(planes.night) else NOWHERE
+    return gate.screen(planes, valid) if gate and told else Screening(NOWHERE, {}, Work()), valid - told

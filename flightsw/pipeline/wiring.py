@@ -1,136 +1,163 @@
-"""The five stages, wired. Each step packetises the block read `lag` steps back, reads one, and gates the one before."""
+"""The stages, wired in their order. Flight runs all six, and the ground's tools run the first three."""
 
 from __future__ import annotations
 
+import itertools
 from collections import deque
-from typing import Iterator, NamedTuple, Sequence
-
-import numpy as np
+from typing import Iterator, Mapping, NamedTuple, Sequence
 
 from flightsw.base.memory import empty_free_lists
 from flightsw.config.payload import Payload
 from flightsw.config.profile import Profile
 from flightsw.environment.faults import Faults
 from flightsw.environment.interface import Environment, Outcome
-from flightsw.gate.engine import Gate
-from flightsw.gate.language import MAX_REACH
 from flightsw.inference.workers import Workers
-from flightsw.passfile import PassHeader, PassReader, Strip
-from flightsw.pipeline.acquisition import Acquisition
-from flightsw.pipeline.conditioning import Conditioning
-from flightsw.pipeline.flaws import merged
-from flightsw.pipeline.gating import screen
-from flightsw.pipeline.packetiser import Packetiser
-from flightsw.pipeline.tile_loop import TileLoop
-from flightsw.protocol.packets import Level
-from flightsw.state.block import Block, Flaw
+from flightsw.passfile import PassHeader, PassReader
+from flightsw.pipeline.acquisition.stage import Acquisition, Source
+from flightsw.pipeline.classify.ground_map import write_map
+from flightsw.pipeline.classify.stage import Classifier, Cover
+from flightsw.pipeline.conditioning.health.distrust import Report
+from flightsw.pipeline.conditioning.health.monitor import Monitor
+from flightsw.pipeline.conditioning.stage import Conditioning
+from flightsw.pipeline.gating import Rules, Screened, screen
+from flightsw.pipeline.meter import Meter, StageWork
+from flightsw.pipeline.packetiser.stage import Packetiser
+from flightsw.pipeline.tiles.stage import TileLoop
+from flightsw.pipeline.waiting import Waiting
+from flightsw.state.block import Block
 from flightsw.state.ring import Ring
-from flightsw.state.run_state import Orders
+from flightsw.state.run_state import Orders, RunState
+from flightsw.state.sensor import HealthState
 
 _TIDY_STEPS = 16
+_MOST_HELD_RUNS = 12_000
+
+
+class Screening:
+    """Stages 1 to 3. Each step reads a block, and gates the one above it."""
+
+    def __init__(
+        self,
+        profile: Profile,
+        header: PassHeader,
+        source: Source,
+        ring: Ring,
+        labels: Sequence[str],
+        health: HealthState,
+    ) -> None:
+        self._profile, self._ring, self._labels = profile, ring, labels
+        self._acquisition = Acquisition(header, source, ring)
+        self._conditioning = Conditioning(profile.sensor, ring, Monitor(profile.sensor, header, ring, health))
+        self._changes: Mapping[str, float] | None = None
+
+    def step(self, first_line: int, orders: Orders, meter: Meter, learn: bool) -> tuple[Block, Report, Screened | None]:
+        rules = self._rules(orders)
+        block = self._acquisition.read(first_line, orders.end_line, orders.discard)
+        meter.acquired(block, orders.discard)
+        above, report = self._conditioning.step(block, rules.gates.get("evidence"), learn)
+        if above is None:
+            return block, report, None
+        conditioned, survey = above
+        meter.conditioned(conditioned)
+        planes = self._ring.planes(conditioned.block, survey)
+        screened = screen(conditioned, planes, rules, self._labels, self._profile.sensor.required_bands)
+        meter.gated(screened)
+        return block, report, screened
+
+    def _rules(self, orders: Orders) -> Rules:
+        if self._changes != orders.thresholds:
+            self._changes, self._gates = orders.thresholds, self._profile.compile_gates(orders.thresholds)
+            self._thresholds = {**self._profile.threshold_values(), **orders.thresholds}
+        return Rules(orders.level, self._gates, self._thresholds)
 
 
 class StepResult(NamedTuple):
+    arrived: Block
+    report: Report
+    judged: Screened | None
     outcomes: list[Outcome]
-    judged: Block | None
-    stage_work: list[tuple[str, int, int]]  # stage, units, microseconds
+    work: list[StageWork]
 
 
 class Pipeline:
+    """A block is judged `lag` steps after it was read. That comes first in a step, to free a place in the ring."""
+
     def __init__(
         self,
         payload: Payload,
         header: PassHeader,
-        strips: Iterator[Strip],
+        source: Source,
         ring: Ring,
         workers: Workers,
         faults: Faults,
+        packetiser: Packetiser,
+        state: RunState,
     ) -> None:
-        self._profile, self._labels = payload.profile, payload.labels(header)
-        self._ring, self._workers = ring, workers
-        self._acquisition = Acquisition(header, strips, ring)
-        self._conditioning = Conditioning(payload.profile.sensor, ring, header.lines)
-        self.tiles = TileLoop(payload.bundle, ring, workers, faults)
-        self._blocks: deque[Block] = deque(maxlen=ring.geometry.lag + 1)
-        self._tile_reach = max(MAX_REACH, *(head.span for head in payload.bundle.heads))
-        self._flaws: list[Flaw] = []  # of the blocks that have been packetised
-        self._rules: tuple[dict[str, float], dict[str, float], dict[str, Gate]] | None = None
+        self._payload, self._geometry, self._workers, self._own = payload, ring.geometry, workers, state.map
+        self._screening = Screening(payload.profile, header, source, ring, payload.labels(header), state.health)
+        self.tiles = TileLoop(payload.bundle, header.width, faults)
+        self._classifier = Classifier(payload.profile.sensor, ring, self.tiles.targets)
+        self._packetiser = packetiser
+        self._waiting: deque[Waiting | None] = deque([None] * (ring.geometry.lag - 1))
+        self._above: Screened | None = None
+        self._covers: list[Cover] = []  # waiting for an event boundary
 
-    def step(self, index: int, orders: Orders, environment: Environment, packetiser: Packetiser | None) -> StepResult:
-        geometry, blocks = self._ring.geometry, self._blocks
-        work: list[tuple[str, int, int]] = []
+    @property
+    def at_boundary(self) -> bool:
+        """Whether all that has been judged has been sent."""
+        return not self._covers and self._own.lines % self._payload.event_lines == 0
 
-        def done(stage: str, units: int) -> None:
-            work.append((stage, units, environment.spent(stage, units)))
-
-        # The oldest block leaves first, since the new one takes the place in the ring of the block above it.
-        outcomes = self.tiles.commit(environment)
-        oldest = blocks[-geometry.lag] if len(blocks) >= geometry.lag and blocks[-geometry.lag].lines else None
+    def step(self, index: int, orders: Orders, environment: Environment, repeating: bool = False) -> StepResult:
+        """A step that is `repeating` an earlier one, to refill the pipeline, learns nothing and sends nothing."""
+        meter, first_line = Meter(environment, self._geometry), index * self._geometry.block_lines
+        outcomes, oldest = self.tiles.commit(environment), self._waiting.popleft()
         if oldest:
-            above = blocks[0] if blocks[0] is not oldest else None
-            pixels = len(oldest.candidates) * oldest.lines * geometry.width
-            self.tiles.judge(oldest, self._flaws_near(oldest, above))
-            done("combine", pixels)
-            if packetiser:
-                done("packetiser", packetiser.add(oldest, above, below=blocks[1 - geometry.lag]))
-            oldest.release()
+            self._conclude(oldest, meter, repeating)
 
-        arrived = self._acquisition.read(index * geometry.block_lines, orders.end_line, orders.discard)
-        blocks.append(arrived)
-        done("acquisition", 0 if orders.discard else arrived.lines * geometry.width)
-
-        block = blocks[-2] if len(blocks) > 1 and blocks[-2].lines else None
-        self._conditioning.calibrate(arrived, above=block)
-        if block:
-            self._apply(orders, block)
-            valid = self._conditioning.validate(block, above=blocks[-3] if len(blocks) > 2 else None)
-            pixels = (geometry.block_lines - int(np.count_nonzero(block.lost))) * geometry.width
-            done("conditioning", pixels)
-
-            screen(block, self._ring.planes(block), valid, self._labels, self._profile.sensor.required_bands)
-            done("gate", pixels if block.level < Level.SKIP else 0)
-
-        calls = self.tiles.plan(block, index * geometry.block_lines, orders)
-        done("tile_loop", len(calls))
+        arrived, report, screened = self._screening.step(first_line, orders, meter, learn=not repeating)
+        self._waiting.append(Waiting(screened, self._geometry.width) if screened else None)
+        if screened:
+            self._classifier.note(screened.conditioned)
+        if orders.shrunk:
+            self._workers.keep_one()
+        calls = self.tiles.plan(screened, first_line, orders)
+        meter.planned(calls)
         environment.launch(calls, self._workers.submit)
         if index % _TIDY_STEPS == _TIDY_STEPS - 1:
             empty_free_lists()
-        return StepResult(outcomes, oldest, work)
+        return StepResult(arrived, report, oldest.screened if oldest else None, outcomes, meter.work)
 
-    def _flaws_near(self, block: Block, above: Block | None) -> list[Flaw]:
-        """Returns the flaws that a tile or a gate of the block may have read, each as wide as its harm."""
-        reach = self._tile_reach + self._conditioning.flaw_reach
-        top, end = block.first_line - reach, block.first_line + block.lines + reach
-        self._flaws = [flaw for flaw in (*self._flaws, *(above.flaws if above else ())) if flaw.lines.stop > top]
-        recent = [flaw for each in self._blocks if block.first_line <= each.first_line < end for flaw in each.flaws]
-        return merged([*self._flaws, *recent], self._conditioning.flaw_reach) if self._flaws or recent else []
+    def _conclude(self, oldest: Waiting, meter: Meter, repeating: bool) -> None:
+        """Stages 5 and 6. The map is written at each event boundary, or sooner if too many runs wait for it."""
+        block, below = oldest.screened.conditioned.block, self._waiting[0].screened if self._waiting[0] else None
+        for rows, part in () if repeating else oldest.parts():
+            judged = self._classifier.judge(part, self.tiles.scores(part), rows)
+            meter.judged(judged)
+            work = self._packetiser.measure(judged, self._above, below)
+            self._covers.append(judged.cover)
+            last = below is None and rows.stop == block.lines
+            boundary = (block.first_line + rows.stop) % self._payload.event_lines == 0
+            if boundary or last or sum([cover.runs for cover in self._covers]) > _MOST_HELD_RUNS:
+                ground = write_map(self._covers, self._geometry.width, self._own.border, self._payload.profile.alerts)
+                self._covers, self._own.border, self._own.lines = [], ground.border, self._own.lines + ground.lines
+                work += self._packetiser.send(ground, last)
+            meter.packetised(work)
+        self.tiles.forget(block.first_line + block.lines)
+        self._above = oldest.screened._replace(candidates={})
 
-    def _apply(self, orders: Orders, block: Block) -> None:
-        if self._rules is None or self._rules[0] != orders.thresholds:
-            values = {**self._profile.threshold_values(), **orders.thresholds}
-            self._rules = orders.thresholds, values, self._profile.compile_gates(orders.thresholds)
-        block.level, (_, block.thresholds, block.gates) = orders.level, self._rules
+
+def screening_steps(
+    reader: PassReader, profile: Profile, ring: Ring, labels: Sequence[str]
+) -> Iterator[Screened | None]:
+    """Yields each block as the gate leaves it, while the ring holds it and the next. Past the end, it yields None."""
+    header, meter = reader.header, Meter(None, ring.geometry)
+    screening = Screening(profile, header, lambda landing: reader.strips(0, landing), ring, labels, HealthState())
+    for first_line in itertools.count(0, ring.geometry.block_lines):
+        screened = screening.step(first_line, Orders(header.lines), meter, learn=True)[2]
+        if first_line:
+            yield screened
 
 
-def screened_blocks(
-    reader: PassReader, profile: Profile, ring: Ring, labels: Sequence[str], first_line: int = 0
-) -> Iterator[Block]:
-    """Stages 1 to 3 alone, for the ground: blocks from `first_line` on, with their ground and candidates.
-
-    The ring holds each block and the next. They go on past the end of the pass, empty, as they do in flight.
-    """
-    header, step = reader.header, ring.geometry.block_lines
-    acquisition = Acquisition(header, reader.strips(first_line), ring)
-    conditioning, gates = Conditioning(profile.sensor, ring, header.lines), profile.compile_gates()
-    above, block = None, None
-    while True:
-        arrived = acquisition.read(first_line, header.lines)
-        conditioning.calibrate(arrived, block if block and block.lines else None)
-        if block:
-            if block.lines:
-                block.gates, block.thresholds = gates, profile.threshold_values()
-                valid = conditioning.validate(block, above)
-                if labels:
-                    screen(block, ring.planes(block), valid, labels, profile.sensor.required_bands)
-            yield block
-        above, block, first_line = block, arrived, first_line + step
+def screened_blocks(reader: PassReader, profile: Profile, ring: Ring, labels: Sequence[str]) -> Iterator[Screened]:
+    """The same, up to the end of the pass."""
+    return filter(None, itertools.takewhile(bool, screening_steps(reader, profile, ring, labels)))

@@ -111,6 +111,23 @@ class Event(enum.IntEnum):
     DEAD_BAND = 8
     STUCK_DETECTOR = 9
     COMMAND_APPLIED = 10
+    FAULTY_ELEMENT = 11  # any fault of an element other than standing still
+    FAULTY_BAND = 12  # any fault of a whole band other than having no readings
+
+
+class Fault(enum.IntEnum):
+    """What is wrong with an element of the sensor, or with a whole band."""
+
+    STUCK = 1  # it holds one count
+    DEAD = 2  # it gives no reading
+    WARM = 3  # it reads high on every line
+    COLD = 4
+    NOISY = 5  # it reads now high and now low
+    FLICKERING = 6  # it jumps one way on some lines
+    CONSTANT = 7  # a band holds one count
+    REPEATED = 8  # a band gives lines that it has given before
+    BLANK = 9  # no band has a reading
+    OUT_OF_REGISTER = 10
 
 
 class Subject(enum.IntEnum):
@@ -129,6 +146,7 @@ class AlertFlag(enum.IntFlag):
     GLINT = 8
     STANDING_SOURCE = 16
     SIMULATED = 32  # so that it is never taken for a real fire, even if its pass's description is lost
+    MAY_BE_FAULT = 64  # it cannot be told from a fault of the sensor
 
 
 class PassFlag(enum.IntFlag):

@@ -8,12 +8,12 @@ from typing import Sequence
 import numpy as np
 
 from flightsw.bundle import Head
-from flightsw.gate.planes import Planes
+from flightsw.gate.planes import Planes, Survey
 from flightsw.state.block import Block
+from flightsw.state.sensor import LOOK_BACK_LINES
 
 #: Steps between launching a call and committing its result. Workers run meanwhile.
 CALL_DEPTH = 2
-_LANDING_WIDTH = 2048  # narrower lines are quicker to copy than to read one by one
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,6 @@ class Geometry:
 
     width: int
     block_lines: int
-    pitch: int  # the width, then fill up to a multiple of 16
     lag: int  # steps from reading a block to packetising it
     blocks: int
 
@@ -36,7 +35,7 @@ class Geometry:
                 committed = (top + reach - 1) // block_lines + 1 + CALL_DEPTH
                 lag = max(lag, committed - top // block_lines)
                 blocks = max(blocks, committed - (top - head.halo) // block_lines)
-        return cls(width, block_lines, -(-(width + 1) // 16) * 16, lag, max(blocks, lag + 1))
+        return cls(width, block_lines, lag, max(blocks, lag + 1))
 
     @property
     def lines(self) -> int:
@@ -44,51 +43,28 @@ class Geometry:
 
     def takes_strips(self, strip_lines: int) -> bool:
         """Whether strips of that height, with no band to spare, are read straight into the ring."""
-        return self.width >= _LANDING_WIDTH and self.block_lines % strip_lines == 0
-
-    def scored_rows(self, head: Head) -> int:
-        """The most rows of a head's tiles whose scores are needed at once: from the block judged to the last commit."""
-        overlap = head.span // head.stride - 1 if head.combiner == "window" else 0
-        ahead = (self.lag - CALL_DEPTH) * self.block_lines - head.span + head.halo
-        firsts = range(0, head.stride * self.block_lines, self.block_lines)  # every phase against the blocks
-        return max((first + ahead) // head.stride - first // head.stride for first in firsts) + 1 + overlap
+        return self.block_lines % strip_lines == 0
 
     @property
     def history(self) -> int:
         """Enough steps to rebuild everything that is in flight, from an empty pipeline."""
-        return 2 * self.blocks + 4
+        return 2 * self.blocks + 4 + LOOK_BACK_LINES // self.block_lines
 
 
 class Ring:
-    """Indexed by absolute line. Whatever lies outside the image reads as fill."""
+    """Its counts are (lines, bands, width), as a strip's are. Its lines wrap round, and start out as fill."""
 
     def __init__(self, geometry: Geometry, roles: Sequence[str]) -> None:
         self.geometry = geometry
         self.roles = tuple(roles)
-        self.counts = np.zeros((len(roles), geometry.lines, geometry.pitch), np.uint16)  # lines wrap round
-        self.arriving = range(0)  # the lines of the block that is being read
-
-    def landing(self, first_line: int, shape: tuple[int, ...]) -> np.ndarray | None:
-        """Returns the place of a strip (lines, bands, width), if it is worth reading there and may be, as it lies."""
-        lines, bands, width = shape
-        fits = first_line in self.arriving and first_line + lines - 1 in self.arriving and bands == len(self.roles)
-        if not fits or width < _LANDING_WIDTH:
-            return None
-        slot = first_line % self.counts.shape[1]
-        return self.counts[:, slot : slot + lines, :width].transpose(1, 0, 2)
+        self.counts = np.zeros((geometry.lines, len(roles), geometry.width), np.uint16)
 
     def block(self, first_line: int) -> np.ndarray:
-        """A view shaped (bands, block_lines, pitch)."""
-        slot = first_line % self.counts.shape[1]
-        return self.counts[:, slot : slot + self.geometry.block_lines]
+        """Returns a view of the block that starts at that line of the pass."""
+        slot = first_line % len(self.counts)
+        return self.counts[slot : slot + self.geometry.block_lines]
 
-    def plane(self, role: str, block: Block, margin: int = 0) -> np.ndarray:
-        """A block's counts with `margin` lines on both sides: a view, unless those wrap round the ring."""
-        counts = self.counts[self.roles.index(role)]
-        start = (block.first_line - margin) % len(counts)
-        stop = start + self.geometry.block_lines + 2 * margin
-        return counts[start:stop] if stop <= len(counts) else counts.take(np.arange(start, stop), 0, mode="wrap")
-
-    def planes(self, block: Block) -> Planes:
-        """What a gate reads, for masks of the block."""
-        return Planes(self.counts, self.roles, block.bands, block.first_line % self.counts.shape[1], block.night)
+    def planes(self, block: Block, survey: Survey | None = None) -> Planes:
+        """Returns what a gate reads of a block."""
+        slot = block.first_line % len(self.counts)
+        return Planes(self.counts, self.roles, block.bands, slot, self.geometry.block_lines, block.night, survey)

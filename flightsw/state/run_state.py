@@ -10,9 +10,11 @@ from dataclasses import dataclass, field
 from typing import Counter, Dict, Optional, Tuple
 
 from flightsw.base.packed_table import PackedTable
+from flightsw.base.runs import Edge
 from flightsw.costs import STAGE_UNITS
 from flightsw.protocol.packets import Cause, Ground, Level, Status
 from flightsw.state.energy import EnergyState
+from flightsw.state.sensor import HealthState, SensorState
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,7 @@ class LoopState:
     next_housekeeping_us: int = 0
     stage_units: Dict[str, int] = field(default_factory=lambda: dict.fromkeys(STAGE_UNITS, 0))
     stage_us: Dict[str, int] = field(default_factory=lambda: dict.fromkeys(STAGE_UNITS, 0))
+    details: Counter[str] = field(default_factory=collections.Counter)  # the work of each kind in costs.DETAILS
     gates: Dict[str, Counter[str]] = field(default_factory=dict)  # pixels, by label and then by the gate's step
 
 
@@ -78,14 +81,20 @@ class BudgetState:
         return [cause for cause in Cause if self.breaches[cause]]
 
 
-@dataclass
-class SensorState:
-    """Owned by supervisor.sensor_health."""
+@dataclass(frozen=True)
+class Border:
+    """The last line of the map so far, since what lies on it may go on. Each is its runs' first and end columns."""
 
-    lost_lines: int = 0
-    blind_blocks: int = 0  # with a required band dead
-    stuck_pixels: int = 0
-    dead_blocks: Counter[str] = field(default_factory=collections.Counter)  # by band
+    scar: Edge = ()
+    unexamined: Edge = ()
+
+
+@dataclass
+class MapState:
+    """Owned by pipeline.classify."""
+
+    lines: int = 0
+    border: Border = Border()
 
 
 @dataclass
@@ -95,20 +104,34 @@ class PacketiserState:
     lines_mapped: int = 0
     fire_pieces: int = 0
     scar_pieces: int = 0
-    scar_edge: Tuple[Tuple[int, int], ...] = ()  # the first and end columns of each run of scar on the last line mapped
-    likely_edge: Tuple[Tuple[int, int], ...] = ()  # the same for likely fire
+    likely_edge: Edge = ()  # likely fire on the line above `likely_end_line`
+    likely_end_line: int = 0
     likely_pieces: int = 0
     unconfirmed_pixels: int = 0
     pixels: Counter[Ground] = field(default_factory=collections.Counter)
 
 
+@dataclass(frozen=True)
+class Chip:
+    """A picture that waits to be sent, unless one of a fire that matters more takes its place."""
+
+    likely: bool
+    pixels: int  # of its fire
+    line: int
+    column: int
+    top: int
+    left: int
+    png: bytes
+
+
 @dataclass
 class ChipState:
-    """Owned by pipeline.chips."""
+    """Owned by pipeline.packetiser.chips."""
 
-    chips: int = 0
-    likely_bytes: int = 0
-    possible_bytes: int = 0
+    chips: int = 0  # sent
+    sent_bytes: int = 0
+    least: Tuple[bool, int] = (False, -1)  # the tier and size that a fire must beat, once the budget is full
+    waiting: Tuple[Chip, ...] = ()  # the most important first
 
 
 @dataclass
@@ -138,7 +161,9 @@ class RunState:
     loop: LoopState = field(default_factory=LoopState)
     uploads: UploadState = field(default_factory=UploadState)
     budgets: BudgetState = field(default_factory=BudgetState)
+    health: HealthState = field(default_factory=HealthState)
     sensor: SensorState = field(default_factory=SensorState)
+    map: MapState = field(default_factory=MapState)
     packetiser: PacketiserState = field(default_factory=PacketiserState)
     chips: ChipState = field(default_factory=ChipState)
     telemetry: TelemetryState = field(default_factory=TelemetryState)
@@ -157,7 +182,7 @@ class RunState:
     def status(self) -> Status:
         if self.ladder.stopped_by:
             return Status.STOPPED
-        impaired = self.packetiser.pixels[Ground.LOST] or self.sensor.dead_blocks or self.sensor.stuck_pixels
+        impaired = self.packetiser.pixels[Ground.LOST] or self.sensor.faulty_lines or self.health.suspects
         if self.budgets.broken or impaired:
             return Status.DEGRADED
         return Status.NOT_ASSESSED if self.budgets.unassessed else Status.NOMINAL

@@ -58,9 +58,9 @@ class Ladder:
             self._move(Level(self.orders.level - 1), Cause.NONE)
 
     def steps_at_level(self) -> int:
-        """How many of the latest steps ran at the level now in force."""
-        same = [earlier.level == self.orders.level for earlier in reversed(self._own.orders[:-1])]
-        return [*same, False].index(False)
+        """How many of the latest steps ran at the level now in force, as far back as the supervisor ever asks."""
+        level, most = self.orders.level, self._geometry.lag + 8
+        return [*[earlier.level == level for earlier in self._own.orders[-2 : -2 - most : -1]], False].index(False)
 
     def _move(self, level: Level, cause: Cause) -> None:
         before = self.orders.level

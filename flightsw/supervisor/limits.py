@@ -78,10 +78,11 @@ class Supervisor:
             self._breach(Cause.LINE_RATE, backlog, capacity)
 
     def check_calls(self, outcomes: Sequence[Outcome]) -> None:
-        budgets = self._profile.budgets
+        budgets, own = self._profile.budgets, self._own
+        calm_ms = min(own.peaks.get(Cause.INFERENCE_LATENCY, -1), budgets.inference_latency_ms)
         for outcome in outcomes:
-            self._own.calls[outcome.head] += 1
-            self._own.call_us[outcome.head] += outcome.work_us
+            own.calls[outcome.head] += 1
+            own.call_us[outcome.head] += outcome.work_us
             latency_ms = outcome.latency_us / 1000
             if outcome.hung:
                 self._breach(Cause.WATCHDOG, latency_ms, budgets.watchdog_ms)
@@ -89,7 +90,7 @@ class Supervisor:
                 self._ladder.hold_at(Level.GATE_ONLY, Cause.WATCHDOG)
             elif outcome.failed or outcome.nan:
                 self._breach(Cause.BACKEND)
-            else:
+            elif latency_ms > calm_ms or own.streaks:  # otherwise there is nothing to note
                 self._hold(Cause.INFERENCE_LATENCY, latency_ms, budgets.inference_latency_ms, Level.GATE_ONLY)
 
     def check_alerts(self, oldest_line: int | None) -> None:
@@ -177,7 +178,7 @@ class Supervisor:
         own = self._own
         own.peaks[cause] = max(own.peaks.get(cause, 0.0), float(measured))
         if measured <= allowed:
-            del own.streaks[cause]
+            own.streaks.pop(cause, 0)
             return
         response = self._response(cause)
         self._pressed = True

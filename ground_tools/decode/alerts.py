@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from flightsw.base.runs import connect
 from flightsw.geolocation import degrees
 from flightsw.protocol.packets import NO_SCORE, UNKNOWN_TIME, AlertFlag, Basis, Ground, Tier
-from flightsw.protocol.run_length import connect
 from ground_tools.decode.ground_map import GroundMap, disjoint
 from ground_tools.decode.records import Table
 

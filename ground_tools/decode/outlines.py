@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 import shapely
 
-from flightsw.protocol.run_length import connect
+from flightsw.base.runs import connect
 from ground_tools.decode.alerts import Alert
 
 _LEFT, _RIGHT = 0, 1

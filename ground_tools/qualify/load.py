@@ -105,10 +105,9 @@ def _candidate_shares(source: Path, payload: Payload) -> tuple[np.ndarray, np.nd
         header, block_lines = reader.header, profile.sensor.block_lines
         ring = Ring(Geometry.of(header.width, block_lines, payload.bundle.heads), payload.roles(header))
         shares = {label: np.zeros(header.width) for label in ("fire", "scar")}
-        blocks = screened_blocks(reader, profile, ring, payload.labels(header))
-        for block in itertools.islice(blocks, -(-header.lines // block_lines)):
-            for label, candidates in block.candidates.items():
-                shares[label] += candidates[:, : header.width].sum(0) / header.lines
+        for screened in screened_blocks(reader, profile, ring, payload.labels(header)):
+            for label, candidates in screened.candidates.items():
+                shares[label] += candidates.mask(block_lines, header.width).sum(0) / header.lines
     return shares["fire"], shares["scar"]
 
 

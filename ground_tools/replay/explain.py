@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 import math
 import tempfile
 from collections.abc import Iterator
@@ -14,19 +15,20 @@ import numpy as np
 from flightsw import api
 from flightsw.bands import FILL
 from flightsw.base.errors import require
+from flightsw.base.runs import Runs
 from flightsw.config.options import RunOptions
 from flightsw.config.payload import Payload
 from flightsw.executive.run_folder import DOWNLINK
 from flightsw.gate.engine import Finding
 from flightsw.geolocation import EARTH_RADIUS_M, Geolocation, unit_vectors
 from flightsw.inference.model import NO_VERDICT, HeadModel
+from flightsw.inference.workers import Tiles
 from flightsw.passfile import PassHeader, PassReader
-from flightsw.pipeline.gating import cloud_planes
-from flightsw.pipeline.lattice import Lattice
-from flightsw.pipeline.verdicts import Reason, judge, threshold_percent
-from flightsw.pipeline.wiring import screened_blocks
-from flightsw.protocol.packets import Ground
-from flightsw.state.block import Block
+from flightsw.pipeline.classify.verdicts import Reason, decide, threshold_percent
+from flightsw.pipeline.gating import Screened, cloud_planes
+from flightsw.pipeline.tiles.lattice import Lattice
+from flightsw.pipeline.tiles.stage import window_step
+from flightsw.pipeline.wiring import screening_steps
 from flightsw.state.ring import CALL_DEPTH, Geometry, Ring
 from ground_tools.decode import GROUND_NAMES, Alert, read_reception
 from ground_tools.decode.passes import decode_pass
@@ -60,7 +62,7 @@ class Judgement:
     candidate: bool
     score_percent: int | None
     threshold_percent: float
-    reason: str  # the name of a `flightsw.pipeline.verdicts.Reason`, in lower case
+    reason: str  # the name of a `flightsw.pipeline.classify.verdicts.Reason`, in lower case
 
 
 @dataclass(frozen=True)
@@ -150,82 +152,71 @@ def _inspect(reader: PassReader, payload: Payload, line: int, column: int) -> Ex
     header, profile, heads = reader.header, payload.profile, payload.bundle.heads
     step, labels = profile.sensor.block_lines, payload.labels(header)
     ring = Ring(Geometry.of(header.width, step, heads), payload.roles(header))
-    lattices = [Lattice(head, ring.geometry) for head in heads]
+    lattices = [Lattice(head, header.width) for head in heads]
     networks = [HeadModel(payload.bundle, head, payload.backend, head.batch) for head in heads]
-    row, first_line = line % step, line - line % step
+    pixel = Runs.box(line % step, line % step + 1, column, column + 1)
     try:
-        for block in screened_blocks(reader, profile, ring, labels, max(first_line - 2 * ring.geometry.lines, 0)):
-            if block.first_line == first_line:
-                own, found = (
-                    block,
-                    _read_pixel(
-                        block,
-                        ring,
-                        reader.ties,
-                        row,
-                        column,
-                    ),
-                )
-                wanted = np.zeros(block.ground.shape, bool)
-                wanted[row, column] = block.ground[row, column] not in (Ground.FILL, Ground.LOST)
-                for lattice in lattices:
-                    for target in lattice.head.targets:
-                        lattice.want(block, target.label, wanted)
+        blocks = screening_steps(reader, profile, ring, labels)
+        own = next(itertools.islice(blocks, line // step, None))
+        assert own
+        found, block = _read_pixel(own, ring, reader.ties, line % step, column), own.conditioned.block
+        for lattice in lattices if pixel & own.conditioned.valid else ():
+            for target in lattice.head.targets:
+                lattice.want(block, pixel, window_step(own, target.label))
+        for later in range(ring.geometry.lag - CALL_DEPTH):
+            if later:
+                next(blocks)
             for lattice, network in zip(lattices, networks, strict=True):
-                _run_ready_tiles(lattice, network, ring, block.first_line + step)
-            if block.first_line >= first_line + (ring.geometry.lag - CALL_DEPTH) * step:
-                return dataclasses.replace(
-                    found, judgements=dict(_judgements(lattices, own, ring, labels, row, column))
-                )
+                _run_ready_tiles(lattice, network, ring, block.first_line + (later + 1) * step)
+        return dataclasses.replace(found, judgements=dict(_judgements(lattices, own, ring, labels, pixel)))
     finally:
         for network in networks:
             network.backend.close()
-    raise AssertionError("the blocks never end")
 
 
-def _read_pixel(block: Block, ring: Ring, ties: Geolocation | None, row: int, column: int) -> Explanation:
-    readings = []
-    for role in ring.roles:
-        band, count = block.bands[role], ring.plane(role, block)[row, column]
+def _read_pixel(screened: Screened, ring: Ring, ties: Geolocation | None, row: int, column: int) -> Explanation:
+    block, readings = screened.conditioned.block, []
+    planes, rules = ring.planes(block), screened.rules
+    for role, count in zip(ring.roles, planes.own_counts[row, :, column], strict=True):
+        band = block.bands[role]
         readings.append(Reading(role, int(count), float(band.values(count)), band.unit, bool(count >= band.saturation)))
-    planes = ring.planes(block)
-    applied = {
-        "cloud": cloud_planes(planes),
-        "fire": planes,
-        "certain": planes,
-        **({} if block.night else {"scar": planes}),
-    }
+    applied = {"cloud": cloud_planes(planes), "fire": planes, "certain": planes} | (
+        {} if block.night else {"scar": planes}
+    )
     gates = {
-        name: block.gates[name].explain(read, row, column) for name, read in applied.items() if name in block.gates
+        name: rules.gates[name].explain(read, row, column) for name, read in applied.items() if name in rules.gates
     }
     line = block.first_line + row
     place = [float(angle) for angle in ties.locate(np.array(line), np.array(column))] if ties else [math.nan] * 2
     latitude, longitude = (None if math.isnan(angle) else round(angle, 6) for angle in place)
-    folded = block.folded is not None and bool(block.folded[row, column])
+    folded = bool(screened.conditioned.folded & Runs.box(row, row + 1, column, column + 1))
     return Explanation(line, column, latitude, longitude, readings, folded, gates, {})
 
 
 def _run_ready_tiles(lattice: Lattice, network: HeadModel, ring: Ring, end_line: int) -> None:
-    for rows, columns, bands in lattice.take_ready(end_line, thin=False):
-        for start in range(0, len(rows), network.batch):
-            part = rows[start : start + network.batch], columns[start : start + network.batch]
-            lattice.store(*part, network.scores(network.backend.run(network.encode(ring, *part, bands))))
+    for places, bands in lattice.take_ready(end_line, thin=False):
+        tiles = Tiles(lattice.head, places, bands)
+        for call in tiles.calls(network.batch):
+            network.score(network.backend.run(network.encode(ring, call.places, bands)), call.scores)
+        lattice.store(places, tiles.scores)
 
 
 def _judgements(
-    lattices: list[Lattice], block: Block, ring: Ring, labels: list[str], row: int, column: int
+    lattices: list[Lattice], screened: Screened, ring: Ring, labels: list[str], pixel: Runs
 ) -> Iterator[tuple[str, Judgement]]:
+    block, rules = screened.conditioned.block, screened.rules
     for lattice in lattices:
         for index, target in enumerate(lattice.head.targets):
             if (label := target.label) in labels:
-                only = np.zeros(block.ground.shape, bool)
-                only[row, column] = True
-                scores = lattice.combine(block, index, only)
-                score = None if scores.percent[row, column] == NO_VERDICT else int(scores.percent[row, column])
-                only[row, column] = candidate = label in block.candidates and bool(block.candidates[label][row, column])
-                block.candidates[label] = only
-                reason = judge(block, ring.planes(block), lattice, target, scores).reason(row, column)
-                yield label, Judgement(candidate, score, threshold_percent(block, target), reason.name.lower())
+                scores = lattice.scores(block, index, pixel, window_step(screened, label))
+                score = None if scores.percent[0] == NO_VERDICT else int(scores.percent[0])
+                candidate = bool(pixel & screened.candidates[label])
+                reason = (
+                    decide(pixel, scores, ring.planes(block), rules, target).reason(pixel)
+                    if candidate
+                    else Reason.GATED_OUT
+                )
+                yield label, Judgement(candidate, score, threshold_percent(rules, target), reason.name.lower())
 
 
 def steps(findings: list[Finding]) -> dict[tuple[str, str], bool]:

@@ -23,7 +23,7 @@ from flightsw.cost_model import UnknownGraph, onnx_graph, tflite_graph
 from flightsw.executive import run_folder
 from flightsw.executive.startup import run_pass
 from flightsw.passfile import MAGIC, PassReader
-from flightsw.pipeline.chip_picture import picture_of
+from flightsw.pipeline.packetiser.chip_picture import picture_of
 from flightsw.protocol import ccsds, packets
 from flightsw.uplink import store
 from flightsw.uplink.receiver import Receiver
@@ -135,7 +135,7 @@ class Targets:
         require(store.Store(self.folder).kept.thresholds, "the file was set aside")
 
     def scenario_seeds(self):
-        whole = loading.EXAMPLE.read_bytes()
+        whole = loading.EXAMPLES[loading.DEFAULT_EXAMPLE].read_bytes()
         return [re.sub(rb"(?m)^    [B-Z].*\n", b"", whole)]  # with few targets, so that the other keys are struck
 
     def scenario(self, data):

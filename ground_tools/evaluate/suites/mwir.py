@@ -12,7 +12,7 @@ import numpy as np
 from flightsw.bands import planck_radiance
 from flightsw.config.loading import load_profile
 from flightsw.config.options import RunOptions
-from flightsw.pipeline.self_calibration import condition_block
+from flightsw.pipeline.conditioning.self_calibration.block import condition_block
 from ground_tools.datasets import data_folder
 from ground_tools.datasets.mwir import NOAA_FIRES, Background, ThermalSource, as_background, load, scored_on, select
 from ground_tools.evaluate import Request

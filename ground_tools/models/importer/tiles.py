@@ -15,7 +15,7 @@ from flightsw.bundle import Head
 from flightsw.config.loading import DEFAULTS, load_profile
 from flightsw.config.profile import Profile
 from flightsw.gate.engine import Gate, gate_image
-from flightsw.pipeline.self_calibration import condition_block
+from flightsw.pipeline.conditioning.self_calibration.block import condition_block
 from ground_tools.ingest import IngestOptions, Product, open_product, split_products
 from ground_tools.progress import track
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +11,7 @@ import numpy as np
 from flightsw.bands import FILL, KELVIN, MAX_COUNT, REFLECTANCE, Band
 from flightsw.config.profile import Profile
 from flightsw.passfile import PassReader
+from flightsw.pipeline.gating import Screened
 from flightsw.pipeline.wiring import screened_blocks
 from flightsw.state.block import Block
 from flightsw.state.ring import Geometry, Ring
@@ -113,30 +113,31 @@ class PassSurvey:
         overview = {role: np.zeros((-(-header.lines // step), -(-header.width // step)), np.uint16) for role in roles}
         gate = MaskLayer(header.lines, header.width, dict(GATE_COLOURS.values()))
         details = DetailCells(len(self._detailed), header.width)
-        for block in self._blocks():
+        for screened in self._blocks():
             if cancelled():
                 break
+            block = screened.conditioned.block
             counts = {role: self._counts(role, block) for role in roles}
             for role, plane in overview.items():
                 sampled = counts[role][-block.first_line % step :: step, : header.width : step]
                 plane[-(-block.first_line // step) :][: len(sampled)] = sampled
             mask = np.zeros((block.lines, header.width), np.uint8)
-            for label, candidates in block.candidates.items():
-                part = candidates[: block.lines, : header.width].view(np.uint8)
+            for label, candidates in screened.candidates.items():
+                part = candidates.mask(block.lines, header.width).view(np.uint8)
                 np.maximum(mask, part * np.uint8(GATE_COLOURS[label][0]), out=mask)
             gate.add(mask)
             details.add([counts[role] for role in self._detailed], mask == GATE_COLOURS["fire"][0])
         return overview, gate.finish(), details.finish()
 
-    def _blocks(self) -> Iterable[Block]:
+    def _blocks(self) -> Iterable[Screened]:
         labels = ["fire", "scar"] if self._profile.gates.get("scar") and not self._header.night else ["fire"]
         count = -(-self._header.lines // self._ring.geometry.block_lines)
         with PassReader.open(self._path) as reader:
             blocks = screened_blocks(reader, self._profile, self._ring, labels)
-            yield from track(itertools.islice(blocks, count), "Drawing", count)
+            yield from track(blocks, "Drawing", count)
 
     def _counts(self, role: str, block: Block) -> np.ndarray:
-        counts = self._ring.plane(role, block)[: block.lines]
+        counts = self._ring.block(block.first_line)[: block.lines, self._ring.roles.index(role)]
         if role in self._profile.sensor.self_calibrate:  # each block has a scale of its own
             return self._bands[role].counts(block.bands[role].values(counts))
         return counts

@@ -10,7 +10,7 @@ from scipy import ndimage
 
 from flightsw.bands import FILL, Band, planck_radiance
 from flightsw.bundle import Channel
-from flightsw.pipeline.self_calibration import condition_block
+from flightsw.pipeline.conditioning.self_calibration.block import condition_block
 from ground_tools.datasets.mwir import Background
 from ground_tools.progress import track
 from ground_tools.simulate.optical.landscape import Window

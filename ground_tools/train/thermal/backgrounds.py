@@ -9,7 +9,7 @@ import numpy as np
 
 from flightsw.bands import RADIANCE, Band, brightness_temperature_k, planck_radiance
 from flightsw.passfile import NIGHT_SUN_ELEVATION_DEG
-from flightsw.pipeline.self_calibration import condition_block
+from flightsw.pipeline.conditioning.self_calibration.block import condition_block
 from ground_tools.datasets.mwir import Background, backgrounds
 from ground_tools.datasets.optical import Sample
 from ground_tools.science.optical_rules import grow

@@ -12,7 +12,7 @@ from flightsw.config.payload import Payload
 from flightsw.cost_model.estimate import priced, shipped_prices
 from flightsw.cost_model.work import stage_work
 from tests.support.gpu_fixtures import normalised_bundle, write_manifest
-from tests.support.synthetic import fly, write_costs, write_pass
+from tests.support.synthetic import fly, landscape, write_costs, write_pass
 
 
 def payload(name, *sets, backend=None):
@@ -77,7 +77,7 @@ def test_latency_budgets_bind_on_a_simulated_xavier(tmp_path, setting, broken):
 
 def test_a_gpu_is_no_faster_for_having_more_cores_beside_it(tmp_path):
     bundle = normalised_bundle(tmp_path / "bundle", tile=64)
-    scene = write_pass(tmp_path / "p", np.full((1, 384, 512), 3000, "u2"), bands=(Band("mwir", 1.0),))
+    scene = write_pass(tmp_path / "p", landscape(384, 512)[:1], bands=(Band("mwir", 1.0),))
     sets = "gates.fire=null", "budgets.memory_mib=1e5", "board.cores=6"
     timing = fly(scene, tmp_path / "out", bundle.folder, *sets, profile="xavier-mwir").summary["timing"]
     assert timing["processing_s"] > timing["calls"]["fire"]["total_us"] / 1e6 > 0

@@ -36,7 +36,7 @@ def test_a_dead_required_band_blinds_and_an_optional_one_only_weakens(tmp_path, 
     assert 0.4 < blind.summary["examined_fraction"] <= 0.5
     weak = fly(scene, tmp_path / "b", bundle, faults=["dead-band:band=swir1"])
     assert np.array_equal(weak.ground, fly(scene, tmp_path / "c", bundle).ground)
-    assert weak.events(Event.DEAD_BAND) and "The swir1 band was dead in 6 blocks." in weak.summary["notes"]
+    assert weak.events(Event.DEAD_BAND) and "The swir1 band was dead on 96 lines." in weak.summary["notes"]
 
 
 def test_a_flipped_model_bit_stops_the_run_before_its_first_line(tmp_path, scene, bundle):

@@ -25,7 +25,7 @@ def test_counts_pass_through_unchanged(tmp_path_factory, lines, width, strip_lin
         (lambda data: data[:-100], "truncated"),
         (lambda data: data[:40], "truncated or corrupt header"),
         (lambda data: b"II*\0" + data, "not a pass"),
-        (lambda data: data[:8] + b"\3" + data[9:], "format version 3"),
+        (lambda data: data[:8] + b"\4" + data[9:], "format version 4"),
         (lambda data: data[:10] + b"\xff" * 4 + data[14:], "over the limit"),
     ],
 )

@@ -14,6 +14,7 @@ from flightsw import api
 from flightsw.base.errors import BudgetError
 from flightsw.bench.outbox import Outbox
 from flightsw.bundle import Bundle
+from flightsw.downlink.spool_state import unsent_spans
 from flightsw.inference.known_answers import check_known_answers
 from flightsw.passfile import PassReader
 from flightsw.protocol.packets import MARKED_FIRE, Event, Ground
@@ -45,6 +46,11 @@ def check_same_findings(flown, stored):
     assert (flown.alerted == stored.alerted).all()
     assert (stored.ground[flown.ground == Ground.CLEAR] == Ground.CLEAR).all()
     assert ((flown.ground == NOT_RECEIVED) == (stored.ground == NOT_RECEIVED)).all()
+
+
+def check_spool_came_down(spool, flown):
+    unsent = [path.read_bytes()[start:end] for path, start, end, _ in unsent_spans(spool)]
+    assert len(unsent) > 1 and all(queue in flown.bytes for queue in unsent)
 
 
 def test_a_stored_pass_profile_bundle_and_trace_give_the_stored_findings(tmp_path):
@@ -92,15 +98,13 @@ def test_a_stored_cost_table_times_a_simulation(tmp_path):
     assert timing["calls"]["fire"] == {"calls": 2, "total_us": 4000} and timing["stages"]["gate"]["total_us"] == 95
 
 
-def test_a_stored_journal_resumes_to_the_findings_of_the_unbroken_run(tmp_path):
-    """Its checkpoint cuts a scar, and holds a threshold, contacts and hot spots that came by telecommand."""
+def test_a_run_left_unfinished_is_flown_again_and_its_spool_comes_down_whole(tmp_path):
     out = shutil.copytree(STORED / "unfinished", tmp_path / "out")
-    resumed = refly(out, *JOURNALLED, scene="swath.pass", faults=["lost-strip:line=16"])
-    assert resumed.summary["resumed_at_line"]
-    unbroken = json.loads((STORED / "unbroken.json").read_text())
-    check_same_findings(resumed, Flown(STORED, unbroken, "unbroken.bin"))
-    for counters in ("alerts", "events"):
-        assert unbroken[counters].items() <= resumed.summary[counters].items()
+    again = refly(out, *JOURNALLED, scene="swath.pass", faults=["lost-strip:line=16"])
+    check_spool_came_down(STORED / "unfinished/spool", again)
+    unbroken = Flown(STORED, json.loads((STORED / "unbroken.json").read_text()), "unbroken.bin")
+    assert (again.ground[unbroken.ground == Ground.FIRE] == Ground.FIRE).all()
+    assert NOT_RECEIVED not in again.ground and "flown again" in again.summary["notes"][-1]
 
 
 def test_a_stored_trace_repeats_every_kind_of_telecommand(tmp_path):

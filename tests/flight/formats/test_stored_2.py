@@ -15,6 +15,7 @@ from flightsw.protocol.packets import Ground
 from flightsw.uplink.activation import Activation
 from flightsw.uplink.staging import Staging
 from flightsw.uplink.store import Store
+from tests.flight.formats.test_stored import check_spool_came_down
 from tests.support.synthetic import NOT_RECEIVED, Flown, fly
 
 STORED = Path(__file__).parents[1] / "stored" / "2"
@@ -62,11 +63,10 @@ def test_a_stored_spool_comes_down_whole(tmp_path):
     assert all(path.read_bytes() in flown.bytes for path in STORED.glob("spool/*.queue"))
 
 
-def test_a_stored_journal_resumes_to_the_findings_of_the_unbroken_run(tmp_path):
-    resumed, unbroken = refly(shutil.copytree(STORED / "unfinished", tmp_path / "out")), Flown(STORED)
-    assert resumed.summary["resumed_at_line"] is not None
-    check_same_findings(resumed, unbroken)
-    assert unbroken.summary["alerts"].items() <= resumed.summary["alerts"].items()
+def test_a_run_left_unfinished_is_flown_again_and_its_spool_comes_down_whole(tmp_path):
+    again = refly(shutil.copytree(STORED / "unfinished", tmp_path / "out"))
+    check_spool_came_down(STORED / "unfinished/spool", again)
+    assert (again.ground == Flown(STORED).ground).all()
 
 
 def test_a_stored_trace_plays_with_the_settings_that_its_unit_had(tmp_path):

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 from flightsw.bands import Band
 from flightsw.base.errors import InputError
+from flightsw.base.runs import Runs
 from flightsw.config.loading import load_profile
 from flightsw.gate.engine import Gate, gate_image
 from flightsw.gate.language import GateSpec, Step, parse_test
@@ -61,8 +62,8 @@ def test_steps_are_tallied_and_evidence_overrides_a_veto():
         "swir2": BANDS["swir2"].counts(np.array([[0.9, 0.3, 0.3, 0.1]])),
     }
     steps = gate(("require", (("swir2 > 0.2",),)), ("veto", (("nir < 0.2",),)), ("admit", (("swir2 > 0.8",),)))
-    passed, count, tally = steps.screen(image_planes(BANDS, counts, 0), np.ones((1, 4), bool))
-    assert passed.tolist() == [[True, False, True, False]] and count == 2
+    passed, tally, _ = steps.screen(image_planes(BANDS, counts, 0), Runs.box(0, 1, 0, 4))
+    assert passed.mask(1, 4).tolist() == [[True, False, True, False]]
     assert tally == {"require": -1, "veto": -2, "admit": 1}
 
 

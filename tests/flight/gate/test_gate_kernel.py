@@ -5,10 +5,11 @@ import pytest
 
 from flightsw.bands import Band
 from flightsw.base.kernels import checked
-from flightsw.gate import engine, gate_kernel, program
+from flightsw.base.runs import Runs
+from flightsw.gate import engine, planes, program
 from flightsw.gate.engine import Gate, gate_image
 from flightsw.gate.language import GateSpec, Step, parse_test
-from flightsw.gate.planes import image_planes
+from flightsw.gate.planes import image_planes, survey_lines
 
 BANDS = {role: Band(role, 2.0**-14) for role in ("red", "nir", "swir2")}  # so that the reference's sums are exact
 TESTS = [
@@ -29,10 +30,12 @@ TESTS = [
 ]
 
 
-@pytest.fixture(autouse=True, params=[gate_kernel, checked(gate_kernel)], ids=["flight", "checked"])
-def kernel(request, monkeypatch):
-    monkeypatch.setattr(program, "gate_kernel", request.param)
-    monkeypatch.setattr(engine, "gate_kernel", request.param)
+@pytest.fixture(autouse=True, params=[lambda kernel: kernel, checked], ids=["flight", "checked"])
+def build(request, monkeypatch):
+    for module in (engine, planes, program):
+        for name, kernel in vars(module).copy().items():
+            if name.endswith("_kernel"):
+                monkeypatch.setattr(module, name, request.param(kernel))
 
 
 def holds(text, waived, values, reach):
@@ -78,18 +81,39 @@ def test_any_gate_equals_the_reference(seed):
         chosen = random.choice(TESTS, random.integers(1, 4))
         return tuple(text.format(level=level, half=level / 2, rise=rise) for text in chosen)
 
-    for _ in range(25):
+    for _ in range(15):
         actions = ["require", *random.choice(["require", "veto", "admit"], random.integers(3))]
         steps = (
             Step(str(n), action, (clause(), clause())[: random.integers(1, 3)]) for n, action in enumerate(actions)
         )
-        spec = GateSpec(tuple(steps), reach=int(random.integers(1, 4)))
-        shape = random.integers(1, 9), random.choice([1, 5, 511, 513, 1100])
+        spec = GateSpec(tuple(steps), reach=int(random.choice([1, 2, 3, 8])))
+        shape = random.choice([1, 4, 15, 16, 17, 35]), random.choice([1, 5, 511, 513, 1100])
         counts, usable = random_counts(random, shape), random.random(shape) < random.choice([0.01, 0.9, 1])
         gate = Gate(spec, {})
-        passed, count, changes = gate.screen(image_planes(BANDS, counts, gate.margin), usable)
-        assert np.array_equal(passed, reference(spec, counts, usable)), spec
-        assert count == passed.sum() == usable.sum() + sum(changes.values())
+        unsurveyed = image_planes(BANDS, counts, gate.margin)
+        for read in (unsurveyed, unsurveyed.surveyed()):  # so the first look changes no result
+            passed, changes, _ = gate.screen(read, Runs.from_mask(usable))
+            assert np.array_equal(passed.mask(*shape), reference(spec, counts, usable)), spec
+            assert passed.pixels == usable.sum() + sum(changes.values())
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (7, 40), (16, 513), (37, 1030)])
+@pytest.mark.parametrize("share", [0, 0.002, 0.5, 1])
+def test_the_survey_equals_plain_reductions(shape, share):
+    random, (lines, width) = np.random.default_rng(shape), shape
+    counts = (random.integers(1, 5, (lines + 1, 2, width)) * (random.random((lines + 1, 2, width)) >= share)).astype(
+        "u2"
+    )
+    (survey, still), own = survey_lines(counts[1:], counts[0]), counts[1:]
+    for slab, top in enumerate(range(0, lines, 16)):
+        part, bits = own[top : top + 16], 1 << np.arange(min(16, lines - top))[:, None, None]
+        assert np.array_equal(survey.table[:2, :, slab], [part.min(0), part.max(0)])
+        assert np.array_equal(still[:, slab], (bits * (part == counts[top : top + len(part)])).sum(0))
+    assert np.array_equal(survey.fill([0], but=[1]).mask(*shape), (own[:, 0] == 0) & (own[:, 1] != 0))
+    changed = random.random(shape) < 0.01
+    own[:, 1][changed] = 9
+    survey.update(own, 1, Runs.from_mask(changed))
+    assert np.array_equal(survey.table, survey_lines(own)[0].table)
 
 
 @pytest.mark.parametrize(("cell", "sample"), [(1, 1), (6, 2), (16, 4), (128, 1)])
@@ -109,4 +133,4 @@ def test_cells_equal_the_reference(cell, sample):
 def test_a_mask_that_does_not_fit_the_counts_is_refused():
     gate = Gate(GateSpec((Step("bright", "require", (("nir > 1",),)),)), {})
     with pytest.raises(ValueError, match="do not fit"):
-        gate.apply(image_planes(BANDS, {"nir": np.ones((2, 8), "u2")}, 0), np.ones((2, 9), bool))
+        gate.screen(image_planes(BANDS, {"nir": np.ones((2, 8), "u2")}, 0), Runs.box(0, 2, 0, 9))

@@ -2,84 +2,20 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from flightsw.bands import Band, planck_radiance
-from flightsw.base.kernels import checked
 from flightsw.geolocation import TiePoints
-from flightsw.pipeline import fire_kernel
-from flightsw.protocol import packets, run_kernel
+from flightsw.protocol import packets
 from flightsw.protocol.packets import NO_SCORE, Basis, Ground, Tier
-from flightsw.protocol.run_length import find_runs
 from tests.support.synthetic import BANDS, BLUE, NIR, SWIR2, fly, landscape, write_pass
 
 MWIR = Band("mwir", 0.005, unit="W/m2/sr/um", wavelength_um=3.9)
 WITH_MWIR = "sensor.optional_bands=[swir1, mwir]"
-planes = st.builds(
-    lambda seed, width, values: np.random.default_rng(seed).choice(values, (5, width)).astype(np.uint8),
-    st.integers(0, 9999),
-    st.integers(1, 150),
-    st.sampled_from([[0], [0] * 60 + [1], [0, 1, 255], [3, 0, 0, 0, 0, 0]]),
-)
-
-
-def all_runs(plane):
-    (runs,) = find_runs(plane, plane.shape[1])
-    return runs, [plane[line, column : column + length] for line, column, length in zip(*runs[:3])]
-
-
-@given(plane=planes, longest=st.sampled_from([1, 40, 4096]))
-def test_runs_cover_the_plane_and_are_as_long_as_they_may_be(plane, longest):
-    table = np.empty((4, plane.size), np.int32)
-    count, lines = checked(run_kernel).code_runs(plane, 0, plane.shape[1], longest, table)
-    line, column, length, value = table[:, :count]
-    begins = (plane != np.roll(plane, 1, 1)) | (np.arange(plane.shape[1]) % longest == 0)
-    assert lines == len(plane) and np.array_equal(np.repeat(value, length), plane.ravel())
-    assert np.array_equal(np.argwhere(begins), np.column_stack([line, column]))
-
-
-@given(plane=planes, seed=st.integers(0, 9999), reach=st.integers(0, 3))
-def test_the_measures_of_runs_equal_plain_ones(plane, seed, reach):
-    kernel, (runs, _) = checked(fire_kernel), all_runs(plane)
-    other = np.random.default_rng(seed).choice([0, 3, 77, 255], plane.shape, p=[0.8, 0.02, 0.08, 0.1]).astype(np.uint8)
-    parts = [other[line, column : column + length] for line, column, length in zip(*runs[:3])]
-    highest, counts, total = (np.zeros(len(parts), dtype) for dtype in ("u1", "u2", "i4"))
-    near = np.zeros(len(parts), bool)
-    kernel.highest_bytes(other, *runs[:3], highest)
-    kernel.highest_counts(other.astype("u2"), *runs[:3], counts)
-    kernel.count_set(other, *runs[:3], total)
-    kernel.mark_near(other & 15, 0, plane.shape[1], 1 << 3, reach, *runs[:3], near)
-    assert highest.tolist() == [max(part[part != 255], default=255) for part in parts]
-    assert counts.tolist() == [part.max() for part in parts] and total.tolist() == list(map(np.count_nonzero, parts))
-    padded = np.pad(other == 3, reach)
-    assert near.tolist() == [padded[y : y + 2 * reach + 1, x : x + n + 2 * reach].any() for y, x, n in zip(*runs[:3])]
-
-
-@given(plane=planes, seed=st.integers(0, 9999))
-def test_excess_radiance_equals_a_plain_sum(plane, seed):
-    runs, _ = all_runs(plane)
-    counts = np.random.default_rng(seed).integers(0, 9, (11, plane.shape[1])).astype("u2")
-    excess, expected, wide = np.empty(len(runs.line)), [], np.pad(counts.astype(float), ((0, 0), (3, 3)))
-    checked(fire_kernel).excess_radiance(counts, 3, np.arange(65536, dtype="f4"), *runs[:3], excess)
-    for line, column, length in zip(*runs[:3]):
-        ends, total = wide[line : line + 7 : 3, [column, column + length + 5]].ravel(), 0
-        for pixel in range(column + 3, column + 3 + length):
-            around = sorted(count for count in (*ends, wide[line, pixel], wide[line + 6, pixel]) if count)
-            total += max(wide[line + 3, pixel] - around[len(around) // 4], 0) if around else np.nan
-        expected.append(total)
-    np.testing.assert_array_equal(excess, expected)
-
-
-def test_a_run_outside_its_plane_is_refused():
-    one = np.ones(1, np.int32)
-    with pytest.raises(ValueError, match="outside"):
-        fire_kernel.count_set(np.zeros((2, 2), np.uint8), one, one, one + 1, one.copy())
 
 
 def burn(tmp_path, bundle, places, ties=None):
     """Flies fires at 900 K that each cover a twentieth of their pixels, and returns their pieces."""
-    counts, radiance = landscape(64, 100), np.full((64, 100), planck_radiance(300, 3.9))
+    counts, radiance = landscape(64, 100), planck_radiance(np.random.default_rng(0).normal(300, 1, (64, 100)), 3.9)
     for place in places:
         radiance[place] += 0.05 * planck_radiance(900, 3.9)
         counts[SWIR2][place] = 9000
@@ -148,21 +84,6 @@ def test_a_swath_of_nothing_but_runs_is_mapped_whole(tmp_path, bundles):
     flown, _ = tiers(tmp_path, bundles, counts)
     assert np.array_equal(flown.alerted, counts[SWIR2] > 8000)
     assert np.array_equal(flown.ground == Ground.FIRE, flown.alerted)
-
-
-@given(seed=st.integers(0, 9999), share=st.floats(0.1, 0.9))
-def test_runs_connect_as_a_flood_fill_does(seed, share):
-    mask = np.random.default_rng(seed).random((12, 15)) < share
-    labels = np.where(mask, np.arange(mask.size).reshape(mask.shape), mask.size)
-    for _ in range(mask.size):
-        around = np.lib.stride_tricks.sliding_window_view(np.pad(labels, 1, constant_values=mask.size), (3, 3))
-        labels = np.where(mask, around.min((2, 3)), mask.size)
-    rows, columns = (part.astype(np.int32) for part in np.nonzero(mask))  # runs of one pixel also touch along a line
-    (runs,) = find_runs(mask, 15)
-    for line, column, length in ((rows, columns, np.ones_like(rows)), runs.take(runs.value == 1)[:3]):
-        root = np.empty_like(line)
-        checked(run_kernel).connect(line, column, length, root)
-        assert np.array_equal((line * 15 + column)[root], labels[line, column])
 
 
 def test_a_large_event_towards_the_suns_mirror_image_is_likely_only_if_saturated(tmp_path, bundles):

@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from flightsw.base.kernels import checked
-from flightsw.pipeline import chip_kernel
-from flightsw.pipeline.chip_picture import MAX_BYTES, picture_of
+from flightsw.pipeline.packetiser import chip_kernel
+from flightsw.pipeline.packetiser.chip_picture import MAX_BYTES, picture_of
 from flightsw.protocol import packets
 from tests.support.synthetic import BANDS, SWIR2, fly, landscape, write_pass
 

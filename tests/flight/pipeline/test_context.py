@@ -14,7 +14,7 @@ COOL_AT_NIGHT = "{name: cool, action: admit, when: night, any: [[tir < 275]]}"
 
 @pytest.mark.parametrize(("sun_deg", "cool_ground"), [(40, Ground.CLEAR), (-20, Ground.CLOUD)])
 def test_cloud_is_assessed_only_where_its_band_has_a_reading(tmp_path, bundle, sun_deg, cool_ground):
-    tir = np.tile(TIR.counts(np.repeat([240.0, 265, 290, np.nan], 10)), (1, 32, 1))
+    tir = TIR.counts(np.random.default_rng(0).normal(np.repeat([240.0, 265, 290, np.nan], 10), 1, (1, 32, 40)))
     path = write_pass(tmp_path / "p", np.vstack([landscape(32, 40), tir]), (*BANDS, TIR), sun_elevation_deg=sun_deg)
     ground = fly(path, tmp_path / "out", bundle, COLD % COOL_AT_NIGHT).ground
     assert (ground == np.repeat([Ground.CLOUD, cool_ground, Ground.CLEAR, Ground.NO_FIRE_SEEN], 10)).all()

@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 from flightsw.base import kernels
-from flightsw.pipeline import conditioning_kernel
+from flightsw.gate import mask_kernel
 
-NAME = conditioning_kernel.__name__.replace("_checked", "")
+NAME = mask_kernel.__name__.replace("_checked", "")
 
 
 @pytest.fixture
@@ -17,9 +17,9 @@ def copy(tmp_path, monkeypatch):
     """A copy of one kernel's source, where the finder looks for it."""
     monkeypatch.setattr(kernels, "_PACKAGE", tmp_path)
     monkeypatch.delenv("FLIGHTSW_CHECK_BOUNDS", raising=False)
-    (tmp_path / "pipeline").mkdir()
-    source = Path(conditioning_kernel.__file__).with_name("conditioning_kernel.py")
-    return Path(shutil.copy(source, tmp_path / "pipeline"))
+    (tmp_path / "gate").mkdir()
+    source = Path(mask_kernel.__file__).with_name("mask_kernel.py")
+    return Path(shutil.copy(source, tmp_path / "gate"))
 
 
 def test_every_kernel_and_its_twin_load_compiled():
@@ -40,4 +40,4 @@ def test_a_kernel_that_is_not_compiled_is_refused(copy):
 def test_a_kernel_older_than_its_source_is_refused(copy):
     copy.write_text(copy.read_text() + "# edited\n")
     with pytest.raises(kernels.KernelError, match="has changed since it was compiled"):
-        kernels._Loader(NAME, conditioning_kernel.__file__).exec_module(conditioning_kernel)
+        kernels._Loader(NAME, mask_kernel.__file__).exec_module(mask_kernel)

@@ -6,13 +6,16 @@ import numpy as np
 import pytest
 
 from flightsw.base.kernels import checked
+from flightsw.base.runs import Runs, connect
 from flightsw.inference import tile_kernel
-from flightsw.pipeline import conditioning_kernel, lattice_kernel, verdict_kernel
-from flightsw.pipeline.conditioning_kernel import FOLDING, REQUIRED, STEADY
-from flightsw.pipeline.lattice import hann_weights
+from flightsw.pipeline.classify import map_kernel
+from flightsw.pipeline.conditioning import mend_kernel
+from flightsw.pipeline.packetiser import fire_kernel, piece_kernel
+from flightsw.pipeline.tiles import lattice_kernel
+from flightsw.pipeline.tiles.lattice import hann_weights
 
-pytestmark = pytest.mark.parametrize("width", [1, 37, 700])
-DUTIES = np.array([STEADY | REQUIRED, FOLDING, FOLDING | REQUIRED, 0], np.uint8)
+pytestmark = pytest.mark.parametrize("width", [1, 37, 300])
+LINES = 12
 
 
 @pytest.fixture(params=[lambda kernel: kernel, checked], ids=["flight", "checked"])
@@ -25,126 +28,137 @@ def random(width):
     return np.random.default_rng(width)
 
 
-def ring_with_fill(random, width, share, lines=12):
-    return (random.integers(1, 65536, (4, lines, width)) * (random.random((4, lines, width)) > share)).astype("u2")
+def ring_with_fill(random, width, share=0.1, highest=65536):
+    shape = LINES, 4, width
+    return (random.integers(1, highest, shape) * (random.random(shape) > share)).astype("u2")
 
 
-def spread(mask, lines, columns):
-    padded = np.pad(mask, ((lines, lines), (columns, columns)))
-    return np.lib.stride_tricks.sliding_window_view(padded, (2 * lines + 1, 2 * columns + 1)).any((2, 3))
+def some_pixels(random, width, lines=LINES):
+    """A mask with lone pixels and long runs, and its runs."""
+    mask = (random.random((lines, width)) < 0.3) | (random.random((lines, 1)) < 0.3)
+    return mask, Runs.from_mask(mask)
 
 
-@pytest.mark.parametrize("share", [0.001, 0.3])
-def test_mark_valid(build, random, width, share):
-    counts = ring_with_fill(random, width, share)
-    valid, ground, suspects = np.ones((5, width), bool), np.zeros((5, width), "u1"), np.zeros((5, width), bool)
-    suspected = build(conditioning_kernel).mark_valid(counts, 9, DUTIES, 4, valid, ground, suspects)
-    present = np.roll(counts, -9, 1)[:, :5] != 0
-    assert np.array_equal(valid, present[0] & present[2]) and np.array_equal(ground, 4 * ~valid)
-    assert np.array_equal(suspects, present[0] & ~(present[1] & present[2])) and suspected == suspects.any()
+def test_an_estimate_is_the_median_of_four_neighbours(build, random, width):
+    counts, (mask, runs) = ring_with_fill(random, width), some_pixels(random, width)
+    expected, beside = counts.copy(), np.pad(np.where(mask, 0, counts[:, 2]).astype(int), ((0, 0), (2, 2)))
+    build(mend_kernel).estimate(counts, 2, runs.edges)
+    for line, left, length in runs.table().T:
+        four = beside[line, [left, left + 1, left + length + 2, left + length + 3]]
+        near = four[1:3][four[1:3] > 0]
+        value = sum(sorted(four)[1:3]) // 2 if four.all() else near.sum() // max(len(near), 1)
+        expected[line, 2, left : left + length] = beside[line, left + 2 : left + length + 2] = value
+    assert np.array_equal(counts, expected)
 
 
-@pytest.mark.parametrize("share", [0.02, 0.3])
-def test_folds(build, random, width, share):
-    kernel, counts = build(conditioning_kernel), ring_with_fill(random, width, 0.2)
-    suspects, whole = random.random((5, width)) < share, np.zeros((9, width), bool)
-    kernel.mark_whole_near(counts, 7, DUTIES, suspects, 2, whole)
-    assert np.array_equal(whole, np.roll(counts, -7, 1)[:3, :9].all(0) & spread(suspects.any(0)[None], 0, 2))
-
-    anchors, folded, before = random.random((9, width)) < 0.03, np.zeros((5, width), bool), np.roll(counts, -9, 1)
-    saturations = np.array([0, 500, 600, 0], "u2")
-    count = kernel.mend_folds(counts, 9, saturations, np.flatnonzero(anchors), 2, suspects, folded)
-    assert np.array_equal(folded, spread(anchors, 2, 2)[2:-2] & suspects) and count == folded.sum()
-    before[:, :5] += (folded & (before[:, :5] == 0)) * saturations[:, None, None]
-    assert np.array_equal(np.roll(counts, -9, 1), before)
-
-
-@pytest.mark.parametrize("share", [0, 0.5])
-def test_count_readings(build, random, width, share):
-    counts, found = ring_with_fill(random, width + 3, share), np.empty((4, 6), np.intc)
-    well = build(conditioning_kernel).count_readings(counts, 10, width, 3, found)
-    assert np.array_equal(found, (np.roll(counts, -10, 1)[:, :6, :width:3] != 0).sum(2))
-    assert well == (4 * found.min(0) > 3 * found.max(0)).all()
-
-
-def test_a_still_run_is_found_at_any_line_if_it_is_long_enough_and_new(build, random, width):
-    for first, lines in itertools.product(range(18), (8, 15, 16, 17, 32)):
-        counts, end = ring_with_fill(random, width + 1, 0, 40), min(first + lines, 32)
-        band, column, runs = random.integers(4), random.integers(width), np.empty((4, 4), np.intc)
-        counts[:, :, width], counts[band, first:end, column] = 0, random.integers(1, 65536)
-        count = build(conditioning_kernel).find_still_runs(np.roll(counts, 30, 1), 30, 32, 16, width, runs)
-        stuck = end - first >= 16 and end > 16 and width > 1
-        assert runs[:count].tolist() == [[band, column, first, end]] * stuck
-
-
-def test_decide_and_paint(build, random, width):
-    shape = 5, width
-    candidates, scores = random.random(shape) < 0.01 + 0.9 * (width < 99), random.choice([0, 49, 50, 100, 255], shape)
-    ground, rejected = np.full(shape, 3, "u1"), np.zeros(shape, bool)
-    counts = build(verdict_kernel).decide(candidates, scores.astype("u1"), 50, 1, ground, rejected)
-    masks = [candidates & np.isin(scores, values) for values in ([50, 100], [0, 49], [255])]
-    assert np.array_equal(ground, np.where(masks[0], 1, 3)) and np.array_equal(rejected, masks[1])
-    assert counts == tuple(mask.sum() for mask in masks)
-    build(verdict_kernel).paint(ground, rejected, 7)
-    assert np.array_equal(ground, np.select(masks[:2], [1, 7], 3))
-
-
-@pytest.mark.parametrize(("stride", "overlap", "step"), [(1, 0, 1), (4, 0, 1), (21, 0, 1), (4, 3, 1), (4, 3, 2)])
-@pytest.mark.parametrize("first_line", [0, 50])
-def test_wanted_tiles(build, random, width, stride, overlap, step, first_line):
-    kernel, candidates = build(lattice_kernel), random.random((10, width)) < 0.01 + 0.2 * (width < 99)
-    wanted, touched = np.zeros((20, -(-width // stride) + overlap), bool), bytearray(12 + overlap)
-    kernel.want_tiles(candidates, first_line, stride, overlap, step, wanted, touched)
-    rows = (np.flatnonzero(touched) + first_line // stride - overlap).astype(np.intc)
-    tiles = np.empty((2, len(rows) * wanted.shape[1]), np.intc)
-    count = kernel.take_tiles(wanted, rows, overlap, tiles)
-    cells = (np.argwhere(candidates) + np.array([first_line, 0])) // stride
-    over = {(row - down, cell - across) for row, cell in cells for down, across in np.ndindex(overlap + 1, overlap + 1)}
-    assert tiles[:, :count].T.tolist() == sorted([row, cell] for row, cell in over if row % step == cell % step == 0)
-    assert not wanted.any()
-
-
-@pytest.mark.parametrize("scale", [1, 2, 3])
-def test_store_scores(build, random, width, scale):
-    side, tiles = 2 * scale, random.integers(0, 101, (9, 2, 2), np.uint8)
-    rows, columns = random.integers(-3, 20, 9, np.intc), random.integers(-1, width - 1, 9, np.intc)
-    scores, expected = np.zeros((2, 3 * side, width * side), np.uint8)
-    build(lattice_kernel).store_scores(tiles, rows, columns, 1, scale, scores)
-    for tile, top, left in zip(tiles, rows % 3 * side, (columns + 1) * side):
-        expected[top : top + side, left : left + side] = np.kron(tile, np.ones((scale, scale)))
-    assert np.array_equal(scores, expected)
-    with pytest.raises(ValueError, match="outside"):
-        build(lattice_kernel).store_scores(tiles, rows, columns + width, 1, scale, scores)
+@pytest.mark.parametrize(("stride", "side"), [(1, 1), (4, 4), (8, 4), (8, 2), (9, 3)])
+def test_each_pixel_reads_its_own_tile(build, random, width, stride, side):
+    (mask, runs), present = some_pixels(random, width), random.random((80 // stride, width // stride + 1)) < 0.8
+    tiles = random.integers(0, 101, (*present.shape, side, side), np.uint8)
+    plane = np.where(present[..., None, None], tiles, 255).swapaxes(1, 2).reshape(len(present) * side, -1)
+    scores, places = np.empty(mask.sum(), np.uint8), np.ascontiguousarray(np.argwhere(present), np.intc)
+    build(lattice_kernel).read_tiles(runs.edges, 50, places, tiles[present], stride, scores)
+    enlarged = plane.repeat(stride // side, 0).repeat(stride // side, 1)
+    assert np.array_equal(scores, enlarged[50 : 50 + LINES, :width][mask])
 
 
 @pytest.mark.parametrize("step", [1, 2])
-def test_blend_windows(build, random, width, step):
-    cells, weights, candidates = -(-width // 4), hann_weights(12), random.random((10, width)) < 0.2
-    scores = np.where(random.random((9, cells + 2)) < 0.2, 255, random.integers(0, 101, (9, cells + 2))).astype("u1")
-    blended, partial = np.full((10, width), 255, np.uint8), np.zeros((10, width), bool)
-    lacking = build(lattice_kernel).blend_windows(scores, weights, 4, step, 2, candidates, blended, partial)
-    for line, column in np.argwhere(candidates) + np.array([2, 0]):
-        over = [(line // 4 - down, column // 4 - across) for down, across in np.ndindex(3, 3)]
-        over = [(i, j) for i, j in over if i % step == j % step == 0]
-        scored = {(i, j): int(scores[i % 9, j + 2]) for i, j in over if scores[i % 9, j + 2] != 255}
-        weight = {(i, j): weights[line - 4 * i] * weights[column - 4 * j] for i, j in scored}
-        mean = sum(scored[at] * weight[at] for at in scored) // sum(weight.values()) if scored else 255
-        assert blended[line - 2, column] == mean
-        assert partial[line - 2, column] == (len(scored) < len(over))
-    assert lacking == partial.any()
+def test_windows_blend_by_their_weights(build, random, width, step):
+    (mask, runs), weights = some_pixels(random, width), hann_weights(12)
+    scored = {
+        place: random.choice([0, 37, 100, 255]) for place in itertools.product(range(-2, 4), range(-2, width // 4 + 1))
+    }
+    total, weight, lacking = np.zeros((3, 40, width + 24), int)
+    for (row, column), score in scored.items():
+        area = np.s_[4 * row + 8 : 4 * row + 20, 4 * column + 8 : 4 * column + 20]
+        if row % step == column % step == 0:
+            lacking[area] += score == 255
+            total[area] += np.outer(weights, weights) * score * (score != 255)
+            weight[area] += np.outer(weights, weights) * (score != 255)
+    scores, partial = np.empty((2, mask.sum()), np.uint8)
+    places, tiles = np.array(list(scored), np.intc), np.array(list(scored.values()), np.uint8)[:, None, None]
+    build(lattice_kernel).blend_windows(runs.edges, 1, places, tiles, weights, 4, step, scores, partial)
+    own = np.s_[9 : 9 + LINES, 8 : 8 + width]
+    assert np.array_equal(scores, np.where(weight, total // np.maximum(weight, 1), 255)[own][mask])
+    assert np.array_equal(partial, lacking[own][mask] > 0)
+
+
+@pytest.mark.parametrize(("low", "high"), [(0, 100), (50, 100), (255, 255)])
+def test_scores_become_runs_and_peaks(build, random, width, low, high):
+    mask, runs = some_pixels(random, width)
+    plane = random.choice([0, 49, 50, 100, 255], (LINES, width // 20 + 1)).repeat(20, 1)[:, :width].astype(np.uint8)
+    selected = Runs.from_edges(build(lattice_kernel).select(runs.edges, plane[mask], low, high))
+    assert selected == Runs.from_mask(mask & (plane >= low) & (plane <= high))
+    parts = runs & some_pixels(random, width)[1]
+    peaks = np.empty(len(parts), np.uint8)
+    build(lattice_kernel).highest(runs.edges, plane[mask], parts.edges, peaks)
+    cuts = [plane[line, left : left + length] for line, left, length in parts.table().T]
+    assert peaks.tolist() == [max(cut[cut != 255], default=255) for cut in cuts]
+
+
+@pytest.mark.parametrize("length_bits", [5, 12])
+def test_the_first_layer_with_a_pixel_names_it(build, random, width, length_bits):
+    layers, expected = [(value, *some_pixels(random, width)) for value in (3, 10, 3, 1)], np.full((LINES, width), 9)
+    for value, mask, _ in layers[::-1]:
+        expected[mask] = value
+    pixels = np.zeros(1 << 16 - length_bits, np.int64)
+    edges = [(value, runs.edges) for value, _, runs in layers]
+    values, lengths = np.divmod(build(map_kernel).paint(edges, 9, LINES, width, length_bits, pixels), 1 << length_bits)
+    assert np.array_equal(np.repeat(values, lengths + 1), expected.ravel())
+    begins = (expected != np.roll(expected, 1, 1)) | (np.arange(width) % (1 << length_bits) == 0)
+    assert len(values) == begins.sum() and np.array_equal(pixels, np.bincount(expected.ravel(), minlength=len(pixels)))
+
+
+@pytest.mark.parametrize("capacity", [2, 1000])
+def test_pieces_hold_their_events_runs_and_facts(build, random, width, capacity):
+    runs = some_pixels(random, width)[1]
+    table = np.vstack([runs.table(), random.integers(0, 9, (3, len(runs)), np.intc)])
+    root = connect(*table[:3])
+    order, pieces = build(piece_kernel).gather_pieces(table, root, capacity)
+    assert np.array_equal(order, np.argsort(root, kind="stable")) and pieces[1].sum() == len(runs)
+    for first, count, event, *described in pieces.T.tolist():
+        (line, left, length, heat, _, fact), whole = table[:, order[first : first + count]], table[:, root == event]
+        hottest, extent = heat.argmax(), [line[0], left.min(), line[-1] + 1 - line[0], max(left + length) - left.min()]
+        place = [line[hottest], left[hottest] + length[hottest] // 2]
+        assert count <= capacity
+        assert described == [*place, length.sum(), *extent, whole[4].sum(), fact.max(), whole[5].max()]
+
+
+def test_peaks_and_excess_radiance_equal_plain_ones(build, random, width):
+    counts, (_, runs) = ring_with_fill(random, width, highest=9), some_pixels(random, width, lines=4)
+    peaks, excess, expected = np.empty((1, len(runs)), np.intc), np.empty(len(runs)), []
+    build(fire_kernel).highest_counts(counts, 8, [1], runs.edges, peaks)
+    assert peaks[0].tolist() == [counts[8 + line, 1, left : left + size].max() for line, left, size in runs.table().T]
+    build(fire_kernel).excess_radiance(counts, 8, 1, runs.edges, 3, np.arange(65536, dtype="f4"), excess)
+    wide = np.pad(np.roll(counts[:, 1], -5, 0).astype(float), ((0, 0), (3, 3)))
+    for line, column, length in runs.table().T:
+        ends, total = wide[line : line + 7 : 3, [column, column + length + 5]].ravel(), 0
+        for pixel in range(column + 3, column + 3 + length):
+            around = sorted(count for count in (*ends, wide[line, pixel], wide[line + 6, pixel]) if count)
+            total += max(wide[line + 3, pixel] - around[len(around) // 4], 0) if around else np.nan
+        expected.append(total)
+    np.testing.assert_array_equal(excess, expected)
+
+
+def test_a_run_outside_the_counts_is_refused(build, random, width):
+    counts, outside = ring_with_fill(random, width), Runs.box(0, 1, 0, width + 1)
+    with pytest.raises(ValueError, match="outside"):
+        build(fire_kernel).highest_counts(counts, 0, [0], outside.edges, np.empty((1, 1), np.intc))
+    with pytest.raises(ValueError, match="do not fit"):
+        build(mend_kernel).overwrite(counts, 0, outside.edges, 0)
 
 
 @pytest.mark.parametrize("dtype", ["u1", "u2", "u4"])
 @pytest.mark.parametrize(("stride", "halo", "scale"), [(1, 0, 1), (4, 3, 1), (6, 9, 3)])
 def test_gather(build, random, width, dtype, stride, halo, scale):
-    counts, tables = ring_with_fill(random, width, 0.1), random.integers(0, 256, (2, 65536)).astype(dtype)
-    rows, columns = random.integers(-2, 30, 7, np.intc), random.integers(-9, width // stride + 9, 7, np.intc)
+    counts, tables = ring_with_fill(random, width), random.integers(0, 256, (2, 65536)).astype(dtype)
+    places = random.integers((-2, -9), (30, width // stride + 9), (7, 2), np.intc)
     offsets, sources = np.arange(-halo, stride + halo, scale), np.array([[0, 3, 1], [2, 1, 0]], np.intc)
     tiles = np.zeros((7, len(offsets), len(offsets), 3), dtype)
-    build(tile_kernel).gather(counts, rows, columns, stride, halo, scale, sources, tables, tiles)
-    padded = np.pad(counts, ((0, 0), (0, 0), (99, 99)))
-    for tile, row, column in zip(tiles, rows, columns):
-        cut = padded[:, (row * stride + offsets) % 12][:, :, 99 + column * stride + offsets]
+    build(tile_kernel).gather(counts, places, stride, halo, scale, sources, tables, tiles)
+    padded = np.pad(counts.swapaxes(0, 1), ((0, 0), (0, 0), (99, 99)))
+    for tile, (row, column) in zip(tiles, places):
+        cut = padded[:, (row * stride + offsets) % LINES][:, :, 99 + column * stride + offsets]
         assert np.array_equal(tile, np.stack([tables[1, cut[3]], 0 * cut[0], tables[0, cut[1]]], -1))
 
 

@@ -7,10 +7,10 @@ from flightsw.base.errors import InputError
 from flightsw.bundle import Bundle
 from flightsw.geolocation import TiePoints
 from flightsw.inference.model import HeadModel, percent
-from flightsw.pipeline.lattice import hann_weights
+from flightsw.pipeline.tiles.lattice import hann_weights
 from flightsw.protocol import packets
 from flightsw.protocol.packets import AlertFlag, Event, Ground
-from tests.support.synthetic import BANDS, BLUE, NIR, START_S, SWIR1, SWIR2, fly, landscape, write_pass
+from tests.support.synthetic import BANDS, BLUE, NIR, RED, START_S, SWIR1, SWIR2, fly, landscape, write_pass
 
 sizes = st.tuples(st.integers(1, 110), st.integers(1, 70), st.integers(0, 999))
 
@@ -142,8 +142,8 @@ def test_scars_under_the_minimum_mapping_unit_are_dropped(tmp_path, bundle):
 
 def test_a_faint_scar_is_kept_only_where_it_joins_a_sure_one(tmp_path, bundle):
     counts = landscape(200, 64)
-    counts[NIR, 40:190, 4:14] = counts[NIR, 40:190, 40:50] = 1300
-    counts[NIR, 44:54, 4:14] = 300
+    counts[NIR, 40:190, 4:14] = counts[NIR, 40:190, 40:50] = 1300 + counts[RED, 40:190, :10] % 4
+    counts[NIR, 44:54, 4:14] -= 1000
     path = write_pass(tmp_path / "p", counts)
     every = fly(path, tmp_path / "every", bundle)
     peak = max(items["confidence"].max() for kind, _, items, _ in every.packets if kind is packets.SCARS)

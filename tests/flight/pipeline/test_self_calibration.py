@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
 from flightsw.bands import FILL, Band
-from flightsw.pipeline.self_calibration import condition_block
+from flightsw.pipeline.conditioning.self_calibration.block import condition_block
 
 BAND = Band("mwir", saturation=60000)
 NOISE = 20

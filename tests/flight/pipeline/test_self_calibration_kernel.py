@@ -5,13 +5,13 @@ import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
 from flightsw.base.kernels import checked
-from flightsw.pipeline import self_calibration_kernel
+from flightsw.pipeline.conditioning.self_calibration import rank_kernel
 
 SATURATION = 60000
 shapes = pytest.mark.parametrize("shape", [(1, 1), (3, 128), (24, 301)])
 
 
-@pytest.fixture(params=[self_calibration_kernel, checked(self_calibration_kernel)], ids=["flight", "checked"])
+@pytest.fixture(params=[rank_kernel, checked(rank_kernel)], ids=["flight", "checked"])
 def kernel(request):
     return request.param
 

@@ -11,7 +11,7 @@ WIDTH = 7601
 
 
 def fly_swath(folder, counts, profile="pi3-landsat", repeat=1, threads=4, workers=2):
-    counts = np.concatenate([counts, np.full_like(counts[:1], 15000)])
+    counts = np.concatenate([counts, counts[:1] + np.uint16(14000)])
     path = write_pass(folder / "swath.pass", counts, (*BANDS, Band("tir", 0.02)), repeat=repeat)
     summary = run(path, folder / "out", RunOptions(profile, threads=threads))
     path.unlink()

@@ -101,9 +101,9 @@ def test_an_overcast_pass_is_not_said_to_have_no_fire(tmp_path, fly, capsys):
 
 def test_a_master_flight_is_summed_up_in_one_line(tmp_path):
     t4, t11 = ground_k((32, 64), level_k=294)
-    t4[16, 30] = 450
+    t4[16, 30], swir = 450, np.random.default_rng(0).uniform(0, 0.05, t4.shape)
     for line in (1, 2):
         position = track(t4.shape, latitude=36 + line)
-        write_master_line(tmp_path / "flight", t4, t11, np.zeros(t4.shape), line=line, position=position, night=True)
+        write_master_line(tmp_path / "flight", t4, t11, swir, line=line, position=position, night=True)
     summary = replay(tmp_path / "flight", tmp_path / "run", SHARING_THIS_PROCESS, report=False, fly=run_file)
     assert describe(summary).startswith("nominal: 2 fire pixels") and summary["alerts"]["fire_pieces"] == 2

@@ -1,0 +1,1 @@
+"""Stage 1: the sensor's strips become blocks of counts in the ring."""

@@ -1,0 +1,1 @@
+"""Stage 5: decides what each pixel is, and writes the map."""

@@ -1,0 +1,1 @@
+"""Finds the sensor's faults from its own readings."""

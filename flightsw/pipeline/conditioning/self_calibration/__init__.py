@@ -1,0 +1,1 @@
+"""Removes the stripes of an uncalibrated band, and gives it a scale, from the scene itself."""

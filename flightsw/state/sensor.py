@@ -1,0 +1,54 @@
+"""What a run has learnt of its sensor's faults."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Counter, Dict, Optional, Tuple
+
+from flightsw.protocol.packets import Fault
+from flightsw.suspects import Suspect
+
+#: No finding rests on more of the pass than this, apart from what is remembered here.
+LOOK_BACK_LINES = 256
+
+
+@dataclass(frozen=True)
+class Outage:
+    """Lines on which a whole band cannot be trusted."""
+
+    band: str
+    kind: Fault
+    first_line: int
+    end_line: int
+    found_line: int  # the first of the block that showed it
+    may_be_fire: bool = False  # so its readings are kept
+    absent: bool = False  # the band is optional and has never worked, so the pass is flown as if it lacked it
+
+
+@dataclass(frozen=True)
+class Spell:
+    """Lines up to the newest, on which a band has had no readings or has stood still."""
+
+    first_line: int
+    sudden: bool  # the line before it was ordinary
+    kind: Optional[Fault] = None  # once it has been found to be a fault
+
+
+@dataclass
+class HealthState:
+    """Owned by pipeline.conditioning.health."""
+
+    suspects: Tuple[Suspect, ...] = ()
+    outages: Tuple[Outage, ...] = ()  # of the blocks that a restart would repeat
+    gaps: Dict[str, Spell] = field(default_factory=dict)  # by band, or "" for all at once
+    stills: Dict[str, Spell] = field(default_factory=dict)
+    bands_seen: Tuple[str, ...] = ()  # those that have had a reading
+    widest_line: int = 0  # the most readings that a line has had
+
+
+@dataclass
+class SensorState:
+    """Owned by supervisor.sensor_health."""
+
+    lost_lines: int = 0
+    faulty_lines: Dict[str, Counter[Fault]] = field(default_factory=dict)  # by band

@@ -12,13 +12,14 @@ import os
 import struct
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import BinaryIO, Callable, Dict, Iterator, NamedTuple, Optional, Tuple
+from typing import BinaryIO, Callable, Dict, Iterator, Mapping, NamedTuple, Optional, Tuple
 
 import numpy as np
 from zlib_ng.zlib_ng import crc32
 
 from flightsw.bands import Assumed, Band
 from flightsw.base.errors import InputError, require
+from flightsw.base.runs import Runs
 from flightsw.base.schema import MAX_DOCUMENT_BYTES, build, check_version, parse_json
 from flightsw.geolocation import Geolocation
 from flightsw.geolocation_format import NavigationLayout, TieLayout, decode_geolocation, encode_geolocation
@@ -116,6 +117,7 @@ class Strip(NamedTuple):
     first_line: int
     time_us: int  # of its first line, after the pass's start
     counts: np.ndarray  # uint16 (lines, bands, width)
+    listed: Mapping[str, Runs] = {}  # by band: readings that correction knows to be bad, in a strip of a whole block
 
 
 def encode_header(header: PassHeader, ties: Geolocation | None = None) -> bytes:
@@ -221,6 +223,11 @@ class PassReader:
             file.close()
             raise
 
+    @property
+    def held_bytes(self) -> int:
+        """The memory that reading takes, beside that of one strip."""
+        return self.ties.nbytes if self.ties else 0
+
     def relabel(self, header: PassHeader, ties: Geolocation | None) -> None:
         """Reads the same counts as another pass, such as one taken at another time and place.
 
@@ -263,8 +270,8 @@ class PassReader:
         """The whole pass as (bands, lines, width), with fill on lost lines. For the ground: it does not stream."""
         header = self.header
         counts = np.zeros((len(header.bands), header.lines, header.width), np.uint16)
-        for first_line, _, strip in self.strips():
-            counts[:, first_line : first_line + len(strip)] = strip.transpose(1, 0, 2)
+        for strip in self.strips():
+            counts[:, strip.first_line : strip.first_line + len(strip.counts)] = strip.counts.transpose(1, 0, 2)
         return counts
 
     def _records(self) -> Iterator[tuple[int, int, int, int]]:

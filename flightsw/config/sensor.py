@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import Any, Dict, Optional, Tuple
 
@@ -36,6 +37,9 @@ class Sensor:
     bit_depth: Optional[int] = added(None)
     noise: Optional[Dict[str, float]] = added(None)
     saturation: Optional[Dict[str, float]] = added(None)
+    calibration: Optional[str] = added(None)  # an NPZ file of each element's gain and dark level, and the bad ones
+    #: By role: the ground of line L and column C lies at L + lines and C + columns in that band.
+    band_offsets: Optional[Dict[str, Tuple[float, float]]] = added(None)
 
     def __post_init__(self) -> None:
         require(self.required_bands, "required_bands must name a band")
@@ -50,6 +54,11 @@ class Sensor:
     @property
     def roles(self) -> tuple[str, ...]:
         return self.required_bands + self.optional_bands
+
+    @property
+    def unregistered_lines(self) -> int:
+        """The most lines at either end of a pass that some band did not see."""
+        return max((math.ceil(abs(lines)) for lines, _ in (self.band_offsets or {}).values()), default=0)
 
     def _check_geometry(self) -> None:
         require(self.pixel_size_m is None or 0.01 <= self.pixel_size_m <= 1e5, "pixel_size_m must be 0.01 to 100,000")

@@ -27,6 +27,7 @@ from flightsw.executive.run_folder import JOURNAL, TRACE, RunFolder
 from flightsw.executive.summary import summarise
 from flightsw.inference.workers import Workers
 from flightsw.passfile import Landing, PassReader, Strip
+from flightsw.pipeline.acquisition.ground_lines import ground_lines
 from flightsw.protocol.packets import Cause
 from flightsw.state.ring import Ring
 from flightsw.state.run_state import LadderState, Orders, RunState, UploadState
@@ -58,6 +59,7 @@ def run_pass(
 
     Setting `abort` stops the pass. A caller that gives none leaves that to SIGTERM and SIGINT.
     """
+    reader = ground_lines(reader, payload.profile)
     context = replace(RunContext.of(reader, payload, options, opening), turn=turn)
     plan = _plan(reader, context, options.threads or default_threads(payload), opening)
     stopping = contextlib.nullcontext(abort) if abort else signals.stop_signal()
@@ -195,6 +197,6 @@ def _opening_state(context: RunContext) -> RunState:
 def _plan(reader: PassReader, context: RunContext, threads: int, opening: Opening | None = None) -> Plan:
     """A trace holds its own memory readings, so it plays whether or not the plan fits."""
     header, payload = reader.header, context.payload
-    strip_bytes, tie_bytes = header.strip_lines * header.line_bytes, reader.ties.nbytes if reader.ties else 0
+    strip_bytes = header.strip_lines * header.line_bytes
     bands, must_fit = len(payload.roles(header)), context.clock != "trace"
-    return plan_memory(payload, header.width, bands, threads, strip_bytes, tie_bytes, opening, must_fit)
+    return plan_memory(payload, header.width, bands, threads, strip_bytes, reader.held_bytes, opening, must_fit)

@@ -19,3 +19,4 @@ class Block(NamedTuple):
     night: bool
     times_us: np.ndarray  # by line
     lost: Runs  # the lines of the pass that never came, were corrupt or discarded, or lie after a stop
+    listed: Mapping[str, Runs] = {}  # by band: readings that were known to be bad before they came

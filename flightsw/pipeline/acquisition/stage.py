@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Callable, Iterator
+from typing import Callable, Iterator, Mapping
 
 import numpy as np
 
@@ -33,6 +33,7 @@ class Acquisition:
         counts, width = self._ring.block(first_line), self._header.width
         lines, times_us = min(max(end_line - first_line, 0), len(counts)), np.zeros(len(counts), np.int64)
         line, stop, gaps = first_line, first_line + (0 if discard else lines), []
+        listed: Mapping[str, Runs] = {}
         self._arriving = range(line, stop)
         while line < stop:
             strip = self._strip_reaching(line)
@@ -46,12 +47,13 @@ class Acquisition:
             if strip.counts.base is not self._ring.counts:  # else it was read straight into its place
                 counts[target] = strip.counts[source, self._selection]
             times_us[target] = self._offsets_us[source] + strip.time_us
+            listed = strip.listed
         lost = NOWHERE
         for top, bottom in (*gaps, (line - first_line, len(counts))):
             if top < bottom:
                 counts[top:bottom] = FILL
                 lost |= Runs.box(top, max(min(bottom, self._header.lines - first_line), top), 0, width)
-        return Block(first_line, lines, self._bands, self._night, times_us, lost)
+        return Block(first_line, lines, self._bands, self._night, times_us, lost, listed)
 
     def _strip_reaching(self, line: int) -> Strip | None:
         while self._strip is None or self._strip.first_line + len(self._strip.counts) <= line:

@@ -16,7 +16,7 @@ from flightsw.pipeline.conditioning import mend_kernel
 from flightsw.pipeline.conditioning.folds import Folds
 from flightsw.pipeline.conditioning.health.distrust import Report
 from flightsw.pipeline.conditioning.health.monitor import Monitor
-from flightsw.pipeline.conditioning.trust import FULL_TRUST, Trust, part_of
+from flightsw.pipeline.conditioning.trust import FULL_TRUST, Trust, merged, part_of
 from flightsw.protocol.packets import Fault
 from flightsw.state.block import Block
 from flightsw.state.ring import Ring
@@ -56,10 +56,11 @@ class Conditioning:
         self._whole = Runs.box(0, ring.geometry.block_lines, 0, ring.geometry.width)
         self._required = [ring.roles.index(role) for role in sensor.required_bands]
         self._waiting: _Waiting | None = None
+        self._known: tuple[object, object, Trust] = None, None, FULL_TRUST
 
     def step(self, block: Block, evidence: Gate | None, learn: bool) -> tuple[Surveyed | None, Report]:
         """Returns the block above, if it has any lines, and what the monitor made of the new one."""
-        counts, standing = self._ring.block(block.first_line), self._monitor.distrust.standing(block)
+        counts, standing = self._ring.block(block.first_line), self._known_faults(block)
         self._mend(counts, standing)
         survey, still = survey_lines(counts, self._monitor.line_above)
         report = self._monitor.review(block, survey, still, learn)
@@ -79,6 +80,16 @@ class Conditioning:
         if block.lines and self._sensor.self_calibrate:
             self._self_calibrate(self._waiting)
         return self._finish(above, evidence) if above and above.block.lines else None, report
+
+    def _known_faults(self, block: Block) -> Trust:
+        """Joins the elements that a table lists and those found in flight. Neither often changes."""
+        found, width = self._monitor.distrust.standing(block), self._ring.geometry.width
+        if not block.listed:
+            return found
+        if self._known[0] is not block.listed or self._known[1] is not found:
+            faulty = merged(merged(found.estimated, found.missing), block.listed)
+            self._known = block.listed, found, Trust.of(faulty, width)
+        return self._known[2]
 
     def _distrust(self, waiting: _Waiting, faulty: Mapping[str, Runs], ambiguous: Runs) -> None:
         """Estimates the narrow faults and blanks the wide ones. Readings that may be fire are left as they are."""

@@ -26,7 +26,7 @@ def find_passes(files: Sequence[Path]) -> list[Found]:
 def _open_pass(path: Path, options: IngestOptions, stack: contextlib.ExitStack) -> Product:
     def blocks() -> Iterator[Block]:
         with PassReader.open(path) as reader:
-            for first_line, time_us, counts in reader.strips():
+            for first_line, time_us, counts, _ in reader.strips():
                 yield Block(first_line, counts, np.full(len(counts), time_us / 1e6))
 
     with PassReader.open(path) as reader:

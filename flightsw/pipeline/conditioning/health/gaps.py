@@ -24,9 +24,11 @@ _ALL = ""
 class Gaps:
     """A `decisive` band is dead on a line if it has under half the readings of another; any other, if it has none."""
 
-    def __init__(self, header: PassHeader, roles: Sequence[str], decisive: Collection[str], state: HealthState) -> None:
+    def __init__(
+        self, header: PassHeader, roles: Sequence[str], decisive: Collection[str], margin_lines: int, state: HealthState
+    ) -> None:
         self._width, self._lines, self._roles, self._decisive = header.width, header.lines, roles, decisive
-        self._border_lines, self._own = min(max(header.lines // 16, 8), header.lines // 4), state
+        self._border_lines, self._own = min(max(header.lines // 16, 8), header.lines // 4) + margin_lines, state
 
     def find(self, block: Block, survey: Survey, line_above: np.ndarray) -> Iterator[Outage]:
         own, pixels = self._own, count_pixels(survey.fill_masks)

@@ -39,7 +39,8 @@ class Monitor:
             np.zeros(self._shape, np.uint16),
             np.zeros(self._shape, np.uint8),
         )
-        self._gaps, self._repeats = Gaps(header, ring.roles, self._decisive, state), Repeats(ring, state)
+        self._gaps = Gaps(header, ring.roles, self._decisive, sensor.unregistered_lines, state)
+        self._repeats = Repeats(ring, state)
         self.distrust = Distrust(ring, state)
 
     def review(self, block: Block, survey: Survey, still: np.ndarray, learn: bool) -> Report:

@@ -31,7 +31,7 @@ class Sensor(threading.Thread):
             writer = PassWriter(cast(BinaryIO, self), self._reader.header, self._reader.ties)
             client.expect(Frame.REPLY)
             self.began_s = time.monotonic()
-            for first_line, time_us, counts in self._reader.strips():
+            for first_line, time_us, counts, _ in self._reader.strips():
                 if self.halt.wait(self.began_s + (first_line + len(counts)) * self._period_s - time.monotonic()):
                     return
                 writer.write(counts, first_line, np.array([time_us / 1e6]))

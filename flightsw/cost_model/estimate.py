@@ -22,14 +22,24 @@ PRICES = Path(payload_profiles.__file__).with_name("boards.json")
 
 
 class Processor(NamedTuple):
-    instructions_per_s: float  # on each core
-    assumption: str
+    """The instructions that one core runs in a second."""
+
+    int8_per_s: float  # in a quantised network
+    float_per_s: float  # in any other network, and in the loop's own code
+    basis: str
 
 
+#: benchmarks/cost_board.py fits the Pi's instructions a cycle.
 PROCESSORS = {
-    "pi3": Processor(0.6e9, "1.2 GHz and an assumed 0.5 instructions a cycle"),
-    "xavier_nx": Processor(1.8e9, "an assumed three times the speed of a Pi 3's core"),
+    "pi3": Processor(
+        0.83 * 1.2e9,
+        0.48 * 1.2e9,
+        "1.2 GHz, with instructions a cycle fitted to XNNPACK's published times on a Pi 3: 0.83 in INT8, else 0.48",
+    ),
+    "xavier_nx": Processor(3 * 0.83 * 1.2e9, 3 * 0.48 * 1.2e9, "an assumed three times the speed of a Pi 3's core"),
 }
+#: The most by which one of those published times is missed, at the rate that fits the other network of its kind.
+SPEED_ERROR_PERCENT = 18
 GPU_BOARD = "xavier_nx"
 
 
@@ -75,17 +85,19 @@ def estimate_costs(bundle: Bundle, workload: Workload, board: str, backend: str)
     prices, on_gpu = shipped_prices(), RUNTIMES[backend].on_gpu
     if board not in PROCESSORS or backend not in prices.runtimes or (on_gpu and board != GPU_BOARD):
         raise UnknownGraph(f"there is no estimate for {backend} on the board {board}")
-    instruction_ns, fit = 1e9 / PROCESSORS[board].instructions_per_s, prices.runtimes[backend]
+    processor, fit = PROCESSORS[board], prices.runtimes[backend]
+    instruction_ns = 1e9 / processor.float_per_s
 
     def call_ns(head: Head) -> float:
         layers = head_layers(bundle, head, backend)
         quantised = bool(layers) and layers[-1].quantised
         around_ns = priced(handling_work(head, quantised), prices.handling) * instruction_ns
         network = priced(NETWORK_WORK[backend](layers, head.batch), fit.prices)
-        return around_ns + (network if on_gpu else network * instruction_ns)
+        per_s = processor.int8_per_s if any(layer.quantised for layer in layers) else processor.float_per_s
+        return around_ns + (network if on_gpu else network * 1e9 / per_s)
 
     stages = stage_work(*workload, bundle.heads)
-    method = f"Cortex-A53 instructions fitted to an emulator's counts, at {PROCESSORS[board].assumption}"
+    method = f"Cortex-A53 instructions fitted to an emulator's counts, at {processor.basis}"
     return Costs(
         model_sha256=bundle.digest,
         backend=backend,
@@ -94,9 +106,16 @@ def estimate_costs(bundle: Bundle, workload: Workload, board: str, backend: str)
         method=method + "; the GPU fitted to the DenseMAE paper's latencies" * on_gpu,
         stage_ns={name: _rounded(priced(work, prices.stages[name]) * instruction_ns) for name, work in stages.items()},
         call_us={head.name: _rounded(call_ns(head) / 1000) for head in bundle.heads},
-        error_percent=max(fit.error_percent, prices.stage_error_percent),
+        error_percent=max(
+            fit.error_percent if on_gpu else _timed(fit.error_percent), _timed(prices.stage_error_percent)
+        ),
         part_tiles={head.name: _part_tiles(head, backend) for head in bundle.heads},
     )
+
+
+def _timed(error_percent: float) -> float:
+    """Returns the error of a time, given that of its instructions."""
+    return float(math.ceil((100 + error_percent) * (100 + SPEED_ERROR_PERCENT) / 100 - 100))
 
 
 def _part_tiles(head: Head, backend: str) -> int:

@@ -9,8 +9,8 @@ from flightsw.bands import Band
 from flightsw.config.boards import on_board
 from flightsw.config.loading import built_in_profiles, load_profile
 from flightsw.config.payload import Payload
-from flightsw.cost_model.estimate import priced, shipped_prices
-from flightsw.cost_model.work import stage_work
+from flightsw.cost_model.estimate import head_layers, priced, shipped_prices
+from flightsw.cost_model.work import handling_work, stage_work, xnnpack_work
 from tests.support.gpu_fixtures import normalised_bundle, write_manifest
 from tests.support.synthetic import fly, landscape, write_costs, write_pass
 
@@ -30,7 +30,16 @@ def test_every_profile_has_an_estimate_with_its_error_on_every_board(name, board
 def test_a_pi_is_estimated_at_1_2_ghz():
     loaded = payload("pi3-landsat")
     instructions = priced(stage_work(*loaded.workload, loaded.bundle.heads)["gate"], shipped_prices().stages["gate"])
-    assert instructions / loaded.costs.stage_ns["gate"] == pytest.approx(1.2 * 0.5, rel=0.01)
+    assert instructions / loaded.costs.stage_ns["gate"] == pytest.approx(1.2 * 0.48, rel=0.01)
+
+
+def test_an_int8_network_has_its_own_speed_and_the_error_covers_both_speed_and_instructions():
+    loaded, prices = payload("pi3-tinyfirenet"), shipped_prices()
+    (head,), fit = loaded.bundle.heads, prices.runtimes["tflite"]
+    network = priced(xnnpack_work(head_layers(loaded.bundle, head, "tflite"), head.batch), fit.prices)
+    around = priced(handling_work(head, True), prices.handling)
+    assert loaded.costs.call_us[head.name] == pytest.approx((network / 0.83 + around / 0.48) / 1200, rel=0.02)
+    assert loaded.costs.error_percent >= fit.error_percent + 18
 
 
 def test_more_bands_and_more_tests_cost_more():

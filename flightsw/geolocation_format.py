@@ -29,6 +29,7 @@ class NavigationLayout:
     rows: Tuple[int, int, int, int]  # of each table, in the order of navigation.COLUMNS
     ground_height_m: float
     errors: Errors
+    streamed: bool = False  # the samples come among the strips, so only `sight` has rows here
 
 
 def encode_geolocation(ties: Geolocation | None) -> tuple[int, dict[str, Any], bytes]:
@@ -37,7 +38,10 @@ def encode_geolocation(ties: Geolocation | None) -> tuple[int, dict[str, Any], b
         rows: Any = tuple(map(len, ties.tables.values()))
         navigation = NavigationLayout(ties.start_time_s, ties.line_period_s, rows, ties.ground_height_m, ties.errors)
         data = b"".join(table.astype("<f8").tobytes() for table in ties.tables.values())
-        return 2, {"navigation": dataclasses.asdict(navigation)}, data
+        stated = {**dataclasses.asdict(navigation), "streamed": True}
+        if not ties.streamed:
+            del stated["streamed"]
+        return 3 if ties.streamed else 2, {"navigation": stated}, data
     if not isinstance(ties, TiePoints):
         return 1, {"ties": None}, b""
     layout = {
@@ -75,6 +79,13 @@ def _navigation(layout: NavigationLayout, data: bytes) -> Navigation:
     require(min(sizes) >= 0 and len(data) == 8 * sum(sizes), "the navigation does not match its stated size")
     parts = np.split(np.frombuffer(data, "<f8"), np.cumsum(sizes)[:-1])
     states, attitudes, sight, times_s = (part.reshape(-1, columns) for part, columns in zip(parts, COLUMNS.values()))
+    if layout.streamed:
+        from flightsw.navigation_stream import StreamedNavigation
+
+        require(len(sight) == sum(layout.rows), "streamed navigation has only `sight` in the header")
+        return StreamedNavigation(
+            layout.start_time_s, layout.line_period_s, sight, layout.ground_height_m, layout.errors
+        )
     return Navigation(
         layout.start_time_s,
         layout.line_period_s,

@@ -26,7 +26,9 @@ from flightsw.geolocation import (
 MAX_GAP_S = 60.0
 #: The numbers in a row of each table.
 COLUMNS = {"states": 7, "attitudes": 5, "sight": 4, "line_times_s": 1}
-_POLAR_RADIUS_M = EQUATORIAL_RADIUS_M * (1 - ECCENTRICITY_SQUARED) ** 0.5
+#: The tables of timed samples, which a live pass may send among its strips.
+SAMPLED = ("states", "attitudes")
+POLAR_RADIUS_M = EQUATORIAL_RADIUS_M * (1 - ECCENTRICITY_SQUARED) ** 0.5
 _PIXELS_AT_ONCE = 512
 _J2000_POSIX_S = 946_728_000
 
@@ -69,7 +71,7 @@ def _in_parts(query: _Query) -> _Query:
     return cast(_Query, answer)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Navigation:
     """A `Geolocation` from timed samples. Their times are in seconds after `start_time_s`, which is POSIX.
 
@@ -93,18 +95,24 @@ class Navigation:
         require(-500 <= self.ground_height_m <= 9000, "ground_height_m must be -500 to 9,000")
         for name, table in self.tables.items():
             require(table.ndim == 2 and table.shape[1] == COLUMNS[name], f"{name} needs rows of {COLUMNS[name]}")
-            require(len(table) >= 2 or (name == "line_times_s" and not len(table)), f"{name} needs two rows or more")
+            optional = name == "line_times_s" or (name in SAMPLED and self.streamed)
+            require(len(table) >= 2 or (optional and not len(table)), f"{name} needs two rows or more")
             require((np.abs(table) < 1e10).all(), f"{name} holds a number that is not finite, or is out of range")
-        for name in ("states", "attitudes"):
+        for name in SAMPLED:
             require((np.diff(self.tables[name][:, 0]) >= 1e-6).all(), f"the times of {name} must rise from row to row")
         for name, vectors in (("attitudes", self.attitudes[:, 1:]), ("sight", self.sight[:, :3])):
             require((np.abs(_length(vectors) - 1) < 1e-2).all(), f"each of {name} must have a length of 1")
-        aloft = _length(self.states[:, 1:4]) > _POLAR_RADIUS_M - 500
+        aloft = _length(self.states[:, 1:4]) > POLAR_RADIUS_M - 500
         require(aloft.all(), "states puts the sensor inside the Earth; positions are in metres from its centre")
 
     @property
     def tables(self) -> dict[str, np.ndarray]:
         return {name: getattr(self, name) for name in COLUMNS}
+
+    @property
+    def streamed(self) -> bool:
+        """Whether its samples are still arriving, so that it knows only of the lines that have been read."""
+        return False
 
     @property
     def has_angles(self) -> bool:
@@ -158,13 +166,15 @@ class Navigation:
     def _view(self, lines: np.ndarray, columns: np.ndarray) -> _View:
         lines, columns = np.broadcast_arrays(np.asarray(lines, float), np.asarray(columns, float))
         sight = _row_at(self.sight, columns)
-        line_s = _row_at(self.line_times_s, lines)[..., 0] if len(self.line_times_s) else lines * self.line_period_s
-        time_s = line_s + sight[..., 3]
+        time_s = self._line_time_s(lines) + sight[..., 3]
         spacecraft, velocity = self._state_at(time_s)
         ray = _rotated(self._attitude_at(time_s), sight[..., :3])
-        radii_m = np.array([EQUATORIAL_RADIUS_M, EQUATORIAL_RADIUS_M, _POLAR_RADIUS_M]) + self.ground_height_m
+        radii_m = np.array([EQUATORIAL_RADIUS_M, EQUATORIAL_RADIUS_M, POLAR_RADIUS_M]) + self.ground_height_m
         ground = spacecraft + ray * _distance_to_sphere(spacecraft / radii_m, ray / radii_m)[..., None]
         return _View(time_s, spacecraft, velocity, ground, _unit(ground / radii_m**2))
+
+    def _line_time_s(self, lines: np.ndarray) -> np.ndarray:
+        return _row_at(self.line_times_s, lines)[..., 0] if len(self.line_times_s) else lines * self.line_period_s
 
     def _state_at(self, time_s: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Returns the position, on the cubic that has both samples' positions and velocities, and the velocity."""
@@ -182,12 +192,13 @@ class Navigation:
         turn = 2 * np.arcsin(_length(stop - start)[..., None] / 2) / np.pi
         return _unit((1 - share) * np.sinc((1 - share) * turn) * start + share * np.sinc(share * turn) * stop)
 
-    def _between(self, table: np.ndarray, time_s: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _between(self, table: np.ndarray, time_s: np.ndarray, ahead_s: float = 0.0) -> tuple[np.ndarray, ...]:
         """Returns the samples either side of each time and how far it lies between them: NaN if none is near."""
         index = np.clip(np.searchsorted(table[:, 0], time_s, "right") - 1, 0, len(table) - 2)
         before, after = table[index], table[index + 1]
         start_s, stop_s, margin_s = before[..., 0], after[..., 0], self.line_period_s
-        known = (stop_s - start_s <= MAX_GAP_S) & (start_s - margin_s <= time_s) & (time_s <= stop_s + margin_s)
+        known = (stop_s - start_s <= MAX_GAP_S) & (start_s - margin_s <= time_s)
+        known &= time_s <= stop_s + max(margin_s, ahead_s)
         return before, after, np.where(known, (time_s - start_s) / (stop_s - start_s), np.nan)[..., None]
 
     def _sun_and_view(self, lines: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -12,7 +12,19 @@ import os
 import struct
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import BinaryIO, Callable, Dict, Iterator, Mapping, NamedTuple, Optional, Tuple
+from typing import (
+    TYPE_CHECKING,
+    BinaryIO,
+    Callable,
+    Dict,
+    Iterator,
+    Mapping,
+    NamedTuple,
+    Optional,
+    Sequence,
+    Tuple,
+    cast,
+)
 
 import numpy as np
 from zlib_ng.zlib_ng import crc32
@@ -24,6 +36,10 @@ from flightsw.base.schema import MAX_DOCUMENT_BYTES, build, check_version, parse
 from flightsw.geolocation import Geolocation
 from flightsw.geolocation_format import NavigationLayout, TieLayout, decode_geolocation, encode_geolocation
 from flightsw.map_grid import MapGrid
+from flightsw.navigation import COLUMNS, SAMPLED
+
+if TYPE_CHECKING:
+    from flightsw.navigation_stream import StreamedNavigation
 
 MAGIC = b"FSWPASS\n"
 #: A pass is written as the earliest version that can hold it.
@@ -33,6 +49,7 @@ MAX_LINES = 1 << 24
 MAX_STRIP_BYTES = 64 << 20
 MAX_TIE_BYTES = 64 << 20
 MAX_TIME_US = 10**13
+MAX_RECORD_SAMPLES = 1024
 #: Below this sun elevation there is no usable reflectance; optical bands then hold radiance over that of a white
 #: surface under an overhead sun.
 NIGHT_SUN_ELEVATION_DEG = 5.0
@@ -41,6 +58,9 @@ _LEAD = struct.Struct("<8sHIII")  # magic, version, JSON bytes, tie bytes, CRC-3
 _RECORD = struct.Struct("<4sIHqI")  # sync, first line, lines, time in microseconds, CRC-32 of the counts
 _RECORD_BYTES = _RECORD.size + 4  # then a CRC-32 of the record itself
 _SYNC = b"\x1a\xcf\xfc\x1d"
+#: A record that starts with one of these holds samples, and counts them in place of lines.
+_SAMPLE_SYNCS = dict(zip(SAMPLED, (b"\x1a\xcf\xfc\x1e", b"\x1a\xcf\xfc\x1f")))
+_SAMPLE_TABLES = {sync: table for table, sync in _SAMPLE_SYNCS.items()}
 
 
 @dataclass(frozen=True)
@@ -75,8 +95,14 @@ class PassHeader:
     simulated: bool = False
     labels: Dict[str, str] = field(default_factory=dict)  # such as satellite, instrument, path and row
     frames: Optional[Frames] = None  # each strip is then one frame, and `lines` and `line_period_s` count their rows
+    open_ended: bool = (
+        False  # it ends when its writer says; whatever `lines` is given becomes the most that it can hold
+    )
 
     def __post_init__(self) -> None:
+        if self.open_ended:
+            most = min(MAX_LINES, int(MAX_TIME_US / 1e6 / max(self.line_period_s or 0, 1e-6)) - 1)
+            object.__setattr__(self, "lines", most - most % max(self.strip_lines, 1))
         require(1 <= self.width <= MAX_WIDTH, f"the width must be 1 to {MAX_WIDTH:,} pixels, not {self.width:,}")
         require(1 <= self.lines <= MAX_LINES, f"the length must be 1 to {MAX_LINES:,} lines, not {self.lines:,}")
         require(self.bands and len(set(self.roles)) == len(self.bands), "a pass needs bands, each role once")
@@ -123,10 +149,11 @@ class Strip(NamedTuple):
 def encode_header(header: PassHeader, ties: Geolocation | None = None) -> bytes:
     version, layouts, planes = encode_geolocation(ties)
     document = {"header": dataclasses.asdict(header, dict_factory=_stated), **layouts}
-    if header.frames:
-        version = 3
-    else:
-        del document["header"]["frames"]
+    for name in ("frames", "open_ended"):
+        if getattr(header, name):
+            version = 3
+        else:
+            del document["header"][name]
     text = json.dumps(document, allow_nan=False, default=np.generic.item).encode()
     _check_sizes(len(text), len(planes), header.name)
     return _LEAD.pack(MAGIC, version, len(text), len(planes), crc32(text + planes)) + text + planes
@@ -141,13 +168,14 @@ def _check_sizes(text_bytes: int, tie_bytes: int, source: str) -> None:
     require(tie_bytes <= MAX_TIE_BYTES, f"{source}: the tie points or navigation samples are over the limit of 64 MiB")
 
 
-def _encode_record(first_line: int, lines: int, time_us: int, checksum: int) -> bytes:
-    record = _RECORD.pack(_SYNC, first_line, lines, time_us, checksum)
+def _encode_record(first_line: int, lines: int, time_us: int, checksum: int, sync: bytes = _SYNC) -> bytes:
+    record = _RECORD.pack(sync, first_line, lines, time_us, checksum)
     return record + crc32(record).to_bytes(4, "little")
 
 
 def _decode_record(data: bytes) -> tuple[int, int, int, int] | None:
-    if len(data) < _RECORD_BYTES or data[:4] != _SYNC or crc32(data[:-4]).to_bytes(4, "little") != data[-4:]:
+    synced = data[:4] == _SYNC or data[:4] in _SAMPLE_TABLES
+    if len(data) < _RECORD_BYTES or not synced or crc32(data[:-4]).to_bytes(4, "little") != data[-4:]:
         return None
     return _RECORD.unpack_from(data)[1:]
 
@@ -180,12 +208,21 @@ class PassWriter:
             self._stream.write(strip.data.cast("B"))
         self.next_line = first + len(counts)
 
-    def finish(self) -> None:
-        self._stream.write(_encode_record(self.header.lines, 0, 0, self._digest))
+    def write_sample(self, table: str, row: Sequence[float]) -> None:
+        """Appends a row of `states` or `attitudes` to a pass whose navigation is streamed."""
+        data = struct.pack(f"<{COLUMNS[table]}d", *row)
+        record = _encode_record(0, 1, 0, crc32(data), _SAMPLE_SYNCS[table])
+        self._digest = crc32(record[:-4], self._digest)
+        self._stream.write(record + data)
+
+    def finish(self, lines: int | None = None) -> None:
+        """An open-ended pass ends after its last line, or at `lines` if some more were lost."""
+        end_line = max(lines or 0, self.next_line) if self.header.open_ended else self.header.lines
+        self._stream.write(_encode_record(end_line, 0, 0, self._digest))
 
 
 class PassReader:
-    """Reads a pass from a buffered binary stream: a file, or a socket's `makefile("rb")`."""
+    """Reads a pass from a buffered binary stream: a file, a pipe, or a socket's `makefile("rb")`."""
 
     def __init__(self, stream: BinaryIO, source: str = "the pass") -> None:
         self._stream = stream
@@ -203,25 +240,51 @@ class PassReader:
         stored = decode_geolocation(document.ties, document.navigation, planes, source)
         self.ties: Geolocation | None = stored or MapGrid.of(self.header.crs, self.header.transform)
         self._relabelled = False
+        self._samples: StreamedNavigation | None = None  # takes those that come among the strips
+        if document.navigation and document.navigation.streamed:
+            self._samples = cast("StreamedNavigation", stored)
         self.content_checksum = 0  # known in advance only for a file
+        self.next_line = 0  # after the last intact strip that has been read
+        self.end_line: int | None = None  # as the end mark states it, once that has been read
 
     @classmethod
     def open(cls, path: Path | str) -> PassReader:
         """Opens a file, and refuses it if its end mark is missing."""
         file = Path(path).open("rb")  # noqa: SIM115
         try:
+            require(file.seekable(), f"{path} is a pipe, which only `flightsw run` takes; save its bytes to a file")
             reader = cls(file, str(path))
-            start = file.tell()
-            file.seek(-_RECORD_BYTES, os.SEEK_END)
-            end = _decode_record(file.read())
-            if end is None or end[1]:
-                raise InputError(f"{path} is truncated: it has no end mark")
-            reader.content_checksum = end[3]
-            file.seek(start)
+            reader._look_ahead(str(path))
             return reader
         except BaseException:
             file.close()
             raise
+
+    def _look_ahead(self, source: str) -> None:
+        """Learns what a live pass tells only as it goes, so that a recording of one reads like any other file."""
+        file, start = self._stream, self._stream.tell()
+        file.seek(-_RECORD_BYTES, os.SEEK_END)
+        end = _decode_record(file.read())
+        if end is None or end[1]:
+            raise InputError(f"{source} is truncated: it has no end mark. `flightsw run - < FILE` flies what there is")
+        self.content_checksum = end[3]
+        if self.header.open_ended:
+            require(end[0], f"{source} holds no lines")
+            self.header = dataclasses.replace(self.header, lines=end[0], open_ended=False)
+        if self._samples:
+            file.seek(start)
+            self._samples.keep_all(MAX_TIE_BYTES)
+            for first_line, lines, time_us, _ in PassReader._records(self):
+                if 0 < lines <= self.header.strip_lines:
+                    self._samples.add_strip(first_line, time_us / 1e6)
+                    file.seek(lines * self.header.line_bytes, io.SEEK_CUR)
+            self.ties, self._samples = self._samples.whole(self.header.lines), None
+        file.seek(start)
+
+    @property
+    def refused_samples(self) -> int:
+        """How many of those among the strips were damaged, impossible or out of order."""
+        return self._samples.refused_samples if self._samples else 0
 
     @property
     def held_bytes(self) -> int:
@@ -245,24 +308,27 @@ class PassReader:
         `landing` may give a place to read a strip into, from its first line and shape. A corrupt one spoils that place.
         """
         header = self.header
-        line_shape, next_line = (len(header.bands), header.width), 0
+        line_shape, self.next_line = (len(header.bands), header.width), 0
         buffer = np.empty((0, *line_shape), "<u2")  # it grows only if a strip has no place to land
         for first_line, lines, time_us, checksum in self._records():
             if lines == 0:
+                self.end_line = min(max(first_line, self.next_line), header.lines)
                 return
             if lines > header.strip_lines or first_line + lines > header.lines or not 0 <= time_us <= MAX_TIME_US:
                 continue
             if first_line + lines <= from_line and self._stream.seekable():
                 self._stream.seek(lines * header.line_bytes, io.SEEK_CUR)
                 continue
-            place = landing(first_line, (lines, *line_shape)) if landing and first_line >= next_line else None
+            place = landing(first_line, (lines, *line_shape)) if landing and first_line >= self.next_line else None
             if place is None and len(buffer) < lines:
                 buffer = np.empty((header.strip_lines, *line_shape), "<u2")
             counts = buffer[:lines] if place is None else place
             if self._stream.readinto(counts.data.cast("B")) != counts.nbytes:  # type: ignore[attr-defined]
                 return
-            if first_line >= next_line and crc32(counts.data) == checksum:
-                next_line = first_line + lines
+            if first_line >= self.next_line and crc32(counts.data) == checksum:
+                self.next_line = first_line + lines
+                if self._samples:
+                    self._samples.add_strip(first_line, time_us / 1e6)
                 even_us = round(first_line * (header.line_period_s or 0) * 1e6)
                 yield Strip(first_line, even_us if self._relabelled else time_us, counts)
 
@@ -275,6 +341,7 @@ class PassReader:
         return counts
 
     def _records(self) -> Iterator[tuple[int, int, int, int]]:
+        """Yields the records of strips and of the end, and takes in the samples between them."""
         data = b""
         while True:
             data += self._stream.read(_RECORD_BYTES - len(data))
@@ -282,11 +349,23 @@ class PassReader:
                 return
             record = _decode_record(data)
             if record:
-                data = b""
-                yield record
+                table, data = _SAMPLE_TABLES.get(data[:4]), b""
+                if table:
+                    self._read_samples(table, record[1], record[3])
+                else:
+                    yield record
             else:
                 start = data.find(_SYNC[:1], 1)
                 data = data[start:] if start > 0 else b""
+
+    def _read_samples(self, table: str, count: int, checksum: int) -> None:
+        layout = struct.Struct(f"<{COLUMNS[table]}d")
+        data = self._stream.read(layout.size * min(count, MAX_RECORD_SAMPLES))
+        if self._samples and len(data) == layout.size * count and crc32(data) == checksum:
+            for row in layout.iter_unpack(data):
+                self._samples.add(table, row)
+        elif self._samples:
+            self._samples.refused_samples += count
 
     def close(self) -> None:
         self._stream.close()

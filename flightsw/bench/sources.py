@@ -110,6 +110,8 @@ class LoopedPass(PassReader):
     def __init__(self, stream: BinaryIO, lines: int | None, source: str = "the held pass") -> None:
         stream.seek(0)
         super().__init__(stream, source)
+        if self.header.open_ended or self._samples:
+            self._look_ahead(source)
         self._first_record, self._once = stream.tell(), self.header
         loops, rest = divmod(lines or self._once.lines, self._once.lines)
         rest = min(rest + -rest % self._once.strip_lines, self._once.lines)

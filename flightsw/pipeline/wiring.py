@@ -50,6 +50,10 @@ class Screening:
         self._conditioning = Conditioning(profile.sensor, ring, Monitor(profile.sensor, header, ring, health))
         self._changes: Mapping[str, float] | None = None
 
+    @property
+    def end_line(self) -> int:
+        return self._acquisition.end_line
+
     def step(self, first_line: int, orders: Orders, meter: Meter, learn: bool) -> tuple[Block, Report, Screened | None]:
         rules = self._rules(orders)
         block = self._acquisition.read(first_line, orders.end_line, orders.discard)
@@ -101,6 +105,11 @@ class Pipeline:
         self._waiting: deque[Waiting | None] = deque([None] * (ring.geometry.lag - 1))
         self._above: Screened | None = None
         self._covers: list[Cover] = []  # waiting for an event boundary
+
+    @property
+    def end_line(self) -> int:
+        """Where the pass ends, as far as is known. A live pass says so only when it does."""
+        return self._screening.end_line
 
     @property
     def at_boundary(self) -> bool:

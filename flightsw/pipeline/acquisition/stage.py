@@ -12,7 +12,8 @@ from flightsw.passfile import Landing, PassHeader, Strip
 from flightsw.state.block import Block
 from flightsw.state.ring import Ring
 
-#: Opens the strips of a pass, given a way to find the place into which each may be read.
+#: Opens the strips of a pass, given a way to find the place into which each may be read. A live pass's last strip has
+#: no lines, and lies where the pass ends.
 Source = Callable[[Landing], Iterator[Strip]]
 
 
@@ -27,17 +28,19 @@ class Acquisition:
         self._night = header.night
         self._strip: Strip | None = None
         self._arriving = range(0)  # the lines that are being read
+        self.end_line = header.lines  # or sooner, once a live pass has ended
 
     def read(self, first_line: int, end_line: int, discard: bool = False) -> Block:
         """Reads the block at `first_line`, up to `end_line`. Lines that do not come, or are discarded, are fill."""
         counts, width = self._ring.block(first_line), self._header.width
+        end_line = min(end_line, self.end_line)
         lines, times_us = min(max(end_line - first_line, 0), len(counts)), np.zeros(len(counts), np.int64)
         line, stop, gaps = first_line, first_line + (0 if discard else lines), []
         listed: Mapping[str, Runs] = {}
         self._arriving = range(line, stop)
         while line < stop:
             strip = self._strip_reaching(line)
-            if strip is None or strip.first_line >= stop:
+            if strip is None or strip.first_line >= stop or not len(strip.counts):
                 break
             if strip.first_line > line:
                 gaps.append((line - first_line, strip.first_line - first_line))
@@ -48,17 +51,23 @@ class Acquisition:
                 counts[target] = strip.counts[source, self._selection]
             times_us[target] = self._offsets_us[source] + strip.time_us
             listed = strip.listed
-        lost = NOWHERE
+        if discard and lines and self._header.open_ended:  # only reading on can tell whether these lines exist
+            self._strip_reaching(first_line + lines - 1)
+        lines = min(lines, max(self.end_line - first_line, 0))
+        lost, last_line = NOWHERE, self.end_line if self._header.open_ended else self._header.lines
         for top, bottom in (*gaps, (line - first_line, len(counts))):
             if top < bottom:
                 counts[top:bottom] = FILL
-                lost |= Runs.box(top, max(min(bottom, self._header.lines - first_line), top), 0, width)
+                lost |= Runs.box(top, max(min(bottom, last_line - first_line), top), 0, width)
         return Block(first_line, lines, self._bands, self._night, times_us, lost, listed)
 
     def _strip_reaching(self, line: int) -> Strip | None:
         while self._strip is None or self._strip.first_line + len(self._strip.counts) <= line:
             self._strip = next(self._strips, None)
             if self._strip is None:
+                break
+            if not len(self._strip.counts):
+                self.end_line = self._strip.first_line
                 break
         return self._strip
 

@@ -24,6 +24,7 @@ from flightsw.state.run_state import Chip, ChipState
 
 SIDE = 32
 #: A longer pass sends its chips after each section of this many lines, which has its share of the budget.
+#: In an open-ended pass each section has a whole budget.
 SECTION_LINES = 8192
 #: The bands shown as red, green and blue: the first row whose red the pass has. A band that it lacks takes the next's.
 _COMPOSITES = (("swir2", "nir", "red"), ("swir1", "nir", "red"), ("t4", "t11", "t11"), ("mwir",), ("swir",), ("tir",))
@@ -99,7 +100,8 @@ class ChipCutter:
     def _keep(self, chip: Chip) -> None:
         """Puts a picture among those that wait, and drops the least until they fit the budget up to its section."""
         own, section_end = self._own, (chip.line // SECTION_LINES + 1) * SECTION_LINES
-        room_bytes = self._budget_bytes * min(section_end / self._header.lines, 1) - own.sent_bytes
+        share = section_end / SECTION_LINES if self._header.open_ended else min(section_end / self._header.lines, 1)
+        room_bytes = self._budget_bytes * share - own.sent_bytes
         waiting = sorted((*own.waiting, chip), key=operator.attrgetter("likely", "pixels"), reverse=True)
         size_bytes = sum(len(kept.png) for kept in waiting)
         while waiting and size_bytes > room_bytes:

@@ -19,6 +19,7 @@ from flightsw.state.block import Block
 from flightsw.state.sensor import HealthState, Outage
 
 _ALL = ""
+_OPEN_BORDER_LINES = 64  # of a pass whose length is not known, which can have a border only at its start
 
 
 class Gaps:
@@ -28,7 +29,8 @@ class Gaps:
         self, header: PassHeader, roles: Sequence[str], decisive: Collection[str], margin_lines: int, state: HealthState
     ) -> None:
         self._width, self._lines, self._roles, self._decisive = header.width, header.lines, roles, decisive
-        self._border_lines, self._own = min(max(header.lines // 16, 8), header.lines // 4) + margin_lines, state
+        border = _OPEN_BORDER_LINES if header.open_ended else min(max(header.lines // 16, 8), header.lines // 4)
+        self._border_lines, self._open_ended, self._own = border + margin_lines, header.open_ended, state
 
     def find(self, block: Block, survey: Survey, line_above: np.ndarray) -> Iterator[Outage]:
         own, pixels = self._own, count_pixels(survey.fill_masks)
@@ -70,7 +72,7 @@ class Gaps:
         """Blank lines that open the pass can be judged only by how they end."""
         if stretch.spell.first_line:
             return stretch.spell.sudden and not self._is_border(stretch)
-        over = stretch.ended or stretch.end_line >= self._lines
+        over = stretch.ended or stretch.end_line >= self._lines or self._open_ended
         return over and ends_suddenly and not self._is_border(stretch)
 
     def _is_border(self, stretch: Stretch) -> bool:

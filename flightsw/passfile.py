@@ -146,6 +146,10 @@ class Strip(NamedTuple):
     listed: Mapping[str, Runs] = {}  # by band: readings that correction knows to be bad, in a strip of a whole block
 
 
+class End(Strip):
+    """Follows a live pass's last strip. It has no lines, and lies where the pass ends."""
+
+
 def encode_header(header: PassHeader, ties: Geolocation | None = None) -> bytes:
     version, layouts, planes = encode_geolocation(ties)
     document = {"header": dataclasses.asdict(header, dict_factory=_stated), **layouts}

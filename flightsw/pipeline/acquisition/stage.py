@@ -8,12 +8,11 @@ import numpy as np
 
 from flightsw.bands import FILL
 from flightsw.base.runs import NOWHERE, Runs
-from flightsw.passfile import Landing, PassHeader, Strip
+from flightsw.passfile import End, Landing, PassHeader, Strip
 from flightsw.state.block import Block
 from flightsw.state.ring import Ring
 
-#: Opens the strips of a pass, given a way to find the place into which each may be read. A live pass's last strip has
-#: no lines, and lies where the pass ends.
+#: Opens the strips of a pass, given a way to find the place into which each may be read.
 Source = Callable[[Landing], Iterator[Strip]]
 
 
@@ -40,7 +39,7 @@ class Acquisition:
         self._arriving = range(line, stop)
         while line < stop:
             strip = self._strip_reaching(line)
-            if strip is None or strip.first_line >= stop or not len(strip.counts):
+            if strip is None or strip.first_line >= stop or isinstance(strip, End):
                 break
             if strip.first_line > line:
                 gaps.append((line - first_line, strip.first_line - first_line))
@@ -66,7 +65,7 @@ class Acquisition:
             self._strip = next(self._strips, None)
             if self._strip is None:
                 break
-            if not len(self._strip.counts):
+            if isinstance(self._strip, End):
                 self.end_line = self._strip.first_line
                 break
         return self._strip

@@ -22,7 +22,7 @@ DEFAULTS = {
     "xavier-mwir": ("mwir",),
 }
 MAX_FILES = 32
-PATH_KEYS = ("model", "costs", "link.contacts", "alerts.hot_spots")
+PATH_KEYS = ("model", "costs", "link.contacts", "alerts.hot_spots", "sensor.calibration")
 
 
 def built_in_profiles() -> list[str]:

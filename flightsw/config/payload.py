@@ -6,7 +6,7 @@ import json
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Iterator
+from typing import TYPE_CHECKING, Iterator
 
 import numpy as np
 
@@ -24,6 +24,9 @@ from flightsw.config.profile import Profile
 from flightsw.config.thresholds import Threshold
 from flightsw.costs import FORMAT_VERSION, Costs, CostTable, Workload
 from flightsw.passfile import PassHeader
+
+if TYPE_CHECKING:
+    from flightsw.config.calibration import Calibration
 
 CONFIDENCE_RANGE_PERCENT = (1, 100)
 
@@ -57,10 +60,14 @@ class Payload:
     listed_costs: Costs | None  # from the profile's own cost table
     contacts: list[tuple[float, ...]] | None
     hot_spots: HotSpots
+    calibration: Calibration | None
 
     @classmethod
     def load(cls, profile: Profile, simulated: bool) -> Payload:
-        bundle = Bundle.load(profile.bundle_folder())
+        """A sensor has one width, so that of its tables becomes the design load's."""
+        bundle, calibration = Bundle.load(profile.bundle_folder()), profile.read_calibration()
+        if calibration:
+            profile = replace(profile, design_load=replace(profile.design_load, width=calibration.shape[-1]))
         backend = profile.backend
         if simulated and profile.stand_in and not runtimes.installed(backend):
             backend = profile.stand_in
@@ -71,6 +78,7 @@ class Payload:
             find_costs(profile, bundle.digest),
             read_contacts(Path(profile.link.contacts)) if profile.link.contacts else None,
             HotSpots.read(Path(profile.alerts.hot_spots)) if profile.alerts.hot_spots else HotSpots(),
+            calibration,
         )
         if payload.model_bytes > profile.budgets.model_mib * MIB:
             size = f"{payload.model_bytes / MIB:.2f} MiB"
@@ -123,6 +131,8 @@ class Payload:
         for key in JUDGED_OUTSIDE_FLIGHT:
             document["budgets"].pop(key, None)
         document["link"]["contacts"], document["alerts"]["hot_spots"] = self.contacts, self.hot_spots.table
+        if self.calibration:
+            document["sensor"]["calibration"] = self.calibration.sha256
         return digest(document)
 
     @cached_property
@@ -152,12 +162,7 @@ class Payload:
 
     def roles(self, header: PassHeader) -> list[str]:
         """The bands of a pass that this payload reads."""
-        missing = [role for role in self.profile.sensor.required_bands if role not in header.roles]
-        has = ", ".join(header.roles)
-        require(
-            not missing, f"profile {self.profile.name} needs the band {' and '.join(missing)}; the input has only {has}"
-        )
-        return [role for role in header.roles if role in self.profile.sensor.roles]
+        return self.profile.sensor.roles_in(header.roles, self.profile.name)
 
     def labels(self, header: PassHeader) -> list[str]:
         """The classes that can be decided in a pass. Scars need daylight."""

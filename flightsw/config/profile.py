@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Dict, Literal, Optional
+from typing import TYPE_CHECKING, Any, Dict, Literal, Optional
 
 import payload_profiles
 from backends.runtimes import RUNTIMES, user_models_folder
@@ -18,6 +18,9 @@ from flightsw.config.sensor import DesignLoad, Sensor, Source
 from flightsw.config.thresholds import Threshold
 from flightsw.gate.engine import Gate
 from flightsw.gate.language import GateSpec
+
+if TYPE_CHECKING:
+    from flightsw.config.calibration import Calibration
 
 FORMAT_VERSION = 1
 BUILT_IN = Path(payload_profiles.__file__).parent
@@ -79,6 +82,13 @@ class Profile:
                     raise InputError(f"step {step.name!r} needs an evidence gate of one require step")
                 steps[index] = replace(step, any=evidence.steps[0].any + step.any)
         return replace(spec, steps=tuple(steps))
+
+    def read_calibration(self) -> Calibration | None:
+        if self.sensor.calibration is None:
+            return None
+        from flightsw.config.calibration import Calibration  # a profile with no tables is spared its memory
+
+        return Calibration.read(Path(self.sensor.calibration))
 
     def bundle_folder(self) -> Path:
         """`model` as a folder, or else by name: an installed bundle before a built-in one."""

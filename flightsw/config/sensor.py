@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import Any, Dict, Optional, Tuple
+from typing import Any, Dict, Optional, Sequence, Tuple
 
 from flightsw.bands import OPTICAL_ROLES, UNITS
 from flightsw.base.errors import require, require_positive, unknown
 from flightsw.base.schema import added
-from flightsw.passfile import MAX_WIDTH
+from flightsw.passfile import MAX_WIDTH, Frames
 
 #: The speed of the ground under a spacecraft at about 550 km.
 ORBITAL_GROUND_SPEED_M_S = 7000.0
+MAX_BAND_OFFSET = 8192
 THERMAL_ROLES = ("tir", "mwir", "t4", "t11")
 
 
@@ -37,6 +38,9 @@ class Sensor:
     bit_depth: Optional[int] = added(None)
     noise: Optional[Dict[str, float]] = added(None)
     saturation: Optional[Dict[str, float]] = added(None)
+    #: The standard deviation of the optics' Gaussian blur. At 0.4, a point at a pixel's centre leaves 62% there.
+    blur_pixels: float = added(0.4)
+    frames: Optional[Frames] = added(None)  # what a framing camera gives, for simulation; in flight the pass says
     calibration: Optional[str] = added(None)  # an NPZ file of each element's gain and dark level, and the bad ones
     #: By role: the ground of line L and column C lies at L + lines and C + columns in that band.
     band_offsets: Optional[Dict[str, Tuple[float, float]]] = added(None)
@@ -60,9 +64,21 @@ class Sensor:
         """The most lines at either end of a pass that some band did not see."""
         return max((math.ceil(abs(lines)) for lines, _ in (self.band_offsets or {}).values()), default=0)
 
+    def roles_in(self, roles: Sequence[str], profile_name: str) -> list[str]:
+        """Returns those of a pass's bands that the sensor has, and refuses a pass that lacks a required one."""
+        missing = " and ".join(role for role in self.required_bands if role not in roles)
+        require(not missing, f"profile {profile_name} needs the band {missing}; the input has only {', '.join(roles)}")
+        return [role for role in roles if role in self.roles]
+
     def _check_geometry(self) -> None:
         require(self.pixel_size_m is None or 0.01 <= self.pixel_size_m <= 1e5, "pixel_size_m must be 0.01 to 100,000")
         require(1 <= self.ground_speed_m_s <= 1e5, "ground_speed_m_s must be 1 to 100,000")
+        require(0.05 <= self.blur_pixels <= 4, "blur_pixels must be 0.05 to 4")
+        require(not self.frames or self.frames.step_lines, "frames needs step_lines")
+        for role, offset in (self.band_offsets or {}).items():
+            self._require_band("band_offsets", role)
+            within = f"within {MAX_BAND_OFFSET:,} pixels of zero"
+            require(max(map(abs, offset)) <= MAX_BAND_OFFSET, f"band_offsets.{role} must be {within}")
         if self.swath_km is not None:
             require(self.pixel_size_m, "swath_km needs pixel_size_m")
             width = 1000 * self.swath_km / (self.pixel_size_m or 1)
@@ -72,11 +88,14 @@ class Sensor:
         require(self.bit_depth is None or 6 <= self.bit_depth <= 16, "bit_depth must be 6 to 16")
         for key, figures in (("noise", self.noise), ("saturation", self.saturation)):
             for role, figure in (figures or {}).items():
-                bands = ", ".join(self.roles)
-                require(role in self.roles, f"{key}.{role} is not for one of the sensor's bands, which are {bands}")
+                self._require_band(key, role)
                 unit = "reflectance" if role in OPTICAL_ROLES else "K" if role in THERMAL_ROLES else "W/m2/sr/um"
                 low, high = _PLAUSIBLE[key, unit]
                 require(low <= figure <= high, f"{key}.{role} must be {low:g} to {high:g} ({unit}), not {figure:g}")
+
+    def _require_band(self, key: str, role: str) -> None:
+        bands = ", ".join(self.roles)
+        require(role in self.roles, f"{key}.{role} is not for one of the sensor's bands, which are {bands}")
 
 
 _PLAUSIBLE = {

@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+import io
+import math
 import os
 from dataclasses import dataclass
 
 from backends.runtimes import RUNTIMES
+from flightsw.bands import Band
 from flightsw.base.errors import BudgetError
 from flightsw.base.memory import HEADROOM_MIB, MIB
 from flightsw.config.payload import Payload
 from flightsw.inference.model import part_size
 from flightsw.inference.workers import GROUP_ELEMENTS
+from flightsw.passfile import PassHeader, PassReader, encode_header
+from flightsw.pipeline.acquisition.ground_lines import correction_bytes, ground_lines
 from flightsw.state.ring import Geometry
 from flightsw.telecommands import Opening
 
@@ -18,6 +23,8 @@ _SMALL_NETWORKS_MIB = 2  # networks whose working sets are smaller than this tak
 _QUEUES_MIB = 1.8
 _SERVING_MIB = 0.9  # the link's modules, threads and frames, measured on a host
 _CONTACT_BYTES = 320  # a row, and its place in the radio's schedule
+_DESIGN_LINES = 1 << 16  # the plan does not depend on a long pass's length
+_CORRECTION = "tables, delay lines and frames"
 _SURVEYS, _MASKS = 8, 8  # numbers for each column of 16 lines: of each band, and of a gate
 
 
@@ -51,6 +58,7 @@ def plan_memory(
     tie_bytes: int = 0,
     opening: Opening | None = None,
     must_fit: bool = True,
+    correction_bytes: int = 0,
 ) -> Plan:
     """The plan with the most workers, up to `threads`, that fits the budget. A bench unit gives an `opening`.
 
@@ -68,6 +76,8 @@ def plan_memory(
         "surveys and masks": 2 * (_SURVEYS * bands + _MASKS) * -(-geometry.block_lines // 16) * width / MIB,
         "runs, chips and queues": _QUEUES_MIB + payload.hot_spots.table.nbytes / MIB,
     }
+    if correction_bytes:
+        fixed[_CORRECTION] = correction_bytes / MIB
     if opening:
         kept_bytes = opening.hot_spots.rows.nbytes if opening.hot_spots else 0
         kept_bytes += len(opening.contacts or ()) * _CONTACT_BYTES
@@ -84,16 +94,33 @@ def plan_memory(
     if not must_fit:
         return plan
     largest = ", ".join(f"{name} {items[name]:.1f}" for name in sorted(items, key=items.__getitem__, reverse=True)[:3])
+    if correction_bytes:
+        largest += (
+            f". Correction takes {items[_CORRECTION]:.1f}, which grows with sensor.band_offsets and a frame's size"
+        )
     raise BudgetError(
         f"a swath of {width:,} pixels needs {plan.total_mib + HEADROOM_MIB:.1f} MiB of memory, "
         f"over budgets.memory_mib of {profile.budgets.memory_mib:g}. The largest items, in MiB: {largest}"
     )
 
 
+def plan_pass(
+    payload: Payload, reader: PassReader, threads: int, opening: Opening | None = None, must_fit: bool = True
+) -> Plan:
+    """Plans for a reader that `ground_lines` has returned."""
+    header, correction = reader.header, correction_bytes(reader)
+    bands, strip_bytes = len(payload.roles(header)), header.strip_lines * header.line_bytes
+    tie_bytes = reader.held_bytes - correction
+    return plan_memory(payload, header.width, bands, threads, strip_bytes, tie_bytes, opening, must_fit, correction)
+
+
 def plan_design_load(payload: Payload, threads: int, opening: Opening | None = None) -> tuple[Plan, str]:
-    """Plans the profile's own swath, fed a block at a time. Returns the plan, and a phrase that gives its size."""
-    profile = payload.profile
-    width, bands = profile.design_load.width, len(profile.sensor.roles)
-    plan = plan_memory(payload, width, bands, threads, 2 * bands * width * profile.sensor.block_lines, opening=opening)
+    """Plans the profile's own swath and sensor. Returns the plan, and a phrase that gives its size."""
+    profile, sensor, width = payload.profile, payload.profile.sensor, payload.profile.design_load.width
+    strip_lines = sensor.frames.lines if sensor.frames else math.gcd(sensor.block_lines, PassHeader.strip_lines)
+    bands, lines = tuple(map(Band, sensor.roles)), -(-_DESIGN_LINES // strip_lines) * strip_lines
+    header = PassHeader("design load", width, lines, bands, strip_lines, frames=sensor.frames)
+    reader = ground_lines(PassReader(io.BytesIO(encode_header(header))), profile, payload.calibration)
+    plan = plan_pass(payload, reader, threads, opening)
     size = f"{plan.total_mib:.1f} of {profile.budgets.memory_mib:g} MiB"
     return plan, f"a swath of {width:,} pixels is planned at {size}"

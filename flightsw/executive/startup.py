@@ -22,7 +22,7 @@ from flightsw.environment.trace import RecordingEnvironment, TraceEnvironment, i
 from flightsw.executive.context import RunContext, Turn
 from flightsw.executive.journal import Checkpoint
 from flightsw.executive.loop import Executive
-from flightsw.executive.memory_plan import Plan, default_threads, plan_memory
+from flightsw.executive.memory_plan import Plan, default_threads, plan_pass
 from flightsw.executive.run_folder import JOURNAL, TRACE, RunFolder
 from flightsw.executive.summary import summarise
 from flightsw.inference.workers import Workers
@@ -59,7 +59,7 @@ def run_pass(
 
     Setting `abort` stops the pass. A caller that gives none leaves that to SIGTERM and SIGINT.
     """
-    reader = ground_lines(reader, payload.profile)
+    reader = ground_lines(reader, payload.profile, payload.calibration)
     context = replace(RunContext.of(reader, payload, options, opening), turn=turn)
     plan = _plan(reader, context, options.threads or default_threads(payload), opening)
     stopping = contextlib.nullcontext(abort) if abort else signals.stop_signal()
@@ -196,7 +196,4 @@ def _opening_state(context: RunContext) -> RunState:
 
 def _plan(reader: PassReader, context: RunContext, threads: int, opening: Opening | None = None) -> Plan:
     """A trace holds its own memory readings, so it plays whether or not the plan fits."""
-    header, payload = reader.header, context.payload
-    strip_bytes = header.strip_lines * header.line_bytes
-    bands, must_fit = len(payload.roles(header)), context.clock != "trace"
-    return plan_memory(payload, header.width, bands, threads, strip_bytes, reader.held_bytes, opening, must_fit)
+    return plan_pass(context.payload, reader, threads, opening, must_fit=context.clock != "trace")

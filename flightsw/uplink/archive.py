@@ -10,7 +10,7 @@ from flightsw.base.files import sync_folders
 from flightsw.base.hashing import sha256
 from flightsw.base.schema import MAX_DOCUMENT_BYTES, build, check_version, parse_json
 from flightsw.bundle import FORMAT_VERSION, MANIFEST, Bundle, Manifest
-from flightsw.uplink.flat_zip import read_directory, read_member
+from flightsw.flat_zip import read_directory, read_member
 
 
 def pack(bundle: Bundle, path: Path) -> None:

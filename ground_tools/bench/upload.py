@@ -16,9 +16,9 @@ from flightsw.base.errors import InputError, require
 from flightsw.bench.link import LinkError
 from flightsw.bundle import MANIFEST, Bundle
 from flightsw.config.loading import load_profile
+from flightsw.flat_zip import MAX_UNPACKED_BYTES
 from flightsw.protocol.reports import Failure, RefusalError
 from flightsw.uplink import archive, staging
-from flightsw.uplink.flat_zip import MAX_UNPACKED_BYTES
 from ground_tools.bench.cfdp_sender import send_file
 from ground_tools.bench.client import Client, refusal
 

@@ -2,13 +2,29 @@
 
 from __future__ import annotations
 
-from flightsw.base.errors import require
+from typing import TYPE_CHECKING
+
 from flightsw.config.profile import Profile
 from flightsw.passfile import PassReader
 
+if TYPE_CHECKING:
+    from flightsw.config.calibration import Calibration
 
-def ground_lines(reader: PassReader, profile: Profile) -> PassReader:
-    """Returns the reader itself, if its lines need no correction."""
-    raw = reader.header.frames or profile.sensor.calibration or profile.sensor.band_offsets
-    require(not raw, "frames, sensor.calibration and sensor.band_offsets cannot be flown yet")
+
+def ground_lines(reader: PassReader, profile: Profile, calibration: Calibration | None = None) -> PassReader:
+    """Returns a reader of corrected, registered lines. If those are what the pass holds, that is the reader itself.
+
+    The profile's tables are read, unless they are given.
+    """
+    sensor, calibration = profile.sensor, calibration or profile.read_calibration()
+    sensor.roles_in(reader.header.roles, profile.name)
+    if calibration or sensor.band_offsets:
+        from flightsw.pipeline.acquisition.registration import RegisteredLines
+
+        reader = RegisteredLines(reader, sensor, calibration)
     return reader
+
+
+def correction_bytes(reader: PassReader) -> int:
+    """Returns the part of a reader's `held_bytes` that correction takes."""
+    return getattr(reader, "correction_bytes", 0)

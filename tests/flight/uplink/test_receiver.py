@@ -11,10 +11,11 @@ import zipfile
 
 import pytest
 
+from flightsw import flat_zip
 from flightsw.base.errors import InputError
 from flightsw.protocol.cfdp import Condition
 from flightsw.protocol.reports import Failure
-from flightsw.uplink import flat_zip, receiver, staging
+from flightsw.uplink import receiver, staging
 from flightsw.uplink.receiver import Receiver
 from flightsw.uplink.staging import Staging
 from tests.flight.uplink import fuzzing

@@ -1,0 +1,153 @@
+"""A sensor's tables: each element's gain and dark level, and the bad elements. docs/own-sensor.md has the format."""
+
+from __future__ import annotations
+
+import io
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Mapping
+
+import numpy as np
+
+from flightsw.bands import MAX_COUNT, UNITS, Band
+from flightsw.base.errors import InputError, require, unknown
+from flightsw.base.hashing import sha256
+from flightsw.base.schema import check_version
+from flightsw.flat_zip import read_directory, read_member
+from flightsw.passfile import PassHeader
+
+FORMAT_VERSION = 1
+KINDS = ("gain", "dark", "bad")
+#: Gains are held as whole multiples of 1 / UNIT_GAIN.
+UNIT_GAIN = 1 << 14
+LEAST_GAIN, MOST_GAIN = 0.25, 4.0
+_HASHED_BYTES = 64 << 10
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """One band's tables in 16 bits, shaped (rows, width). A corrected count is (raw + lift - dark) x gain."""
+
+    gain: np.ndarray  # 0 at a bad element
+    dark: np.ndarray
+    lift: int  # which lets a dark level be negative
+
+    @classmethod
+    def of(cls, role: str, gain: np.ndarray, dark: np.ndarray, bad: np.ndarray) -> Table:
+        """A bad element's gain and dark level may be anything."""
+        gain, dark = np.where(bad, 1.0, gain), np.where(bad, 0.0, dark)
+        _require_within(f"{role}.gain", gain, LEAST_GAIN, MOST_GAIN)
+        lowest = max(float(np.min(np.nan_to_num(dark), initial=0)), -(MAX_COUNT // 2))
+        _require_within(f"{role}.dark", dark, lowest, MAX_COUNT + lowest)
+        dark = np.floor(dark + 0.25)  # a little low, since the product is rounded down
+        lift = -int(dark.min(initial=0))
+        steps = np.where(bad, 0, np.minimum(np.rint(gain * UNIT_GAIN), MAX_COUNT))
+        gain, dark = (np.atleast_2d(part).astype(np.uint16, order="C") for part in (steps, dark + lift))
+        return cls(gain, dark, lift)
+
+    @classmethod
+    def flawless(cls, width: int) -> Table:
+        return cls(np.full((1, width), UNIT_GAIN, np.uint16), np.zeros((1, width), np.uint16), 0)
+
+    def corrected_saturation(self, band: Band) -> int:
+        """The count at which corrected readings clip. It rises above the raw one only if the gains widen the range."""
+        good = self.gain > 0
+        gain, dark = (int(part.sum(dtype=np.int64, where=good)) / max(good.sum(), 1) for part in (self.gain, self.dark))
+        typical = min(int((band.saturation + self.lift - dark) * gain / UNIT_GAIN), MAX_COUNT)
+        return typical if typical > 1.1 * band.saturation else band.saturation
+
+    def safe_count(self, saturation: int, ceiling: int) -> int:
+        """The highest raw count that no element saturates at, or corrects to the `ceiling`."""
+        good = self.gain > 0
+        tops = (ceiling * UNIT_GAIN - 1) // self.gain[good].astype(np.int64) + self.dark[good]
+        return max(min(int(tops.min(initial=MAX_COUNT)) - self.lift, saturation - 1), 0)
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    name: str
+    sha256: str  # of the file
+    shape: tuple[int, ...]  # (width,), or (lines, width) for frames
+    tables: Mapping[str, Table]
+
+    @classmethod
+    def read(cls, path: Path) -> Calibration:
+        require(path.is_file(), f"there is no calibration file {path}")
+        try:
+            arrays = _read_npz(path)
+            version = arrays.pop("format_version", np.array(FORMAT_VERSION))
+            check_version(version.item() if version.size == 1 else None, FORMAT_VERSION, "it")
+            shape, tables = _tables(arrays)
+        except InputError as error:
+            raise InputError(f"calibration file {path}: {error}") from None
+        digest = sha256()
+        with path.open("rb") as file:
+            while part := file.read(_HASHED_BYTES):
+                digest.update(part)
+        return cls(path.name, digest.hexdigest(), shape, tables)
+
+    @property
+    def nbytes(self) -> int:
+        return sum(table.gain.nbytes + table.dark.nbytes for table in self.tables.values())
+
+    def check(self, header: PassHeader) -> None:
+        """Refuses a pass from another sensor."""
+        array = (header.frames.lines, header.width) if header.frames else (header.width,)
+        require(
+            self.shape in (array, array[-1:]),
+            f"{self.name} is for {_described(self.shape)}, but the pass has {_described(array)}",
+        )
+        require(
+            self.tables.keys() & set(header.roles),
+            f"{self.name} is for {', '.join(self.tables)}, but the profile reads {', '.join(header.roles)}",
+        )
+
+
+def _described(shape: tuple[int, ...]) -> str:
+    return f"lines of {shape[0]:,} pixels" if len(shape) == 1 else f"frames {shape[1]:,} wide and {shape[0]:,} high"
+
+
+def _tables(arrays: Mapping[str, np.ndarray]) -> tuple[tuple[int, ...], dict[str, Table]]:
+    names = [f"{role}.{kind}" for role in UNITS for kind in KINDS]
+    require(arrays, "it holds no array, such as swir2.gain")
+    first, shape = next((name, array.shape) for name, array in arrays.items())
+    for name, array in arrays.items():
+        if name not in names:
+            raise unknown("array", name, names)
+        require(array.ndim in (1, 2) and array.size, f"{name} must be shaped (width,) or (lines, width)")
+        require(array.shape == shape, f"{name} is shaped {array.shape} and {first} {shape}; each needs every element")
+    tables = {}
+    for role in (role for role in UNITS if any(f"{role}.{kind}" in arrays for kind in KINDS)):
+        gain, dark, bad = (arrays.get(f"{role}.{kind}", np.full(shape, kind == "gain")) for kind in KINDS)
+        require(not bad.all(), f"{role}.bad marks every element; it must be 0 at the good ones")
+        tables[role] = Table.of(role, gain.astype(float), dark.astype(float), bad != 0)
+    return shape, tables
+
+
+def _require_within(name: str, values: np.ndarray, low: float, high: float) -> None:
+    outside = ~((values >= low) & (values <= high))
+    if outside.any():
+        element = ", ".join(map(str, np.unravel_index(outside.argmax(), values.shape)))
+        found = f"{name}[{element}] is {values[outside][0]:g}"
+        raise InputError(f"{found}, but must be {low:g} to {high:g} unless the element is marked bad")
+
+
+def _read_npz(path: Path) -> dict[str, np.ndarray]:
+    """`numpy.load` would import `zipfile`, and would trust each array's stated size."""
+    with path.open("rb") as file:
+        require(file.read(2) == b"PK", "it is not an NPZ file, such as numpy.savez writes")
+        members = read_directory(file)
+        return {name.rpartition(".")[0]: _array(name, b"".join(read_member(file, members[name]))) for name in members}
+
+
+def _array(name: str, data: bytes) -> np.ndarray:
+    stream, npy = io.BytesIO(data), np.lib.format
+    try:
+        read_header = npy.read_array_header_1_0 if npy.read_magic(stream) == (1, 0) else npy.read_array_header_2_0
+        shape, by_column, dtype = read_header(stream)
+        require(dtype.kind in "buif", f"{name} does not hold real numbers")
+        return np.frombuffer(data, dtype, offset=stream.tell()).reshape(shape, order="F" if by_column else "C")
+    except InputError:
+        raise
+    except Exception:  # NumPy's parser raises many kinds
+        raise InputError(f"{name} is damaged, or is not an NPY array") from None

@@ -10,7 +10,7 @@ from flightsw.telecommands import Opening
 
 
 def settings_in_force(payload: Payload, opening: Opening, state: RunState) -> dict[str, Any]:
-    """Returns the model, and whatever is not as the profile has it. The decision thresholds are always there.
+    """Returns the model, the sensor's tables, the decision thresholds, and whatever is not as the profile has it.
 
     Each setting has a `value`, or a table its number of `rows`, and an `origin`: profile, kept or command.
     """
@@ -27,6 +27,10 @@ def settings_in_force(payload: Payload, opening: Opening, state: RunState) -> di
     for name, rows in vars(state.uploads).items():
         if rows is not None:
             settings[name] = {"rows": len(rows), "origin": _origin(rows, getattr(opening, name))}
+    if payload.calibration:
+        settings["calibration"] = {"name": payload.calibration.name, "sha256": payload.calibration.sha256}
+    if payload.profile.sensor.band_offsets:
+        settings["band_offsets"] = {role: list(pair) for role, pair in payload.profile.sensor.band_offsets.items()}
     if opening.notes:
         settings["notes"] = list(opening.notes)
     return settings

@@ -47,7 +47,7 @@ class Errors:
             require(0 <= (value or 0) <= 1e6, f"{name} must be 0 to 1e6")
 
 
-class _View(NamedTuple):
+class View(NamedTuple):
     time_s: np.ndarray
     spacecraft: np.ndarray
     velocity: np.ndarray
@@ -163,20 +163,23 @@ class Navigation:
     def _up(self, lines: np.ndarray, columns: np.ndarray) -> np.ndarray:
         return self._view(lines, columns).up
 
-    def _view(self, lines: np.ndarray, columns: np.ndarray) -> _View:
+    def _view(self, lines: np.ndarray, columns: np.ndarray) -> View:
         lines, columns = np.broadcast_arrays(np.asarray(lines, float), np.asarray(columns, float))
-        sight = _row_at(self.sight, columns)
-        time_s = self._line_time_s(lines) + sight[..., 3]
-        spacecraft, velocity = self._state_at(time_s)
-        ray = _rotated(self._attitude_at(time_s), sight[..., :3])
+        sight = row_at(self.sight, columns)
+        return self.look(self.line_time_s(lines) + sight[..., 3], sight[..., :3])
+
+    def look(self, time_s: np.ndarray, sight: np.ndarray) -> View:
+        """Follows directions in the sensor's axes to the ground."""
+        spacecraft, velocity = self.state_at(time_s)
+        ray = rotated(self.attitude_at(time_s), sight)
         radii_m = np.array([EQUATORIAL_RADIUS_M, EQUATORIAL_RADIUS_M, POLAR_RADIUS_M]) + self.ground_height_m
         ground = spacecraft + ray * _distance_to_sphere(spacecraft / radii_m, ray / radii_m)[..., None]
-        return _View(time_s, spacecraft, velocity, ground, _unit(ground / radii_m**2))
+        return View(time_s, spacecraft, velocity, ground, _unit(ground / radii_m**2))
 
-    def _line_time_s(self, lines: np.ndarray) -> np.ndarray:
-        return _row_at(self.line_times_s, lines)[..., 0] if len(self.line_times_s) else lines * self.line_period_s
+    def line_time_s(self, lines: np.ndarray) -> np.ndarray:
+        return row_at(self.line_times_s, lines)[..., 0] if len(self.line_times_s) else lines * self.line_period_s
 
-    def _state_at(self, time_s: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def state_at(self, time_s: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Returns the position, on the cubic that has both samples' positions and velocities, and the velocity."""
         before, after, share = self._between(self.states, time_s)
         span_s, start, stop = after[..., :1] - before[..., :1], before[..., 4:], after[..., 4:]
@@ -184,7 +187,7 @@ class Navigation:
         bend = (1 - share) * (start * span_s - chord) - share * (stop * span_s - chord)
         return before[..., 1:4] + share * (chord + (1 - share) * bend), start + share * (stop - start)
 
-    def _attitude_at(self, time_s: np.ndarray) -> np.ndarray:
+    def attitude_at(self, time_s: np.ndarray) -> np.ndarray:
         """Returns the quaternion of a steady turn from one sample to the next, the shorter way round."""
         before, after, share = self._between(self.attitudes, time_s)
         start, stop = _unit(before[..., 1:]), _unit(after[..., 1:])
@@ -224,13 +227,13 @@ def sun_direction(time_s: np.ndarray) -> np.ndarray:
     return unit_vectors(declination, right_ascension - (280.46061837 + 360.98564736629 * days))
 
 
-def _row_at(table: np.ndarray, places: np.ndarray) -> np.ndarray:
+def row_at(table: np.ndarray, places: np.ndarray) -> np.ndarray:
     """Returns the table's rows at fractional places, on straight lines between and beyond its own."""
     index = np.clip(np.floor(places), 0, len(table) - 2).astype(int)
     return table[index] + (places - index)[..., None] * (table[index + 1] - table[index])
 
 
-def _rotated(quaternion: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+def rotated(quaternion: np.ndarray, vectors: np.ndarray) -> np.ndarray:
     w, axis = quaternion[..., :1], quaternion[..., 1:]
     return vectors + 2 * np.cross(axis, np.cross(axis, vectors) + w * vectors)
 

@@ -104,8 +104,8 @@ class StreamedNavigation(Navigation):
         """Returns what has come as the navigation of a pass of that length; None if it is too little."""
         if min(len(self.states), len(self.attitudes)) < 2:
             return None
-        times_s = self._line_time_s(np.arange(max(lines, 2) if len(self._slips) else 0))[:, None]
-        states, attitudes = self._carried_forward(self._line_time_s(np.array(lines, float)).item())
+        times_s = self.line_time_s(np.arange(max(lines, 2) if len(self._slips) else 0))[:, None]
+        states, attitudes = self._carried_forward(self.line_time_s(np.array(lines, float)).item())
         return Navigation(
             self.start_time_s,
             self.line_period_s,
@@ -120,7 +120,7 @@ class StreamedNavigation(Navigation):
     def _carried_forward(self, until_s: float) -> tuple[np.ndarray, np.ndarray]:
         """Returns both tables, each with a last row at that time if it ended shortly before."""
         tables = []
-        for table, at in ((self.states, self._state_at), (self.attitudes, self._attitude_at)):
+        for table, at in ((self.states, self.state_at), (self.attitudes, self.attitude_at)):
             time_s = min(until_s, table[-1, 0] + MAX_AHEAD_S)
             row = np.append(time_s, at(np.array([time_s])))
             tables.append(
@@ -128,12 +128,12 @@ class StreamedNavigation(Navigation):
             )
         return tables[0], tables[1]
 
-    def _line_time_s(self, lines: np.ndarray) -> np.ndarray:
+    def line_time_s(self, lines: np.ndarray) -> np.ndarray:
         return lines * self.line_period_s + (np.interp(lines, *self._slips.T) if len(self._slips) else 0)
 
-    def _state_at(self, time_s: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def state_at(self, time_s: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Past the last sample the acceleration is taken as steady, since a cubic would magnify the samples' noise."""
-        position, velocity = super()._state_at(time_s)
+        position, velocity = super().state_at(time_s)
         if len(self.states) < 2:
             return position, velocity
         before, last = self.states[-2:]

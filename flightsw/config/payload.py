@@ -170,8 +170,12 @@ class Payload:
         return [label for label in labels if label == "fire" or not header.night]
 
     def line_period_us(self, header: PassHeader) -> float:
-        rate_hz = self.profile.source.line_rate_hz
-        return 1e6 * (1 / rate_hz if rate_hz else header.line_period_s or 1 / self.profile.design_load.line_rate_hz)
+        """The profile's rates are in lines of ground, of which a frame's rows advance by only its step."""
+        rate_hz, frames = self.profile.source.line_rate_hz, header.frames
+        if header.line_period_s and not rate_hz:
+            return 1e6 * header.line_period_s
+        share = frames.step_lines / frames.lines if frames and frames.step_lines else 1
+        return 1e6 * (share / (rate_hz or self.profile.design_load.line_rate_hz))
 
     def caveats(self, header: PassHeader) -> list[str]:
         """Returns a sentence for each thing that weakens detection in a pass, or qualifies its results."""

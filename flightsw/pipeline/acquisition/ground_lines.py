@@ -18,6 +18,10 @@ def ground_lines(reader: PassReader, profile: Profile, calibration: Calibration 
     """
     sensor, calibration = profile.sensor, calibration or profile.read_calibration()
     sensor.roles_in(reader.header.roles, profile.name)
+    if reader.header.frames:
+        from flightsw.pipeline.acquisition.frames import FrameLines
+
+        reader, calibration = FrameLines(reader, sensor, calibration), None
     if calibration or sensor.band_offsets:
         from flightsw.pipeline.acquisition.registration import RegisteredLines
 

@@ -42,18 +42,16 @@ class _Offset(NamedTuple):
 
 
 class RegisteredLines(Adapter):
-    """Ground that a required band or a fold band did not see, at the pass's ends and sides, is fill in every band."""
+    """Ground that some band did not see, at the pass's ends and sides, is fill in every band."""
 
     def __init__(self, raw: PassReader, sensor: Sensor, calibration: Calibration | None) -> None:
         super().__init__(raw, sensor, calibration)
         header = self.header = replace(raw.header, bands=self._bands, strip_lines=sensor.block_lines)
         offsets = [(sensor.band_offsets or {}).get(role, (0, 0)) for role in header.roles]
         self._down, self._across = ([_Offset(round(8 * pixels)) for pixels in axis] for axis in zip(*offsets))
-        decisive = [band for band, role in enumerate(header.roles) if role in sensor.required_bands + sensor.fold_bands]
-        self._lines = _seen([self._down[band] for band in decisive], header.lines)
-        self._columns = [_seen([own, *(self._across[band] for band in decisive)], header.width) for own in self._across]
+        self._lines, self._columns = _seen(self._down, header.lines), _seen(self._across, header.width)
         size = f"{header.lines:,} lines of {header.width:,} pixels"
-        require(self._lines and any(self._columns), f"with sensor.band_offsets, the bands share no ground in {size}")
+        require(self._lines and self._columns, f"with sensor.band_offsets, the bands share no ground in {size}")
 
         self._lands = sensor.block_lines % raw.header.strip_lines == 0 and len(self._bands) == len(raw.header.bands)
         whole = raw.header.strip_lines if self._lands else 1
@@ -100,7 +98,7 @@ class RegisteredLines(Adapter):
         for index, (raw, band) in enumerate(zip(self._raw_bands, self._bands)):
             rows, levels = range(rows.stop, rows.stop + self._delays[index]), (raw.saturation, band.saturation)
             offsets = self._down[index].eighths % 8, self._across[index].eighths
-            made.append(DelayLine(pool, spare, rows, self._table(band.role), *levels, *offsets, self._columns[index]))
+            made.append(DelayLine(pool, spare, rows, self._table(band.role), *levels, *offsets, self._columns))
         return made
 
     def _bad_elements(self) -> Mapping[str, Runs]:
@@ -122,8 +120,8 @@ class RegisteredLines(Adapter):
         return {role: runs for role, runs in moved.items() if runs}
 
     def _on_ground(self, runs: Runs, band: int) -> Runs:
-        shift, columns, lines = self._across[band].nearest, self._columns[band], runs.line_range
-        seen = Runs.box(lines.start, lines.stop, columns.start, max(columns.stop, 0))
+        shift, columns, lines = self._across[band].nearest, self._columns, runs.line_range
+        seen = Runs.box(lines.start, lines.stop, columns.start, columns.stop)
         return runs.widened(shift, -shift, self.header.width) & seen
 
     def _lost(self, top: int, lines: int, gaps: list[range]) -> np.ndarray:
@@ -135,7 +133,7 @@ class RegisteredLines(Adapter):
 
 
 def _seen(offsets: list[_Offset], size: int) -> range:
-    """Returns the places along one axis of the ground that all of those bands saw."""
+    """Returns the places along one axis of the ground that all the bands saw."""
     return range(max(0, *(-offset.first for offset in offsets)), size - max(0, *(offset.last for offset in offsets)))
 
 

@@ -103,9 +103,7 @@ def test_lines_are_those_of_the_formula_whatever_the_strips_and_none_is_guessed(
     ]
     gaps = np.any([(line >= 0) & (line < lines) & is_lost[line % lines] for line in touched], 0)
     assert ((found[:, 0, 0] < 0) == (gaps | (np.arange(lines) < from_line))).all()
-    unseen = np.isnan(right[:, :2]).any(1, keepdims=True)
-    checked = (found >= 0) & (unseen | ~np.isnan(right))
-    found, right = found[checked], np.where(unseen, 0, right)[checked]
+    found, right = found[found >= 0], np.where(np.isnan(right).any(1, keepdims=True), 0, right)[found >= 0]
     assert np.abs(found - right).max(initial=0) <= 3 + saturation / 1500
     assert ((found == 0) == (right == 0)).all() and ((found == saturation) == (right == saturation)).all()
     for index, role in enumerate(ROLES):

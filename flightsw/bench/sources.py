@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import io
+import math
 import os
 import time
 from dataclasses import replace
@@ -12,7 +13,7 @@ from typing import Any, BinaryIO, Iterator
 from flightsw.base.errors import require
 from flightsw.base.memory import MIB
 from flightsw.bench.link import Channel, Frame, LinkError
-from flightsw.passfile import PassReader
+from flightsw.passfile import MAX_LINES, PassReader
 
 MAX_HELD_BYTES = 128 * MIB
 _ABORT_GRACE_S = 3.0
@@ -113,6 +114,11 @@ class LoopedPass(PassReader):
         if self.header.open_ended or self._samples:
             self._look_ahead(source)
         self._first_record, self._once = stream.tell(), self.header
+        if lines and (frames := self._once.frames) and frames.step_lines:  # they are lines of ground
+            lines = (
+                min(math.ceil(max(lines - frames.lines, 0) / frames.step_lines + 1), MAX_LINES // frames.lines)
+                * frames.lines
+            )
         loops, rest = divmod(lines or self._once.lines, self._once.lines)
         rest = min(rest + -rest % self._once.strip_lines, self._once.lines)
         self.header = replace(self._once, lines=loops * self._once.lines + rest)

@@ -23,6 +23,7 @@ DEFAULTS = {
 }
 MAX_FILES = 32
 PATH_KEYS = ("model", "costs", "link.contacts", "alerts.hot_spots", "sensor.calibration")
+_SECTIONS = [field.name for field in dataclasses.fields(Profile)]
 
 
 def built_in_profiles() -> list[str]:
@@ -54,25 +55,38 @@ def load_profile(name: str | Path = DEFAULT_PROFILE, sets: Sequence[str] = (), b
     special = document.get("per_backend")
     special = special.get(str(chosen)) if isinstance(special, dict) else None
     for key, value in [*(special.items() if isinstance(special, dict) else ()), *settings]:
-        for part in reversed(_full_key(str(key), value, document).split(".")):
-            value = {part: value}
-        document = _apply(document, value)
+        document = _apply(document, _nested(_full_key(str(key), value, document), value))
     if isinstance(document.get("thresholds"), dict):
         document["thresholds"] = {name: _as_threshold(value) for name, value in document["thresholds"].items()}
     return build(Profile, document, f"profile {name}")
+
+
+def settings_document(sets: Sequence[str]) -> dict[str, Any]:
+    """Returns settings that have been checked, as a profile's file would state them."""
+    document: dict[str, Any] = {}
+    for key, value in map(_parse_setting, sets):
+        if key in PATH_KEYS and value and Path(value).exists():
+            value = str(Path(value).absolute())
+        document = _merge(document, _nested(key if key.partition(".")[0] in _SECTIONS else f"thresholds.{key}", value))
+    return document
+
+
+def _nested(key: str, value: Any) -> dict[str, Any]:
+    for part in reversed(key.split(".")):
+        value = {part: value}
+    return value
 
 
 def _full_key(key: str, value: Any, document: dict[str, Any]) -> str:
     """Returns the setting's key, with `thresholds.` before a threshold's bare name. A number cannot add a threshold."""
     declared = document.get("thresholds")
     names = [*(map(str, declared) if isinstance(declared, dict) else ()), *DECISION_THRESHOLDS]
-    sections = [field.name for field in dataclasses.fields(Profile)]
     section, _, name = key.partition(".")
     if section == "thresholds" and name and "." not in name and name not in names and not isinstance(value, dict):
         raise unknown("threshold", name, names)
-    if section not in sections + names:
-        raise unknown("key", key, sections + names)
-    return key if section in sections else f"thresholds.{key}"
+    if section not in _SECTIONS + names:
+        raise unknown("key", key, _SECTIONS + names)
+    return key if section in _SECTIONS else f"thresholds.{key}"
 
 
 def _as_threshold(value: Any) -> Any:

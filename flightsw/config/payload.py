@@ -64,10 +64,8 @@ class Payload:
 
     @classmethod
     def load(cls, profile: Profile, simulated: bool) -> Payload:
-        """A sensor has one width, so that of its tables becomes the design load's."""
         bundle, calibration = Bundle.load(profile.bundle_folder()), profile.read_calibration()
-        if calibration:
-            profile = replace(profile, design_load=replace(profile.design_load, width=calibration.shape[-1]))
+        profile = profile.with_width_of(calibration)
         backend = profile.backend
         if simulated and profile.stand_in and not runtimes.installed(backend):
             backend = profile.stand_in

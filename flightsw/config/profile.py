@@ -90,6 +90,12 @@ class Profile:
 
         return Calibration.read(Path(self.sensor.calibration))
 
+    def with_width_of(self, calibration: Calibration | None) -> Profile:
+        """A sensor has one width, so that of its tables becomes the design load's."""
+        return (
+            replace(self, design_load=replace(self.design_load, width=calibration.shape[-1])) if calibration else self
+        )
+
     def bundle_folder(self) -> Path:
         """`model` as a folder, or else by name: an installed bundle before a built-in one."""
         homes = (user_models_folder(), BUILT_IN / "models")

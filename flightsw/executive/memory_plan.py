@@ -14,7 +14,7 @@ from flightsw.base.memory import HEADROOM_MIB, MIB
 from flightsw.config.payload import Payload
 from flightsw.inference.model import part_size
 from flightsw.inference.workers import GROUP_ELEMENTS
-from flightsw.passfile import PassHeader, PassReader, encode_header
+from flightsw.passfile import Frames, PassHeader, PassReader, encode_header
 from flightsw.pipeline.acquisition.ground_lines import correction_bytes, ground_lines
 from flightsw.state.ring import Geometry
 from flightsw.telecommands import Opening
@@ -117,9 +117,12 @@ def plan_pass(
 def plan_design_load(payload: Payload, threads: int, opening: Opening | None = None) -> tuple[Plan, str]:
     """Plans the profile's own swath and sensor. Returns the plan, and a phrase that gives its size."""
     profile, sensor, width = payload.profile, payload.profile.sensor, payload.profile.design_load.width
-    strip_lines = sensor.frames.lines if sensor.frames else math.gcd(sensor.block_lines, PassHeader.strip_lines)
+    frames, shape = sensor.frames, payload.calibration.shape if payload.calibration else ()
+    if len(shape) == 2:
+        frames = Frames(shape[0], frames.step_lines if frames else max(shape[0] / 4, 1))
+    strip_lines = frames.lines if frames else math.gcd(sensor.block_lines, PassHeader.strip_lines)
     bands, lines = tuple(map(Band, sensor.roles)), -(-_DESIGN_LINES // strip_lines) * strip_lines
-    header = PassHeader("design load", width, lines, bands, strip_lines, frames=sensor.frames)
+    header = PassHeader("design load", width, lines, bands, strip_lines, frames=frames)
     reader = ground_lines(PassReader(io.BytesIO(encode_header(header))), profile, payload.calibration)
     plan = plan_pass(payload, reader, threads, opening)
     size = f"{plan.total_mib:.1f} of {profile.budgets.memory_mib:g} MiB"

@@ -30,6 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--threads", type=int, default=1, metavar="N", help="default: 1, which is repeatable")
     add = parser.add_argument_group("your own scenes, in place of --data").add_argument
     add("--scenes", type=Path, metavar="LIST.csv", help="a CSV with the columns input, mask and split")
+    add("--profile", metavar="FILE", help="correct raw scenes with this profile's tables and offsets")
     add("--ones", choices=("fire", "scar"), default="fire", help="what 1 means in a mask (default: fire)")
     add("--sun-elevation", type=float, metavar="DEG", help="for Landsat counts with no MTL")
     add("--scale", type=float, help="reflectance = SCALE * stored + OFFSET, such as 0.0001")
@@ -54,6 +55,7 @@ def main(args: argparse.Namespace) -> int:
         data=args.data,
         fold=args.fold,
         options=IngestOptions(**{name: value for name, value in given.items() if value is not None}),
+        profile=args.profile,
         ones=args.ones,
         threads=args.threads,
     )

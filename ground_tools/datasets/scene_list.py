@@ -21,7 +21,7 @@ from flightsw.base.errors import InputError, require
 from flightsw.passfile import PassHeader
 from ground_tools.datasets.optical import Kind, Sample
 from ground_tools.datasets.truth import CLEAR, FIRE, MAX_PIXELS, SCAR, UNKNOWN, read_truth
-from ground_tools.ingest import IngestOptions, open_product
+from ground_tools.ingest import IngestOptions, corrected, open_product
 from ground_tools.progress import track
 from ground_tools.science.scene import Scene
 
@@ -92,10 +92,12 @@ class SceneList:
         return [row for row in self.rows if row.split == "test"] or self.rows
 
     def digest(self) -> str:
-        """Returns a hash of the training rows and of their files' sizes."""
+        """Returns a hash of the training rows, their files' sizes and their correction."""
         rows = [(row.name, row.ones, row.options, row.mask and row.mask.name) for row in self.for_training]
         sizes = [file.stat().st_size for row in self.for_training for file in (row.input, row.mask) if file]
-        return hashlib.sha256(repr((rows, sizes)).encode()).hexdigest()[:16]
+        profile, calibration = self.options.profile, self.options.profile and self.options.profile.read_calibration()
+        correction = [(calibration and calibration.sha256, profile.sensor.band_offsets)] if profile else []
+        return hashlib.sha256(repr((rows, sizes, *correction)).encode()).hexdigest()[:16]
 
     def training_samples(self, roles: Sequence[str], layers: Sequence[str] = ()) -> list[Sample]:
         """Returns the training scenes, each of which must have every one of `roles`.
@@ -108,7 +110,7 @@ class SceneList:
             options = dataclasses.replace(row.options, roles=tuple(roles), optional_roles=optional)
             if layers and not options.bands and _unnamed_layers(row.input) == len(layers):
                 options = dataclasses.replace(options, bands=tuple(layers))
-            with open_product(row.input, options) as product:
+            with corrected(open_product(row.input, options), options.profile) as product:
                 header = product.header
                 size = header.lines * header.width
                 pixels += size

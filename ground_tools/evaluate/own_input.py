@@ -16,7 +16,8 @@ from flightsw.base.errors import require
 from flightsw.config.loading import load_profile
 from flightsw.config.options import RunOptions
 from flightsw.geolocation import Geolocation
-from flightsw.passfile import PassHeader, PassReader
+from flightsw.passfile import PassHeader
+from flightsw.pipeline.acquisition.ground_lines import open_lines
 from ground_tools.datasets import DATA_VARIABLE
 from ground_tools.datasets.provenance import read_provenance
 from ground_tools.datasets.scene_list import ListedScene, SceneList, fingerprint
@@ -108,7 +109,7 @@ def _fly_input(
         tempfile.TemporaryDirectory(prefix="flightsw-evaluate-") as scratch,
         as_pass(source, lambda: Path(scratch, "input.pass"), first, options, str) as (path, default),
     ):
-        with PassReader.open(path) as reader:
+        with open_lines(path, default) as reader:
             header, ties = reader.header, reader.ties
             require(header.lines * header.width <= MAX_PIXELS, f"{source} is over the limit of {MAX_PIXELS:,} pixels")
             labels, counts = labels_of(header, ties), reader.read_counts()

@@ -12,7 +12,9 @@ from flightsw.base.errors import require
 from flightsw.base.files import replacing
 from flightsw.passfile import PassReader, PassWriter
 from ground_tools.ingest.copies import refusing_copies
+from ground_tools.ingest.corrected import corrected
 from ground_tools.ingest.discovery import find_below, find_in, find_one, subfolders, without_strays
+from ground_tools.ingest.frames import refusing_wrong_steps
 from ground_tools.ingest.product import Found, IngestOptions, Product, block_lines, missing_roles
 from ground_tools.ingest.readers.master import INSTRUMENT, is_line
 from ground_tools.ingest.readers.pass_file import is_pass
@@ -24,6 +26,7 @@ __all__ = [
     "IngestOptions",
     "Product",
     "Source",
+    "corrected",
     "find_products",
     "ingest",
     "is_pass",
@@ -58,7 +61,7 @@ def open_product(path: Source, options: IngestOptions | None = None) -> Product:
         needs = "the profile needs" if options.roles else "every built-in profile for these bands needs"
         require(not missing, f"{path} is missing {', '.join(missing)}, which {needs}; it has {', '.join(found)}")
         if not (options.unchecked or is_pass(Path(path))):
-            product = refusing_copies(product)
+            product = refusing_copies(refusing_wrong_steps(product) if product.header.frames else product)
         return dataclasses.replace(product, resources=stack.pop_all())
 
 
@@ -122,6 +125,6 @@ def write_pass(product: Product, out: Path) -> Path:
 
 
 def load_scene(path: Source, options: IngestOptions | None = None) -> Scene:
-    """Returns the whole input in memory, in physical values. Folded pixels are NaN, like fill."""
-    with open_product(path, options) as product:
+    """Returns the whole input in memory, corrected and in physical values. Folded pixels are NaN, like fill."""
+    with corrected(open_product(path, options), options.profile if options else None) as product:
         return Scene.from_counts(product.header, product.read_counts(), product.ties)

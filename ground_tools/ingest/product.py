@@ -51,6 +51,7 @@ class IngestOptions:
     optional_roles: tuple[str, ...] = ()
     reader: str | None = None  # the name of a satpy reader, for files that are not recognised
     unchecked: bool = False  # take a scene even though its scale or order of bands looks wrong
+    profile: Profile | None = field(default=None, compare=False, repr=False)  # that will fly it, if that is known
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "bands", as_roles(self.bands))
@@ -73,7 +74,8 @@ class IngestOptions:
         return self.roles + self.optional_roles
 
     def for_profile(self, profile: Profile) -> IngestOptions:
-        return replace(self, roles=profile.sensor.required_bands, optional_roles=profile.sensor.optional_bands)
+        sensor = profile.sensor
+        return replace(self, roles=sensor.required_bands, optional_roles=sensor.optional_bands, profile=profile)
 
 
 class Layer(NamedTuple):
@@ -171,7 +173,8 @@ def layered_product(
     header = PassHeader(name, width, lines, tuple(layer.band for layer in layers), **facts)  # type: ignore[arg-type]
 
     def blocks() -> Iterator[Block]:
-        buffer = np.empty((min(block_lines(header.line_bytes), lines), len(layers), width), np.uint16)
+        height = max(block_lines(header.line_bytes) // header.strip_lines, 1) * header.strip_lines
+        buffer = np.empty((min(height, lines), len(layers), width), np.uint16)
         for rows in line_ranges(lines, len(buffer)):
             block = buffer[: rows.stop - rows.start]
             for index, layer in enumerate(layers):

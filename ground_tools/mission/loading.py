@@ -22,6 +22,7 @@ from ground_tools.ingest import find_products, open_product
 from ground_tools.mission.regions import read_outlines
 from ground_tools.mission.scenario import FORMAT_VERSION, Scenario
 from ground_tools.mission_control.contacts import station_rows
+from ground_tools.simulate.raw_sensor import flawless
 
 EXAMPLES = {path.stem: path for path in sorted(Path(__file__).with_name("examples").glob("*.yaml"))}
 DEFAULT_EXAMPLE = "day"
@@ -60,6 +61,12 @@ def load_scenario(path: Path | str | None = None, sets: Sequence[str] = ()) -> S
 
 
 def scenario_profile(scenario: Scenario) -> Profile:
+    """Simulated passes need no correction, so with those the profile has none."""
+    profile = _stated_profile(scenario)
+    return profile if scenario.pool.recorded else flawless(profile.with_width_of(profile.read_calibration()))
+
+
+def _stated_profile(scenario: Scenario) -> Profile:
     name = scenario.profile or _default_profile(scenario)
     sets = [f"{key}={_as_text(value)}" for key, value in scenario.settings.items()]
     profile = load_profile(name, sets)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import itertools
+import math
 import tempfile
 import warnings
 from collections.abc import Iterator
@@ -21,14 +22,20 @@ from flightsw.config.options import RunOptions
 from flightsw.config.payload import Payload
 from flightsw.config.profile import Profile
 from flightsw.passfile import PassReader, PassWriter, encode_header
+from flightsw.pipeline.acquisition.frame_track import track_of
+from flightsw.pipeline.acquisition.ground_lines import open_lines
 from flightsw.pipeline.wiring import screened_blocks
 from flightsw.protocol.packets import Ground
 from flightsw.state.ring import Geometry, Ring
 from ground_tools.ingest import IngestOptions
 from ground_tools.replay.single import Say, as_pass
 from ground_tools.simulate import simulate, truth_path
+from ground_tools.simulate.passes import write_strips
+from ground_tools.simulate.raw_sensor import RawSensor, flawless
 
 _STRIP_OVERHEAD_BYTES = 32
+#: Frames make a load of at least this many, so that the seam of its loop counts for little.
+_LOOPED_FRAMES = 24
 #: Seams and a last, partial loop move the share of candidates a little, and it must not end up under the design's.
 _SHARE_MARGINS, _LEAST_MARGIN = (1.25, 1.5, 2, 3), 1.1
 _COLUMN_STEP, _LEAST_COLUMNS = 16, 48
@@ -50,19 +57,38 @@ def design_ground(
     """Yields the input as a pass, or with no input a pass that is simulated for the profile's own sensor."""
     if source:
         with as_pass(source, lambda: scratch / "input.pass", options, ingest_options or IngestOptions(), say) as opened:
-            yield DesignGround(*opened, span=None)
+            path, profile = opened
+            with open_lines(path, profile):  # which refuses tables that are not the input's
+                yield DesignGround(path, profile.with_width_of(profile.read_calibration()), span=None)
         return
     profile = load_profile(options.profile or DEFAULT_PROFILE, options.settings, options.backend)
     say("No INPUT: the ground is SIMULATED.")
+    profile = profile.with_width_of(profile.read_calibration())
     any_size = replace(profile, budgets=replace(profile.budgets, model_mib=1e9))  # only its gates are run here
-    payload, grounds = Payload.load(any_size, simulated=True), dict[float, DesignGround]()
+    payload, grounds = Payload.load(flawless(any_size), simulated=True), dict[float, DesignGround]()
     for lines in _SIMULATED_LINES:
-        path = simulate(scratch / f"simulated-{lines}.pass", profile, lines=lines, width=_SIMULATED_WIDTH)
+        path = simulate(scratch / f"simulated-{lines}.pass", payload.profile, lines=lines, width=_SIMULATED_WIDTH)
         span, share = _design_columns(path, payload)
         grounds.setdefault(share, DesignGround(path, profile, span))
         if share >= _LEAST_MARGIN * profile.design_load.candidate_share:
             break
-    yield grounds[max(grounds)]
+    ground = grounds[max(grounds)]
+    yield ground if flawless(profile) == profile else _as_raw(ground, scratch)
+
+
+def _as_raw(ground: DesignGround, scratch: Path) -> DesignGround:
+    """Returns the design's swath of that ground as the profile's sensor gives it, before correction."""
+    profile, width = ground.profile, ground.profile.design_load.width
+    camera = RawSensor.of(profile, [], width, uneven=False)
+    with PassReader.open(write_load(ground.path, scratch / "flawless.pass", width, span=ground.span)) as reader:
+        counts, frames = reader.read_counts().transpose(1, 0, 2), profile.sensor.frames
+    lines = (
+        _LOOPED_FRAMES * (frames.step_lines or 1) + frames.lines if frames else 2 * profile.sensor.unregistered_lines
+    )
+    repeats = math.ceil(max(lines / len(counts), 1))
+    header = camera.header_for(replace(reader.header, lines=repeats * len(counts)))
+    strips = camera.strips(header, [counts] * repeats, [1.0] * len(header.bands), seed=0)
+    return DesignGround(write_strips(scratch / "raw.pass", header, reader.ties, strips), profile, None)
 
 
 def _design_columns(source: Path, payload: Payload) -> tuple[range, float]:
@@ -128,8 +154,13 @@ def write_load(
     with PassReader.open(source) as reader:
         span, exact_width = span or range(reader.header.width), exact_width or span is not None
         width = design_width if exact_width else max(len(span), design_width)
-        header = replace(reader.header, width=width, strip_lines=8, line_period_s=None)
-        room = max_bytes - len(encode_header(header, reader.ties)) - _STRIP_OVERHEAD_BYTES
+        header, ties = replace(reader.header, width=width, line_period_s=None), reader.ties
+        if header.frames:
+            step_lines = header.frames.step_lines or max(track_of(reader.header, ties).step_lines, 1)
+            header = replace(header, frames=replace(header.frames, step_lines=step_lines))
+        else:
+            header = replace(header, strip_lines=8)
+        room = max_bytes - len(encode_header(header, ties)) - _STRIP_OVERHEAD_BYTES
         fitting = room // (header.strip_lines * header.line_bytes + _STRIP_OVERHEAD_BYTES) * header.strip_lines
         first_line = max(header.lines - fitting, 0) // 2
         lines = min(sum(len(strip.counts) for strip in reader.strips(first_line)), fitting)

@@ -24,6 +24,7 @@ from flightsw.geolocation import EARTH_RADIUS_M, Geolocation, unit_vectors
 from flightsw.inference.model import NO_VERDICT, HeadModel
 from flightsw.inference.workers import Tiles
 from flightsw.passfile import PassHeader, PassReader
+from flightsw.pipeline.acquisition.ground_lines import open_lines
 from flightsw.pipeline.classify.verdicts import Reason, decide, threshold_percent
 from flightsw.pipeline.gating import Screened, cloud_planes
 from flightsw.pipeline.tiles.lattice import Lattice
@@ -100,7 +101,7 @@ def explain(
             path,
             profile,
         ):
-            with PassReader.open(path) as reader:
+            with open_lines(path, profile) as reader:
                 header = reader.header
                 line, column = find_pixel(header, reader.ties, *position) if position else pixel or (0, 0)
                 inside = 0 <= line < header.lines and 0 <= column < header.width

@@ -18,7 +18,7 @@ from flightsw.config.loading import DEFAULT_PROFILE, default_profile, load_profi
 from flightsw.config.options import RunOptions
 from flightsw.config.profile import Profile
 from flightsw.executive.run_folder import DOWNLINK, SUMMARY, CutShortError, held_folder, own_flight_let_in
-from flightsw.passfile import PassReader
+from flightsw.pipeline.acquisition.ground_lines import open_lines
 from ground_tools.decode import decode_passes, read_reception
 from ground_tools.decode.passes import decode_pass
 from ground_tools.ingest import IngestOptions, Source, is_pass, open_product, write_pass
@@ -144,7 +144,7 @@ class Replayer:
         reception, source = read_reception(out / DOWNLINK), str(out / DOWNLINK)
         # A bench unit may have a spacecraft number of its own.
         key = next((key for key in reception.passes if key[1] == number), (profile.link.spacecraft_id, number))
-        with PassReader.open(pass_path) as reader:
+        with open_lines(pass_path, profile) as reader:
             header = reader.header
         own = decode_pass(key, reception.passes.pop(key, {}), source, (header.lines, header.width))
         chart = Chart.of_pass(own)

@@ -10,9 +10,12 @@ from typing import Any
 import numpy as np
 
 from flightsw.bands import OPTICAL_ROLES, Band
+from flightsw.base.errors import require
 from flightsw.base.files import replacing
+from flightsw.config.profile import Profile
 from flightsw.geolocation import Geolocation
 from flightsw.passfile import PassHeader, PassReader, PassWriter
+from flightsw.pipeline.acquisition.ground_lines import open_lines
 
 #: How floating-point values of each role are stored as counts. Uncalibrated `mwir` has no fixed range.
 STANDARD_BANDS = {
@@ -60,6 +63,8 @@ class Scene:
         return cls(header.name, values, {band.role: band for band in header.bands}, rest, ties)
 
     @classmethod
-    def from_pass(cls, path: Path) -> Scene:
-        with PassReader.open(path) as reader:
+    def from_pass(cls, path: Path, profile: Profile | None = None) -> Scene:
+        """With a profile, the scene is corrected as it would be in flight."""
+        with open_lines(path, profile) if profile else PassReader.open(path) as reader:
+            require(not reader.header.frames, f"{path} holds frames, which need a profile to combine them")
             return cls.from_counts(reader.header, reader.read_counts(), reader.ties)

@@ -1,6 +1,6 @@
 """Simulated passes with known truth."""
 
-from ground_tools.simulate.passes import simulate, truth_path
+from ground_tools.simulate.passes import simulate, true_profile_path, truth_path
 from ground_tools.simulate.scenes import demo_scene
 
-__all__ = ["demo_scene", "simulate", "truth_path"]
+__all__ = ["demo_scene", "simulate", "true_profile_path", "truth_path"]

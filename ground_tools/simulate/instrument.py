@@ -32,19 +32,17 @@ DEFAULT_SATURATION = {
     **dict.fromkeys(OPTICAL_ROLES, 1.43),
     **{"tir": 360.0, "mwir": 424.0, "t4": 500.0, "t11": 400.0, "swir": 320.0},
 }
-#: The standard deviation of the optics' Gaussian blur. A point at a pixel's centre leaves 62% of its light there.
-DEFAULT_BLUR_PIXELS = 0.4
 _NOISE_SCENE_K = 300.0
 
 
 @dataclass(frozen=True)
 class Optics:
     pixel_size_m: float
-    blur_pixels: float = DEFAULT_BLUR_PIXELS
+    blur_pixels: float = Sensor.blur_pixels
 
     @classmethod
     def of(cls, sensor: Sensor, usual_pixel_size_m: float) -> Optics:
-        return cls(sensor.pixel_size_m or usual_pixel_size_m)
+        return cls(sensor.pixel_size_m or usual_pixel_size_m, sensor.blur_pixels)
 
     def fire_signals(
         self, flames: physics.Flames, roles: Collection[str], shape: tuple[int, ...], sunlight: float
@@ -81,6 +79,19 @@ class Channel:
     folds: bool
     detectors: Microbolometer | None = None  # for a band that the unit calibrates itself
 
+    @property
+    def noise_counts(self) -> float:
+        if self.detectors:
+            return self.noise * self.detectors.counts_per_radiance
+        if self.band.unit == "K" and self.band.linear:
+            return self.noise / _radiance_per_kelvin(self.band.role) / self.band.scale
+        return self.noise / self.band.scale
+
+    def ideal(self) -> Channel:
+        """Returns the channel with no noise, and with even elements."""
+        flaws = ("column_stripe_radiance", "line_stripe_radiance", "non_uniformity", "failed_share", "dropout_share")
+        return replace(self, noise=0.0, detectors=self.detectors and replace(self.detectors, **dict.fromkeys(flaws, 0)))
+
     def counts(self, painting: Painting, window: Window) -> np.ndarray:
         role = self.band.role
         signal = painting.signals[role]
@@ -111,8 +122,7 @@ def _channel(sensor: Sensor, role: str, sunlight: float) -> Channel:
     noise = (sensor.noise or {}).get(role, DEFAULT_NOISE[role])
     ceiling = (sensor.saturation or {}).get(role, DEFAULT_SATURATION[role])
     if role in THERMAL_ROLES:
-        cooler, warmer = planck_radiance(_NOISE_SCENE_K + np.array([-0.5, 0.5]), WAVELENGTH_UM[role])
-        noise, ceiling = float(noise * (warmer - cooler)), float(planck_radiance(ceiling, WAVELENGTH_UM[role]))
+        noise, ceiling = noise * _radiance_per_kelvin(role), float(planck_radiance(ceiling, WAVELENGTH_UM[role]))
     top, folds = (1 << (sensor.bit_depth or 16)) - 1, role in sensor.fold_bands
     if role == "mwir" and role in sensor.self_calibrate:
         dark = top // 4
@@ -122,6 +132,11 @@ def _channel(sensor: Sensor, role: str, sunlight: float) -> Channel:
         return Channel(_quantised(role, noise, ceiling, top), noise, folds)
     as_level_1 = Band(role, 2e-5 / sunlight, -0.1 / sunlight) if role in OPTICAL_ROLES else STANDARD_BANDS[role]
     return Channel(as_level_1, noise, folds)
+
+
+def _radiance_per_kelvin(role: str) -> float:
+    cooler, warmer = planck_radiance(_NOISE_SCENE_K + np.array([-0.5, 0.5]), WAVELENGTH_UM[role])
+    return float(warmer - cooler)
 
 
 def _quantised(role: str, noise: float, ceiling: float, top: int) -> Band:

@@ -57,6 +57,9 @@ class Simulation:
         profile, sensor = self.profile, self.profile.sensor
         if sensor.pixel_size_m:
             return _Instrument(profile.name, sensor.pixel_size_m, 1 / profile.design_load.line_rate_hz)
+        if sensor.frames:
+            like = _LANDSAT if self.optical else _MICROBOLOMETER
+            return _Instrument(profile.name, like.pixel_size_m, 1 / profile.design_load.line_rate_hz)
         if self.optical:
             return _LANDSAT
         if "mwir" in sensor.roles:
@@ -75,8 +78,12 @@ class Simulation:
             fields["labels"] = {"instrument": master.INSTRUMENT}
         return PassHeader(**{**vars(header), **fields}), ties
 
-    def strips(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Yields counts shaped (lines, bands, width) and their truth, for each row of tiles in turn."""
+    def strips(self, ideal: bool = False) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Yields counts shaped (lines, bands, width) and their truth, for each row of tiles in turn.
+
+        An `ideal` sensor has no noise, and even elements.
+        """
+        channels = [channel.ideal() if ideal else channel for channel in self.channels]
         roles = [channel.band.role for channel in self.channels]
         burning = land.burning_tiles(self.seed, tile_count(self.lines) * tile_count(self.width))
         for row, windows in enumerate(tile_rows(self.seed, self.lines, self.width)):
@@ -89,7 +96,7 @@ class Simulation:
                     painting = heat.paint(window, roles, self.night)
                 columns = slice(window.left, window.left + window.width)
                 truth[:, columns] = painting.truth
-                for index, channel in enumerate(self.channels):
+                for index, channel in enumerate(channels):
                     counts[:, index, columns] = channel.counts(painting, window)
             yield counts, truth
 

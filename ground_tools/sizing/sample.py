@@ -19,10 +19,11 @@ from flightsw.config.sensor import Source
 from flightsw.downlink.spool_state import unsent_spans
 from flightsw.executive.context import Turn
 from flightsw.executive.loop import DESCRIPTION_PERIOD_LINES, HOUSEKEEPING_PERIOD_US
-from flightsw.executive.memory_plan import Plan, plan_memory
+from flightsw.executive.memory_plan import Plan, plan_pass
 from flightsw.executive.run_folder import SPOOL
 from flightsw.executive.startup import run_pass
-from flightsw.passfile import PassHeader
+from flightsw.passfile import PassReader
+from flightsw.pipeline.acquisition.ground_lines import ground_lines
 from flightsw.protocol import packets
 from ground_tools.decode import DecodedPass, decode_passes, receive
 from ground_tools.decode.framing import find_packets
@@ -89,13 +90,9 @@ def out_of_contact(profile: Profile) -> Profile:
     return replace(profile, budgets=replace(profile.budgets, spool_mib=_UNLIMITED), link=link)
 
 
-def memory_plan(payload: Payload, header: PassHeader, tie_bytes: int, limit_mib: float) -> Plan:
+def memory_plan(payload: Payload, reader: PassReader, limit_mib: float) -> Plan:
     """Returns the plan with the most workers that fit in the limit, or else the plan with one."""
-    bands, strip_bytes = len(payload.roles(header)), header.strip_lines * header.line_bytes
-    plans = (
-        plan_memory(payload, header.width, bands, workers, strip_bytes, tie_bytes)
-        for workers in range(payload.profile.board.cores, 0, -1)
-    )
+    plans = (plan_pass(payload, reader, workers) for workers in range(payload.profile.board.cores, 0, -1))
     for plan in plans:
         if plan.total_mib + HEADROOM_MIB <= limit_mib:
             break
@@ -106,10 +103,10 @@ def fly_sample(payload: Payload, load: Path, memory_limit_mib: float, folder: Pa
     """Flies the load with as many workers as fit in the limit. `payload` must be unbounded."""
     profile = payload.profile
     with load.open("rb") as file:
-        once = LoopedPass(file, None)
-        plan = memory_plan(payload, once.header, once.ties.nbytes if once.ties else 0, memory_limit_mib)
+        once = ground_lines(LoopedPass(file, None), profile, payload.calibration)
+        plan = memory_plan(payload, once, memory_limit_mib)
         reader = LoopedPass(file, max(once.header.lines, LEAST_BLOCKS * profile.sensor.block_lines))
-        scale = profile.design_load.lines / reader.header.lines
+        scale = profile.design_load.lines / ground_lines(reader, profile, payload.calibration).header.lines
         budgets = replace(profile.budgets, memory_mib=plan.total_mib + HEADROOM_MIB + _ROUNDING_MIB)
         alerts = replace(profile.alerts, chip_kib=min(profile.alerts.chip_kib / scale, 1e6))  # its share of a pass's
         flown = replace(payload, profile=replace(profile, budgets=budgets, alerts=alerts))

@@ -22,6 +22,7 @@ from ground_tools.simulate import land
 from ground_tools.simulate.instrument import Optics
 from ground_tools.simulate.optical.landscape import Window
 from ground_tools.simulate.optical.physics import Flames
+from ground_tools.simulate.raw_sensor import flawless
 from ground_tools.simulate.scenes import Simulation
 from ground_tools.simulate.tiles import CLEAR
 from ground_tools.sizing.sample import spooled_pass, unbounded
@@ -49,9 +50,9 @@ _measured: dict[tuple[str, str, str, float], Sensitivity] = {}
 def measure_sensitivity(profile: Profile, temperature_k: float, pixel_size_m: float | None = None) -> Sensitivity:
     """Returns the sensitivity to fire of that temperature, with the profile's own pixels unless a size is given.
 
-    Neither the budgets nor the swath have any part in it, so designs that differ only in those share one measurement.
+    The budgets, the swath and correction have no part in it, so designs that differ in those share one measurement.
     """
-    sensor = replace(profile.sensor, swath_km=None, pixel_size_m=pixel_size_m or profile.sensor.pixel_size_m)
+    sensor = replace(flawless(profile).sensor, swath_km=None, pixel_size_m=pixel_size_m or profile.sensor.pixel_size_m)
     design_load, alerts = replace(profile.design_load, width=_GROUND.width), replace(profile.alerts, chip_kib=0)
     payload = Payload.load(replace(unbounded(profile), sensor=sensor, design_load=design_load, alerts=alerts), True)
     key = (payload.profile_digest, payload.bundle.digest, payload.backend, temperature_k)

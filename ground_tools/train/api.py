@@ -29,12 +29,14 @@ def train(
     data: Path | str | None = None,
     fold: int | None = None,
     options: IngestOptions | None = None,
+    profile: str | Path | None = None,
     ones: Literal["fire", "scar"] = "fire",
     threads: int = 1,
 ) -> Path:
     """Trains a recipe in the folder `out`, and returns that folder for `export`. The same call again resumes it.
 
     `scenes` is a CSV of your own scenes, read with `options`; without it the recipe reads `data`, or $FLIGHTSW_DATA.
+    If they are raw, `profile` has the tables and offsets that correct them.
     `base` is the name or folder of a bundle to fine-tune, and `bands` are those that the network is to read.
     """
     require(1 <= threads <= 1024, "--threads must be 1 to 1024")
@@ -42,13 +44,15 @@ def train(
         if role not in UNITS:
             raise unknown("band role", role, UNITS)
     require(len(set(bands)) == len(bands), "--bands names a role twice")
+    require(scenes or not profile, "--profile corrects your own scenes, so it needs --scenes")
     require_torch()
     import torch
 
     from ground_tools.train import recipe as recipes
 
     imagery = None if scenes else data or os.environ.get(DATA_VARIABLE)
-    listed = SceneList(Path(scenes), options or IngestOptions(), ones) if scenes else None
+    options = dataclasses.replace(options or IngestOptions(), profile=load_profile(profile) if profile else None)
+    listed = SceneList(Path(scenes), options, ones) if scenes else None
     start = dataclasses.replace(load_profile("pi3-landsat"), model=str(base)).bundle_folder() if base else None
     torch.set_num_threads(threads)
     folder = Path(imagery) if imagery else None

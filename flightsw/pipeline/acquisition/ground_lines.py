@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+import contextlib
+from pathlib import Path
+from typing import TYPE_CHECKING, Iterator
 
 from flightsw.config.profile import Profile
 from flightsw.passfile import PassReader
@@ -27,6 +29,12 @@ def ground_lines(reader: PassReader, profile: Profile, calibration: Calibration 
 
         reader = RegisteredLines(reader, sensor, calibration)
     return reader
+
+
+@contextlib.contextmanager
+def open_lines(path: Path, profile: Profile) -> Iterator[PassReader]:
+    with PassReader.open(path) as reader:
+        yield ground_lines(reader, profile)
 
 
 def correction_bytes(reader: PassReader) -> int:

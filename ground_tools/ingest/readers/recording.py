@@ -6,7 +6,7 @@ import contextlib
 import dataclasses
 import functools
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +16,8 @@ from flightsw.bands import MAX_COUNT, UNCALIBRATED, Band
 from flightsw.base.errors import InputError, require
 from flightsw.base.schema import MAX_DOCUMENT_BYTES
 from flightsw.geolocation import Geolocation
+from flightsw.passfile import Frames, PassHeader
+from flightsw.pipeline.acquisition.frame_track import ground_of, track_of
 from ground_tools.ingest.encoding import Image, clipping_band, counts_layer, mwir_layer, values_layer
 from ground_tools.ingest.nodata import without_undeclared_nodata
 from ground_tools.ingest.physical import check_images
@@ -29,8 +31,8 @@ from ground_tools.ingest.product import (
     single_file,
 )
 from ground_tools.ingest.rasters import band_image, check_same_grid, is_tiff, open_raster, place_raster
-from ground_tools.ingest.readers.sidecar import Layout, RecordedBand, Sidecar, Ties
-from ground_tools.ingest.readers.sidecar_arrays import load_npy, read_numbers
+from ground_tools.ingest.readers.sidecar import RecordedBand, RecordedFrames, Sidecar, Ties
+from ground_tools.ingest.readers.sidecar_arrays import array_images, read_numbers
 from ground_tools.ingest.ties import (
     Angles,
     Placement,
@@ -43,7 +45,6 @@ from ground_tools.ingest.ties import (
 )
 
 SIDECAR_SUFFIXES = (".yaml", ".yml")
-_BAND_AXES = {"band": 0, "line": 1, "pixel": 2}
 
 
 def find_recordings(files: Sequence[Path]) -> list[Found]:
@@ -84,7 +85,7 @@ def _product(sidecar: Sidecar, path: Path, options: IngestOptions, stack: contex
             datasets.append(dataset := open_raster(file, stack))
             planes = [band_image(dataset, index) for index in dataset.indexes]
         else:
-            planes = _array_images(file, sidecar.layout, len(bands))
+            planes = array_images(file, sidecar.layout, len(bands), sidecar.frames.lines if sidecar.frames else None)
         for place, band in enumerate(bands):
             index = place if band.index is None else band.index
             require(index < len(planes), f"{band.role} is band {index}, from 0, but {file.name} has {len(planes)}")
@@ -94,15 +95,23 @@ def _product(sidecar: Sidecar, path: Path, options: IngestOptions, stack: contex
     require(len(shapes) == 1, f"the bands differ in size: {', '.join(f'{s[1]} x {s[0]}' for s in sorted(shapes))}")
     (shape,) = shapes
     stated = (sidecar.layout.lines or shape[0], sidecar.layout.width or shape[1])
-    require(stated == shape, f"the recording is {shape[1]} x {shape[0]}, not the layout's {stated[1]} x {stated[0]}")
+    frames, ground = _frames(sidecar, shape)
+    require(
+        stated in (shape, frames and (frames.lines, shape[1])),
+        f"the recording is {shape[1]} x {shape[0]}, not the layout's {stated[1]} x {stated[0]}",
+    )
 
     times_s, period_s = _line_times_s(sidecar, path.parent, shape[0])
     start_s = posix_time_s(sidecar.start_time_utc, "start_time_utc") if sidecar.start_time_utc else None
-    sun = None if start_s is None else sun_at(start_s, period_s or 0)
+    sun = (
+        None
+        if start_s is None
+        else sun_at(start_s, (period_s or 0) * (frames.lines / (frames.step_lines or 1) if frames else 1))
+    )
     if sidecar.tie_points:
-        placed = _place_ties(sidecar.tie_points, path.parent, shape, sun)
+        placed = _place_ties(sidecar.tie_points, path.parent, ground, sun)
     elif sidecar.transform:
-        placed = place_grid(shape, sidecar.crs, sidecar.transform, sun)
+        placed = place_grid(ground, sidecar.crs, sidecar.transform, sun)
         require(placed.ties, "crs and transform place no pixel on the Earth")
     elif datasets and not sidecar.navigation:
         check_same_grid(datasets)
@@ -115,12 +124,17 @@ def _product(sidecar: Sidecar, path: Path, options: IngestOptions, stack: contex
         from ground_tools.ingest.readers.sidecar_navigation import navigated  # slow to import
 
         ties, facts, notes = navigated(sidecar.navigation, path.parent, shape, start_s, period_s, times_s)
+        if frames:
+            facts["pixel_size_m"] = _frame_pixel_size_m(shape, frames, ties)
     facts |= {
         key: value for key in ("pixel_size_m", "sun_elevation_deg") if (value := getattr(sidecar, key)) is not None
     }
     if facts["sun_elevation_deg"] is None:
         facts["sun_elevation_deg"] = options.sun_elevation_deg
-    layers = _layers(images, IngestOptions(sun_elevation_deg=facts["sun_elevation_deg"], unchecked=options.unchecked))
+    if frames:
+        facts |= {"frames": frames, "strip_lines": frames.lines}
+    unchecked = options.unchecked or bool(options.profile and options.profile.sensor.calibration)  # they are raw
+    layers = _layers(images, IngestOptions(sun_elevation_deg=facts["sun_elevation_deg"], unchecked=unchecked))
     return layered_product(
         sidecar.name or path.stem,
         shape,
@@ -129,46 +143,10 @@ def _product(sidecar: Sidecar, path: Path, options: IngestOptions, stack: contex
         times_s=times_s,
         notes=notes,
         start_time_s=start_s,
+        simulated=sidecar.simulated,
         line_period_s=period_s,
         **facts,
     )
-
-
-def _raw_mapper(path: Path, layout: Layout, count: int) -> Callable[[], np.ndarray]:
-    if layout.width is None:
-        raise InputError(f"layout.width is needed to read {path.name}")
-    dtype = np.dtype(layout.dtype).newbyteorder("<" if layout.byte_order == "little" else ">")
-    lines, spare = divmod(path.stat().st_size - layout.header_bytes, layout.width * count * dtype.itemsize)
-    line = f"{layout.width} x {count} {layout.dtype}"
-    require(
-        lines > 0 and not spare, f"{path.name} is truncated, or the layout is wrong: it is not whole lines of {line}"
-    )
-    shape = [lines, layout.width]
-    if count > 1:
-        shape.insert(_BAND_AXES[layout.interleave or "line"], count)
-    return functools.partial(np.memmap, path, dtype, "r", layout.header_bytes, tuple(shape))
-
-
-def _array_images(path: Path, layout: Layout, listed: int) -> list[Image]:
-    """Returns the images of an array file.
-
-    The file is mapped afresh for each block, so that its pages do not stay in memory.
-    """
-    npy = path.suffix.lower() == ".npy"
-    mapped = functools.partial(load_npy, path) if npy else _raw_mapper(path, layout, layout.band_count or listed)
-    array = mapped()
-    require(array.ndim in (2, 3) and array.size, f"{path.name} must have 2 or 3 axes, not the shape {array.shape}")
-    require(array.ndim == 2 or layout.interleave, f"give layout.interleave (line, band or pixel) for {path.name}")
-
-    def planes() -> np.ndarray:
-        return mapped()[None] if array.ndim == 2 else np.moveaxis(mapped(), _BAND_AXES[layout.interleave or "line"], 0)
-
-    def read(index: int, rows: slice) -> np.ndarray:
-        return np.array(planes()[index, rows], dtype)
-
-    dtype, (count, *shape) = array.dtype.newbyteorder("="), planes().shape
-    require(count <= 256, f"{path.name} would have {count:,} bands; check layout.interleave")
-    return [Image(path.name, tuple(shape), dtype, functools.partial(read, index)) for index in range(count)]
 
 
 def _layers(sources: dict[RecordedBand, Image], options: IngestOptions) -> list[Layer]:
@@ -208,12 +186,48 @@ def _layer(recorded: RecordedBand, band: Band, image: Image) -> Layer:
 
 def _line_times_s(sidecar: Sidecar, folder: Path, lines: int) -> tuple[np.ndarray | None, float | None]:
     """Returns each line's time if the sidecar lists them, and the line period."""
+    if sidecar.frames:
+        return _row_times_s(sidecar, sidecar.frames, folder, lines)
     if sidecar.line_times_s is None:
         return None, sidecar.line_period_s
     times_s = read_numbers(sidecar.line_times_s, folder, "line_times_s", 1)
     require(len(times_s) == lines, f"line_times_s has {len(times_s):,} times for {lines:,} lines")
     require((np.diff(times_s, prepend=0) >= 0).all(), "line_times_s must be seconds after the start, in order")
     return times_s, sidecar.line_period_s or float(np.ptp(times_s)) / max(lines - 1, 1) or None
+
+
+def _frames(sidecar: Sidecar, shape: tuple[int, ...]) -> tuple[Frames | None, tuple[int, ...]]:
+    """Returns the header's frames, and the shape of the ground that the sidecar's map is on."""
+    if not sidecar.frames:
+        return None, shape
+    rows, step = sidecar.frames.lines, sidecar.frames.step_lines
+    require(shape[0] % rows == 0, f"its {shape[0]:,} lines are not a whole number of frames of {rows:,}")
+    ground_lines = round((shape[0] // rows - 1) * (step or rows)) + rows
+    return Frames(rows, step, sidecar.frames.step_columns), (ground_lines, shape[1])
+
+
+def _row_times_s(
+    sidecar: Sidecar, frames: RecordedFrames, folder: Path, lines: int
+) -> tuple[np.ndarray | None, float | None]:
+    """A pass counts the frames' rows as its lines, so it spreads them over the time until the next frame."""
+    period_s = frames.period_s or (sidecar.line_period_s or 0) * (frames.step_lines or 0)
+    if sidecar.line_times_s is None:
+        return None, period_s / frames.lines or None
+    times_s, count = read_numbers(sidecar.line_times_s, folder, "line_times_s", 1), lines // frames.lines
+    times_s = times_s[:: frames.lines] if len(times_s) == lines else times_s
+    require(len(times_s) == count, f"line_times_s has {len(times_s):,} times for {count:,} frames")
+    require((np.diff(times_s, prepend=0) >= 0).all(), "line_times_s must be seconds after the start, in order")
+    period_s = period_s or float(np.ptp(times_s)) / max(count - 1, 1)
+    ends_s = np.append(times_s, times_s[-1] + period_s)
+    return np.interp(np.arange(lines) / frames.lines, np.arange(count + 1), ends_s), period_s / frames.lines or None
+
+
+def _frame_pixel_size_m(shape: tuple[int, ...], frames: Frames, navigation: Geolocation | None) -> float | None:
+    header = PassHeader("", shape[1], shape[0], (Band("mwir"),), frames.lines, frames=frames)
+    ground, ties = ground_of(header, navigation, track_of(header, navigation))
+    assert ties
+    area_m2 = ties.footprint_m2(np.linspace(0, ground.lines - 1, 33), np.array(ground.width / 2))
+    return float(f"{np.sqrt(np.nanmedian(area_m2)):.4g}") if np.isfinite(area_m2).any() else None
 
 
 def _place_ties(ties: Ties, folder: Path, shape: tuple[int, ...], sun: Angles | None) -> Placement:

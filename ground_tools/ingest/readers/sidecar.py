@@ -12,6 +12,7 @@ from flightsw.base.errors import require
 from flightsw.base.schema import build, check_version
 from flightsw.base.yaml_file import read_yaml
 from flightsw.navigation import Errors
+from flightsw.passfile import Frames
 from ground_tools.orbits.pointing import Pointing
 
 FORMAT_VERSION = 1
@@ -121,6 +122,15 @@ class RecordedNavigation:
 
 
 @dataclass(frozen=True)
+class RecordedFrames(Frames):
+    period_s: Optional[float] = None  # from one frame to the next
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(self.period_s is None or 0 < self.period_s <= 1e6, "period_s must be positive")
+
+
+@dataclass(frozen=True)
 class Sidecar:
     bands: tuple[RecordedBand, ...]
     file: str = ""
@@ -135,6 +145,8 @@ class Sidecar:
     transform: Optional[tuple[float, float, float, float, float, float]] = None
     tie_points: Optional[Ties] = None
     navigation: Optional[RecordedNavigation] = None
+    simulated: bool = False
+    frames: Optional[RecordedFrames] = None
     format_version: int = FORMAT_VERSION
 
     def __post_init__(self) -> None:
@@ -143,6 +155,15 @@ class Sidecar:
         require((self.crs is None) == (self.transform is None), "crs and transform go together")
         placements = [self.crs, self.tie_points, self.navigation]
         require(placements.count(None) >= 2, "give only one of tie_points, navigation, and crs with transform")
+        if self.frames:
+            step, stated_s = self.frames.step_lines, self.frames.period_s
+            require(step or self.navigation, "give frames.step_lines, or navigation to place the frames")
+            require(step or not self.frames.step_columns, "frames.step_columns needs frames.step_lines")
+            timed = step or stated_s or self.line_times_s is not None
+            require(timed, "frames with no step_lines need frames.period_s, or line_times_s with each frame's time")
+            implied_s = (self.line_period_s or 0) * (step or 0)
+            agreed = not (implied_s and stated_s) or abs(implied_s / stated_s - 1) < 0.01
+            require(agreed, "frames.period_s must be line_period_s x frames.step_lines; give only one of the periods")
 
     @classmethod
     def read(cls, path: Path) -> Sidecar:

@@ -10,7 +10,7 @@ import numpy as np
 
 from flightsw.bands import FILL, KELVIN, MAX_COUNT, REFLECTANCE, Band
 from flightsw.config.profile import Profile
-from flightsw.passfile import PassReader
+from flightsw.pipeline.acquisition.ground_lines import open_lines
 from flightsw.pipeline.gating import Screened
 from flightsw.pipeline.wiring import screened_blocks
 from flightsw.state.block import Block
@@ -60,7 +60,7 @@ class PassSurvey:
 
     def __init__(self, pass_path: Path, profile: Profile, cancelled: Callable[[], bool] = bool) -> None:
         self._path, self._profile = pass_path, profile
-        with PassReader.open(pass_path) as reader:
+        with open_lines(pass_path, profile) as reader:
             self._header = header = reader.header
         relative = profile.sensor.self_calibrate
         self._bands = {b.role: Band(b.role, 0.01, -100) if b.role in relative else b for b in header.bands}
@@ -132,7 +132,7 @@ class PassSurvey:
     def _blocks(self) -> Iterable[Screened]:
         labels = ["fire", "scar"] if self._profile.gates.get("scar") and not self._header.night else ["fire"]
         count = -(-self._header.lines // self._ring.geometry.block_lines)
-        with PassReader.open(self._path) as reader:
+        with open_lines(self._path, self._profile) as reader:
             blocks = screened_blocks(reader, self._profile, self._ring, labels)
             yield from track(blocks, "Drawing", count)
 

@@ -103,7 +103,8 @@ def map_lines(ground):
 
 
 def test_every_built_in_profile_has_references():
-    assert sorted(FLIGHTS) == sorted(built_in_profiles())
+    """`xavier-frames` has the detector of `xavier-mwir`."""
+    assert sorted([*FLIGHTS, "xavier-frames"]) == sorted(built_in_profiles())
 
 
 @pytest.mark.parametrize(("profile", "condition"), CASES)

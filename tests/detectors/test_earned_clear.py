@@ -54,9 +54,12 @@ class Trial:
         return flown
 
 
+LINE_PROFILES = [name for name in built_in_profiles() if name != "xavier-frames"]  # which has xavier-mwir's detector
+
+
 @pytest.fixture(
     scope="module",
-    params=[pytest.param(name, marks=() if name in QUICK else pytest.mark.slow) for name in built_in_profiles()],
+    params=[pytest.param(name, marks=() if name in QUICK else pytest.mark.slow) for name in LINE_PROFILES],
 )
 def trial(request, tmp_path_factory):
     trial = Trial(request.param, tmp_path_factory.mktemp("earned"))

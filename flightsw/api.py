@@ -10,11 +10,15 @@ from pathlib import Path
 from subprocess import PIPE
 from typing import Any
 
+from flightsw.bands import Band
 from flightsw.base import signals
 from flightsw.base.errors import EXIT_BAD_INPUT, EXIT_BUDGET, EXIT_NO_VERDICT, EXIT_OK, BudgetError, InputError
+from flightsw.camera import Camera
 from flightsw.config.options import RunOptions
+from flightsw.navigation import Errors
+from flightsw.passfile import Frames
 
-__all__ = ["BudgetError", "InputError", "RunOptions", "run"]
+__all__ = ["Band", "BudgetError", "Camera", "Errors", "Frames", "InputError", "RunOptions", "run"]
 
 _CHILD = """
 import sys
@@ -32,13 +36,20 @@ def child_command(*arguments: str) -> list[str]:
     return [sys.executable, "-c", code, *arguments]
 
 
-def run(pass_path: Path | str, out: Path | str, options: RunOptions | None = None) -> dict[str, Any]:
+def run(
+    pass_path: Path | str,
+    out: Path | str,
+    options: RunOptions | None = None,
+    radio: str | None = None,
+    key_file: Path | str | None = None,
+) -> dict[str, Any]:
     """`flightsw run`, in a process of its own so that its memory is its own. Returns the summary.
 
     A run that broke a budget still returns; its `exit_status` is 3. One that could not start raises.
     SIGTERM and SIGINT are passed on, so the run flushes and returns as stopped.
     """
-    arguments = [*(options or RunOptions()).arguments(), f"--out={out}", "--json", "--", str(pass_path)]
+    arguments = [f"{flag}={value}" for flag, value in (("--radio", radio), ("--key-file", key_file)) if value]
+    arguments += [*(options or RunOptions()).arguments(), f"--out={out}", "--json", "--", str(pass_path)]
     with signals.stop_signal() as stop, subprocess.Popen(
         child_command("run", *arguments), stdout=PIPE, stderr=PIPE, encoding="utf-8", errors="replace"
     ) as child:

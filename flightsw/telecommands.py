@@ -19,6 +19,7 @@ from flightsw.protocol.reports import Failure, RefusalError
 
 #: Service and subtype.
 PING, SET_PARAMETER, CFDP = (17, 1), (20, 3), (133, 1)
+BARE_CFDP = (133, 3)  # the same as CFDP, but with no length before the PDU
 START, ABORT, LOAD_CONTACTS, LOAD_HOT_SPOTS, LOAD_RATED_CONTACTS = ((132, subtype) for subtype in range(1, 6))
 KEEP_PARAMETER, KEEP_CONTACTS, KEEP_HOT_SPOTS = ((132, subtype) for subtype in range(6, 9))
 GET, RESET, ACTIVATE, ROLLBACK = ((132, subtype) for subtype in range(9, 13))
@@ -116,6 +117,7 @@ class Opening:
     contacts: Optional[Tuple[Tuple[float, ...], ...]] = None
     hot_spots: Optional[PackedTable] = None
     notes: Tuple[str, ...] = ()  # what the unit has to tell the ground, such as that it rolled back
+    live: bool = False  # a camera of the unit's own sets the pace
 
     def __post_init__(self) -> None:
         require(re.fullmatch("[0-9a-f]{64}", self.profile_sha256 or "0" * 64), "profile_sha256 is not a hash")
@@ -165,9 +167,9 @@ def parameter_id(threshold: str) -> int:
     return zlib.crc32(threshold.encode())
 
 
-def table_parts(rows: Sequence[tuple[float, ...]]) -> list[TablePart]:
-    firsts = range(0, len(rows) or 1, _PART_ROWS)
-    return [TablePart(first, len(rows), list(rows[first : first + _PART_ROWS])) for first in firsts]
+def table_parts(rows: Sequence[tuple[float, ...]], max_packet_bytes: int = 1 << 16) -> list[TablePart]:
+    each = min((max_packet_bytes - _HEADER.size - _PART.size - 2) // TABLES[KEEP_CONTACTS][1].size, _PART_ROWS)
+    return [TablePart(first, len(rows), list(rows[first : first + each])) for first in range(0, len(rows) or 1, each)]
 
 
 def encode_telecommand(command: Telecommand, sequence: int) -> bytes:
@@ -201,6 +203,8 @@ def parse_telecommand(data: bytes) -> Telecommand:
     identity, control, _, pus, service, subtype, _ = _HEADER.unpack_from(data)
     fixed = (identity & 0xF800, control & _UNSEGMENTED, pus & 0xF0)
     require(fixed == (_TELECOMMAND_WITH_SECONDARY_HEADER, _UNSEGMENTED, _PUS_C), "it is not a PUS-C telecommand")
+    if (service, subtype) == BARE_CFDP:
+        return Telecommand(identity & 0x7FF, CFDP, data[_HEADER.size : -2])
     return Telecommand(identity & 0x7FF, (service, subtype), _arguments((service, subtype), data[_HEADER.size : -2]))
 
 

@@ -25,9 +25,10 @@ def data():
 
 @pytest.fixture(scope="session", autouse=True)
 def private_configuration(tmp_path_factory):
-    """Keeps the tests away from the user's own bench key."""
+    """Keeps the tests away from the user's own bench key and radio logs."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("configuration")))
+        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
         yield
 
 

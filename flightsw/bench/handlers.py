@@ -1,4 +1,4 @@
-"""Carries out the telecommands of one connection, and makes the reports that answer them."""
+"""Carries out the telecommands of one connection or radio, and makes the reports that answer them."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ import numpy as np
 from flightsw import telecommands
 from flightsw.base.errors import InputError, require
 from flightsw.base.packed_table import PackedTable
-from flightsw.bench.link import Channel, Frame, LinkError
+from flightsw.bench.link import Channel, LinkError
 from flightsw.bench.unit import PassRequest, Unit
 from flightsw.protocol import ccsds, packets, reports
 from flightsw.protocol.reports import Failure, Origin, RefusalError, refuse_unless
@@ -26,15 +26,22 @@ _ORIGINS = {"original": Origin.PROFILE, "activated": Origin.ACTIVATED, "installe
 _report_numbers = itertools.count()
 
 
+#: An upload's timers run for this long, and for as long as the link takes over some packets.
+_TIMER_S, _TIMER_PACKETS = 1.0, 4
+
+
 class Handlers:
-    def __init__(self, unit: Unit, channel: Channel) -> None:
+    """`send` is for the reports that cannot wait for their telecommand to end. A radio has no `channel`."""
+
+    def __init__(self, unit: Unit, send: Callable[[list[bytes]], None], channel: Channel | None) -> None:
         self.admitted: PassRequest | None = None  # by the last telecommand; the caller must launch it
-        self._unit, self._channel = unit, channel
+        self._unit, self._send, self._channel = unit, send, channel
+        self._route = "bench" if channel else "radio"
         self._tables: dict[Kind, tuple[np.ndarray, int]] = {}  # those partly loaded, and how many rows have come
         self._answers: list[bytes] = []
         self._request_id = self._step = 0
 
-    def answer(self, packet: bytes) -> bytes:
+    def answer(self, packet: bytes) -> list[bytes]:
         """Returns the reports that have not already been sent. A PDU is not acknowledged, unless it is refused."""
         self._request_id, self._step = int.from_bytes(packet[:4], "big"), 0
         self.admitted, failure = None, reports.REJECTED
@@ -51,6 +58,22 @@ class Handlers:
         except (InputError, OSError) as error:
             code = getattr(error, "code", Failure.DISK if isinstance(error, OSError) else Failure.MALFORMED)
             self._report(failure, str(error).encode(errors="replace"), failure_code=code)
+        return self._take_answers()
+
+    def reject(self, packet: bytes, refusal: RefusalError, counter: int, challenge: bytes) -> list[bytes]:
+        """Returns the answers to a telecommand that was not signed as it should be."""
+        link, self._request_id = self._unit.payload.profile.link, int.from_bytes(packet[:4], "big")
+        self._report(reports.REJECTED, str(refusal).encode(), failure_code=refusal.code)
+        sizes = {"rate_bps": link.rate_bps, "max_packet_bytes": link.max_packet_bytes}
+        self._report(reports.CHALLENGE, challenge, counter=counter, **sizes)
+        return self._take_answers()
+
+    def unasked(self) -> list[bytes]:
+        """Returns the PDUs that an upload's timers have made due."""
+        link = self._unit.payload.profile.link
+        timer_s = _TIMER_S + _TIMER_PACKETS * 8 * link.max_packet_bytes / link.rate_bps
+        for pdu in self._unit.receiver.due(reports.CFDP.capacity(link.max_packet_bytes), timer_s, self._route):
+            self._report(reports.CFDP, pdu)
         return self._take_answers()
 
     def _ping(self, *_: object) -> None:
@@ -119,7 +142,7 @@ class Handlers:
 
     def _receive(self, _: Kind, pdu: bytes) -> None:
         answer = self._unit.receiver.receive(
-            pdu, reports.CFDP.capacity(self._unit.payload.profile.link.max_packet_bytes)
+            pdu, reports.CFDP.capacity(self._unit.payload.profile.link.max_packet_bytes), self._route
         )
         for reply in answer.pdus:
             self._report(reports.CFDP, reply)
@@ -131,11 +154,11 @@ class Handlers:
         self._step += 1
         self._report(reports.PROGRESS, text.encode(errors="replace"), step=self._step & 0xFFFF)
         with contextlib.suppress(LinkError):
-            self._channel.send(Frame.REPORTS, self._take_answers())
+            self._send(self._take_answers())
 
-    def _take_answers(self) -> bytes:
+    def _take_answers(self) -> list[bytes]:
         answers, self._answers = self._answers, []
-        return b"".join(answers)
+        return answers
 
     def _report(self, kind: packets.Kind, items: bytes = b"", **values: float) -> None:
         link, number = self._unit.payload.profile.link, next(_report_numbers) & 0xFFFF_FFFF

@@ -58,6 +58,10 @@ def default_key_file() -> Path:
     return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "flightsw" / "key"
 
 
+def state_home() -> Path:
+    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "flightsw"
+
+
 def read_key(path: Path | None) -> bytes:
     """Returns the key in that file, or else the user's own, which is made on first use."""
     if path is None:

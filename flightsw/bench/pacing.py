@@ -4,17 +4,18 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from flightsw.config.link import NominalContacts
+from flightsw.config.link import ALWAYS
 from flightsw.config.payload import Payload
 
-_DAY_S = 86400.0
+
+def always_in_contact(payload: Payload) -> Payload:
+    link = replace(payload.profile.link, nominal_contacts=ALWAYS, contacts=None)
+    return replace(payload, profile=replace(payload.profile, link=link), contacts=None)
 
 
 def on_bench(payload: Payload, line_rate_hz: float | None) -> Payload:
-    profile = payload.profile
-    source = replace(profile.source, paced=True, line_rate_hz=line_rate_hz)
-    link = replace(profile.link, nominal_contacts=NominalContacts(0.0, _DAY_S, _DAY_S), contacts=None)
-    return replace(payload, profile=replace(profile, source=source, link=link), contacts=None)
+    source = replace(payload.profile.source, paced=True, line_rate_hz=line_rate_hz)
+    return always_in_contact(replace(payload, profile=replace(payload.profile, source=source)))
 
 
 def bench_settings(line_rate_hz: float | None) -> list[str]:
@@ -22,7 +23,7 @@ def bench_settings(line_rate_hz: float | None) -> list[str]:
     return [
         "source.paced=true",
         f"source.line_rate_hz={line_rate_hz or 'null'}",
-        f"link.nominal_contacts={{first_s: 0, duration_s: {_DAY_S}, period_s: {_DAY_S}}}",
+        f"link.nominal_contacts={{first_s: 0, duration_s: {ALWAYS.duration_s}, period_s: {ALWAYS.period_s}}}",
         "link.contacts=null",
     ]
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import _socket as socket  # the `socket` module would add 0.3 MiB to every pass
 import contextlib
-import os
 import signal
 import sys
 import threading
@@ -15,11 +14,13 @@ from typing import Callable
 from backends import runtimes
 from flightsw.base import memory
 from flightsw.base.errors import InputError, require
-from flightsw.bench.link import TICK_S, Channel, LinkError, parse_address, read_key
+from flightsw.bench.link import TICK_S, Channel, LinkError, parse_address, read_key, state_home
 from flightsw.bench.outbox import Outbox
 from flightsw.bench.session import Session
 from flightsw.bench.unit import Unit
+from flightsw.config.options import check_timeout
 from flightsw.config.profile import Profile
+from flightsw.executive.run_folder import SPOOL
 
 MAX_CONNECTIONS = 8
 #: On stopping, a connected bench has this long to fetch the last run.
@@ -34,18 +35,29 @@ def serve(
     threads: int | None,
     timeout_s: float,
     announce: Callable[[str], object],
+    camera: Path | None = None,
+    radio: str | None = None,
 ) -> None:
     """Returns after SIGTERM or SIGINT. `announce` is given HOST:PORT once the unit is listening."""
-    require(0.1 <= timeout_s <= 3600, "--timeout-s must be 0.1 to 3600")
+    check_timeout(timeout_s)
     require(
         runtimes.installed(profile.backend), f"the {profile.backend} runtime is not installed; see `flightsw check`"
     )
     memory.tune_allocator()  # before any thread can make an arena of its own
-    with contextlib.closing(_listen(address, key_file is not None)) as listener:
+    with contextlib.closing(_listen(address, key_file is not None)) as listener, contextlib.ExitStack() as stack:
         key = read_key(key_file)
         host, port = listener.getsockname()[:2]
-        folder = state_dir or _default_state_dir(port)
+        folder = state_dir or state_home() / f"unit-{port}"
         unit = Unit(profile, threads, Outbox(folder))
+        if camera or radio is not None:
+            from flightsw.bench.camera_fifo import take_passes
+            from flightsw.bench.station import on_the_air, opened_radio
+
+            serial_port = stack.enter_context(opened_radio(radio, may_be_missing=True))
+            transmitter = stack.enter_context(on_the_air(unit, folder / SPOOL, serial_port, key))
+            stack.callback(transmitter.wait_until_sent, lambda: True, LINGER_S, for_contacts=False)
+            if camera:
+                take_passes(unit, camera, timeout_s)
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: unit.stop())
         connections = _Connections(listener, unit, key, timeout_s)
@@ -58,10 +70,6 @@ def serve(
     if state_dir is None:
         with contextlib.suppress(OSError):  # it stays if it holds a run
             folder.rmdir()
-
-
-def _default_state_dir(port: int) -> Path:
-    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "flightsw" / f"unit-{port}"
 
 
 def _listen(address: str, keyed: bool) -> socket.socket:

@@ -18,7 +18,7 @@ FETCH_WAIT_S, FETCH_POLL_S = 1.0, 0.01
 
 @dataclass(frozen=True)
 class Request:
-    name: Literal["status", "hold", "fetch", "release"]
+    name: Literal["status", "hold", "fetch", "release", "reports"]
     run: str = ""
     file: str = ""
     offset: int = 0  # the bytes that the bench already has
@@ -31,7 +31,7 @@ def parse_request(data: bytes) -> Request:
 class Session:
     def __init__(self, unit: Unit, channel: Channel) -> None:
         self._unit, self._channel = unit, channel
-        self._handlers = Handlers(unit, channel)
+        self._handlers = Handlers(unit, self._send_reports, channel)
 
     def serve(self) -> None:
         """Answers frames until the link fails. A live pass takes the connection over, and its end ends the session."""
@@ -54,6 +54,9 @@ class Session:
         if request.name == "fetch":
             self._fetch(request)
             return
+        if request.name == "reports":
+            self._send_reports(self._handlers.unasked())
+            return
         if request.name == "hold":
             unit.hold(self._channel)
         elif request.name == "release":
@@ -71,14 +74,17 @@ class Session:
                 return
             time.sleep(FETCH_POLL_S)
 
+    def _send_reports(self, answers: list[bytes]) -> None:
+        self._channel.send(Frame.REPORTS, b"".join(answers))
+
     def _flying(self, run: str) -> bool:
         flying = self._unit.request
-        return flying is not None and flying.start.run == run
+        return flying is not None and flying.run == run
 
     def _telecommand(self, packet: bytes) -> None:
         handlers = self._handlers
         try:
-            self._channel.send(Frame.REPORTS, handlers.answer(packet))
+            self._send_reports(handlers.answer(packet))
         finally:
             if handlers.admitted:
                 self._unit.launch(handlers.admitted)

@@ -3,83 +3,51 @@
 from __future__ import annotations
 
 import contextlib
-import io
 import math
 import os
-import time
 from dataclasses import replace
 from typing import Any, BinaryIO, Iterator
 
 from flightsw.base.errors import require
 from flightsw.base.memory import MIB
 from flightsw.bench.link import Channel, Frame, LinkError
+from flightsw.environment.feed import Feed
 from flightsw.passfile import MAX_LINES, PassReader
 
 MAX_HELD_BYTES = 128 * MIB
-_ABORT_GRACE_S = 3.0
 
 
-class Feed(io.RawIOBase):
-    """DATA frames as a stream. If the link fails the stream ends, and `failure` says why.
-
-    The loop's own thread reads the socket, so lines that it has not asked for wait outside the process, as they would
-    in the sensor's interface.
-    """
+class LinkFeed(Feed):
+    """A pass that comes as DATA frames."""
 
     def __init__(self, channel: Channel) -> None:
-        self.failure: str | None = None
-        self._channel, self._rest, self._ended = channel, memoryview(b""), False
-        self._block_s = self._owed_s = 0.0
-        self._announced = True
-        self._last_call_s: float | None = None
-        self._step: tuple[float, float] | None = None  # the time, and the time waited, at this step's first read
-
-    def readable(self) -> bool:
-        return True
+        super().__init__()
+        self._channel, self._rest, self._announced = channel, memoryview(b""), True
+        channel.on_wait = self._tick
 
     def expect_strips(self, block_s: float, strip_s: float) -> None:
-        """Call it once the header is read. The bench starts its sensor when the loop first asks for a strip."""
-        self._block_s, self._announced, self._step = block_s, False, None
+        """The bench starts its sensor when the loop first asks for a strip."""
+        super().expect_strips(block_s, strip_s)
+        self._announced = False
         self._channel.timeout_s += strip_s
 
-    def readinto(self, buffer: Any) -> int:
-        self._step = self._step or (time.monotonic(), self._channel.waited_s)
+    def _read(self, buffer: Any) -> int:
         if not self._announced:
             self._announced = True
             with contextlib.suppress(LinkError):  # reading will fail too
                 self._channel.send_json(Frame.REPLY, {})
-        while not (self._rest or self._ended):
-            self._next_frame()
+        while not (self._rest or self.whole):
+            before_s = self._channel.waited_s
+            try:
+                kind, payload = self._channel.receive()
+            finally:
+                self.waited_s += self._channel.waited_s - before_s
+            if kind not in (Frame.DATA, Frame.END):
+                raise LinkError(f"a {kind.name} frame came in the middle of a pass")
+            self._rest, self.whole = memoryview(payload), kind == Frame.END
         size = min(len(buffer), len(self._rest))
         buffer[:size], self._rest = self._rest[:size], self._rest[size:]
         return size
-
-    def shorten_timeout(self) -> None:
-        """Limits an aborted pass's wait. The block in hand gets time to come, or the trace would not fit the pass."""
-        self._last_call_s = self._last_call_s or time.monotonic() + self._block_s + _ABORT_GRACE_S
-        if time.monotonic() > self._last_call_s:
-            raise LinkError("it had stalled when the pass was aborted")
-
-    def starved(self) -> bool:
-        """Returns whether this step waited for the feed, and would have been on time with a perfect one.
-
-        A unit that is behind also finds the socket empty now and then, which must not excuse its backlog.
-        """
-        if self._step is None:
-            return False
-        (began_s, waited_before_s), self._step = self._step, None
-        waited_s = self._channel.waited_s - waited_before_s
-        self._owed_s = max(self._owed_s + time.monotonic() - began_s - waited_s - self._block_s, 0)
-        return waited_s > 0 and self._owed_s < self._block_s
-
-    def _next_frame(self) -> None:
-        try:
-            kind, payload = self._channel.receive()
-            if kind not in (Frame.DATA, Frame.END):
-                raise LinkError(f"a {kind.name} frame came in the middle of a pass")
-            self._rest, self._ended = memoryview(payload), kind == Frame.END
-        except LinkError as error:
-            self.failure, self._ended = str(error), True
 
 
 def receive_held(channel: Channel) -> BinaryIO:

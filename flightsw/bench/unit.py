@@ -7,14 +7,14 @@ import ctypes
 import dataclasses
 import functools
 import gc
-import io
 import itertools
+import os
 import queue
 import sys
 import threading
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO, Callable
 
 import numpy as np
 
@@ -26,13 +26,15 @@ from flightsw.base.errors import EXIT_BAD_INPUT, EXIT_BUDGET, BudgetError, Input
 from flightsw.base.memory import MIB
 from flightsw.bench.link import TICK_S, Channel, Frame
 from flightsw.bench.outbox import Outbox
-from flightsw.bench.pacing import on_bench, shared_digest
-from flightsw.bench.sources import Feed, LoopedPass, receive_held
+from flightsw.bench.pacing import always_in_contact, on_bench, shared_digest
+from flightsw.bench.sources import LinkFeed, LoopedPass, receive_held
 from flightsw.bench.systemd import Watchdog
 from flightsw.config.options import RunOptions
 from flightsw.config.payload import Payload
 from flightsw.config.profile import Profile
 from flightsw.environment.faults import Faults
+from flightsw.environment.feed import Feed
+from flightsw.executive.headline import describe
 from flightsw.executive.startup import run_pass
 from flightsw.passfile import PassReader
 from flightsw.protocol.reports import Failure, RefusalError, refuse_unless
@@ -44,22 +46,37 @@ from flightsw.uplink.settings import Settings
 from flightsw.uplink.staging import Staging
 from flightsw.uplink.store import Store
 
+if TYPE_CHECKING:
+    from flightsw.downlink.transmitter import PassRadio, Transmitter
+
 #: The loop reports progress once a block, and the service's watchdog allows 30 s.
 MAX_BLOCK_S = 20.0
 #: The link's threads leave holes in the loop's heap, which are given back this often.
 _TRIM_STEPS = 8
+#: The folder, within the state folder, of the camera's latest pass.
+CAMERA = "camera-pass"
+#: When a pass's packets are all made, it waits this long for a port that takes none: on a bench, and in a single run.
+_BENCH_PATIENCE_S, _RUN_PATIENCE_S = 5.0, 30.0
+_PASS_ERRORS = (InputError, BackendError, BudgetError, OSError, MemoryError)
 _LIBC = ctypes.CDLL(None)
 
 
-@dataclass(frozen=True)
+def log(line: str) -> None:
+    print(f"flightsw: {line}", file=sys.stderr, flush=True)
+
+
+@dataclass
 class PassRequest:
-    start: Start
+    run: str  # the bench's name for it, or CAMERA
+    open: Callable[[], PassReader]
+    folder: Path
     payload: Payload
     options: RunOptions
     opening: Opening
     feed: Feed | None
     abort: threading.Event = field(default_factory=threading.Event)
     done: threading.Event = field(default_factory=threading.Event)
+    summary: dict[str, Any] | None = None
 
 
 class Unit:
@@ -72,6 +89,8 @@ class Unit:
         self.activation = Activation(profile, self.store, self.staging)
         self.request: PassRequest | None = None
         self.stopping = False
+        self.transmitter: Transmitter | None = None  # for the camera's passes, and with a radio for all
+        self.has_radio = False
         self._threads, self._watchdog = threads, Watchdog()
         self._requests: queue.SimpleQueue[PassRequest] = queue.SimpleQueue()
         self._held: BinaryIO | None = None
@@ -99,8 +118,11 @@ class Unit:
             "problems": [dataclasses.asdict(problem) for problem in board.problems()],
             "memory_mib": memory.memory_mib()[0],
             "held_mib": self._held_mib,
-            "flying": request and request.start.run,
+            "flying": request and request.run,
             "runs": self.outbox.runs(),
+            "spool": self.transmitter
+            and {"packets": self.transmitter.spool.packets, "alerts": self.transmitter.spool.unsent_alerts},
+            "radio": self.has_radio,
             "staged": [path.name for path in self.staging.files()],
             "uploading": self.receiver.progress(),
             "command_apid": profile.link.apids["link"],
@@ -119,9 +141,10 @@ class Unit:
         finally:
             self._busy.release()
 
-    def admit(self, start: Start, channel: Channel) -> PassRequest:
+    def admit(self, start: Start, channel: Channel | None) -> PassRequest:
         """Reserves the unit for a pass, which `launch` must follow."""
         Faults(start.faults)
+        refuse_unless(channel or start.held, Failure.WRONG_STATE, "a pass cannot be fed over the radio")
         options = RunOptions(threads=start.threads or self._threads, clock="real", faults=start.faults)
         self.activation.follow_install()
         self._claim()
@@ -135,12 +158,38 @@ class Unit:
             self.activation.end_pass(None, networks_ran=False)
             self._busy.release()
             raise
-        feed = None if start.held else Feed(channel)
-        request = PassRequest(start, paced, options, self.settings.begin_pass(payload), feed)
-        if request.feed:
-            channel.on_wait = lambda: self._await_feed(request)
-        self.request = request
-        return request
+        feed = LinkFeed(channel) if channel and not start.held else None
+        opener, opening = functools.partial(self._open, start, feed), self.settings.begin_pass(payload)
+        self.request = PassRequest(start.run, opener, self.outbox.path(start.run), paced, options, opening, feed)
+        return self.request
+
+    def fly_from_camera(self, reader: PassReader, feed: Feed) -> dict[str, Any] | None:
+        """Waits for the unit to be free and for the pass to end. Returns its summary, if it was flown."""
+        self.activation.follow_install()
+        if not self._busy.acquire(timeout=1):
+            log("the camera waits, because the unit is busy with another pass")
+            self._busy.acquire()
+        options = RunOptions(threads=self._threads, clock="real", trace=Path(os.devnull))
+        request = self._local_request(reader, feed, self.outbox.folder / CAMERA, options)
+        self.launch(request)
+        request.done.wait()
+        return request.summary
+
+    def fly_once(
+        self, reader: PassReader, feed: Feed | None, out: Path, options: RunOptions, stop: threading.Event
+    ) -> dict[str, Any]:
+        """Flies a pass in this thread, and sends until its packets have gone or no contact is left."""
+        self._busy.acquire()
+        request, failure = self._local_request(reader, feed, out, options), None
+        request.abort = stop
+        try:
+            request.summary = self._fly(request, self._radio(request, _RUN_PATIENCE_S, for_contacts=True))
+            return request.summary
+        except _PASS_ERRORS as error:
+            failure = self._model_failure(request, error)
+            raise
+        finally:
+            self._end_pass(request, failure)
 
     def launch(self, request: PassRequest) -> None:
         self._requests.put(request)
@@ -169,26 +218,71 @@ class Unit:
             self._busy.acquire(timeout=1), Failure.BUSY, "the unit is busy with another pass; wait for it, or abort it"
         )
 
+    def _local_request(self, reader: PassReader, feed: Feed | None, out: Path, options: RunOptions) -> PassRequest:
+        """The transmitter has the contacts, so the pass itself knows of none."""
+        payload = self.activation.begin_pass()
+        opening = self.settings.begin_pass(payload)
+        self.request = PassRequest(CAMERA, lambda: reader, out, always_in_contact(payload), options, opening, feed)
+        return self.request
+
+    def _open(self, start: Start, feed: Feed | None) -> PassReader:
+        if feed:
+            reader = feed.open("the feed")
+        else:
+            assert self._held
+            reader = LoopedPass(self._held, start.lines)
+        if start.checksums:
+            reader.header_checksum, reader.content_checksum = start.checksums
+        return reader
+
     def _complete(self, request: PassRequest) -> None:
         outcome: dict[str, Any] = {"error": None, "held_mib": 0.0 if request.feed else self._held_mib}
-        failure, networks_ran = None, False
+        failure, own = None, request.run == CAMERA
+        _start_afresh()
         try:
-            summary = self._fly(request)
-            networks_ran = bool(summary["timing"]["calls"])
-            if {"backend", "watchdog"} & set(summary["budgets_broken"]):
-                failure = "its first pass failed in its backend"
-        except (InputError, BackendError, BudgetError, OSError, MemoryError) as error:
+            radio = self._radio(request, None if own else _BENCH_PATIENCE_S) if own or self.has_radio else None
+            request.summary = self._fly(request, radio)
+        except _PASS_ERRORS as error:
             status = EXIT_BUDGET if isinstance(error, (BudgetError, MemoryError)) else EXIT_BAD_INPUT
             outcome.update(error=str(error) or "out of memory", exit_status=status)
             failure = self._model_failure(request, error)
-        self.settings.end_pass()
-        outcome["notice"] = self.activation.end_pass(failure, networks_ran) or None
+        outcome["notice"] = self._end_pass(request, failure) or None
         outcome["feed_failure"] = request.feed and request.feed.failure
         _start_afresh()
-        self.outbox.seal(request.start.run, outcome)
+        if not own:
+            self.outbox.seal(request.run, outcome)
+        elif request.summary:
+            log(" ".join([f"pass {request.summary['pass']['number']} was", *describe(request.summary).splitlines()]))
+        else:
+            log(f"the camera's pass was not flown: {outcome['error']}")
         self.request = None
         self._busy.release()
         request.done.set()
+
+    def _end_pass(self, request: PassRequest, failure: str | None) -> str:
+        """Returns the notice, if the pass has cost an unproven model its place."""
+        summary = request.summary
+        if summary and {"backend", "watchdog"} & set(summary["budgets_broken"]):
+            failure = "its first pass failed in its backend"
+        self.settings.end_pass()
+        return self.activation.end_pass(failure, networks_ran=bool(summary and summary["timing"]["calls"]))
+
+    def _radio(self, request: PassRequest, patience_s: float | None, for_contacts: bool = False) -> PassRadio:
+        """With no `patience_s` the pass ends as soon as its packets are made, and keeps no copy of them."""
+        from flightsw.downlink.transmitter import PassRadio
+
+        transmitter = self.transmitter
+        assert transmitter
+
+        def stopping() -> bool:
+            self._watchdog.feed()
+            return request.abort.is_set()
+
+        def wait() -> None:
+            if patience_s is not None:
+                transmitter.wait_until_sent(stopping, patience_s, for_contacts)
+
+        return PassRadio(transmitter, wait, copied=patience_s is not None)
 
     def _model_failure(self, request: PassRequest, error: Exception) -> str | None:
         """Tells whether it was an unproven model, and not the pass, that kept a flight from starting."""
@@ -202,41 +296,34 @@ class Unit:
             return f"it no longer passes its checks: {refusal}"
         return None
 
-    def _fly(self, request: PassRequest) -> dict[str, Any]:
-        _start_afresh()
-        feed, start = request.feed, request.start
-        if feed:
-            reader = PassReader(io.BufferedReader(feed, 1), "the feed")  # reading ahead would hide a step's waiting
-        else:
-            assert self._held
-            reader = LoopedPass(self._held, start.lines)
-        if start.checksums:
-            reader.header_checksum, reader.content_checksum = start.checksums
-        period_s = request.payload.line_period_us(reader.header) / 1e6
-        block_s = period_s * request.payload.profile.sensor.block_lines
-        require(
-            block_s <= MAX_BLOCK_S, f"a block of lines would take over {MAX_BLOCK_S:g} s; choose a higher line rate"
-        )
-        if feed:
-            feed.expect_strips(block_s, min(period_s * reader.header.strip_lines, 3600))
-        folder, starved = self.outbox.path(start.run), feed.starved if feed else bool
+    def _fly(self, request: PassRequest, radio: PassRadio | None) -> dict[str, Any]:
+        if request.feed:
+            request.feed.on_wait, request.feed.stopping = self._watchdog.feed, request.abort.is_set
+        reader, payload = request.open(), request.payload
+        block_s = payload.line_period_us(reader.header) / 1e6 * payload.profile.sensor.block_lines
+        unpaced = request.run == CAMERA  # it feeds the watchdog while it waits
+        slow = f"a block of lines would take over {MAX_BLOCK_S:g} s; choose a higher line rate"
+        require(unpaced or block_s <= MAX_BLOCK_S, slow)
         commands = functools.partial(self._each_step, request)
         return run_pass(
-            reader, request.payload, folder, request.options, commands, starved, request.abort, request.opening
+            reader,
+            payload,
+            request.folder,
+            request.options,
+            commands,
+            request.feed,
+            request.abort,
+            request.opening,
+            radio=radio,
         )
 
     def _each_step(self, request: PassRequest) -> list[Command]:
         self._watchdog.feed()
         if next(self._steps) % _TRIM_STEPS == 0:
             _trim_heap()
-        if self.stopping or (request.feed and request.feed.failure):
+        if self.stopping:
             request.abort.set()
         return self.settings.take()
-
-    def _await_feed(self, request: PassRequest) -> None:
-        self._watchdog.feed()
-        if request.feed and (request.abort.is_set() or self.stopping):
-            request.feed.shorten_timeout()
 
 
 def _check_hashes(start: Start, payload: Payload, original: Payload) -> None:

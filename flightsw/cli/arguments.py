@@ -36,9 +36,7 @@ def add_run_options(parser: argparse.ArgumentParser) -> None:
 
     add_profile_options(parser, default="the one for the input's bands")
     add("threads", "N", "the most inference workers; with 1, the loop and the network take turns on one core", type=int)
-    add(
-        "clock", "simulated|real", "planned time and memory, or measured ones (default: simulated)", default="simulated"
-    )
+    add("clock", "simulated|real", "planned time and memory, or measured ones (default: simulated, for a file)")
     add("trace", "FILE", "with --clock real, where to record the readings; otherwise, a trace to play back", type=Path)
     add(
         "faults",
@@ -56,6 +54,10 @@ def add_run_options(parser: argparse.ArgumentParser) -> None:
     )
     add("contacts", "CSV", "a contact table (default: the profile's nominal contacts)", type=Path)
     add("hot_spots", "CSV", "standing heat sources; alerts near them are marked", type=Path)
+
+
+def add_radio_option(parser: argparse._ActionsContainer, about: str) -> None:
+    parser.add_argument("--radio", metavar="kiss:DEVICE[@BAUD]", help=about)
 
 
 def run_options(args: argparse.Namespace) -> RunOptions:

@@ -11,8 +11,8 @@ from typing import Sequence
 from flightsw.cli.dispatch import dispatch
 
 COMMANDS = {
-    "run": "fly a recorded pass and write its downlink",
-    "serve": "be a bench unit: strips and commands in, packets out",
+    "run": "fly a recorded or live pass and write its downlink",
+    "serve": "be a unit: passes and commands in, packets out",
     "check": "preflight: runtime, hashes, known answers, board state",
     "install": "install a model bundle on this unit",
     "profiles": "list the built-in profiles",

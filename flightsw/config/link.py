@@ -23,6 +23,10 @@ class NominalContacts:
         require(0.001 <= self.duration_s <= self.period_s <= 1e7, "need 0.001 <= duration_s <= period_s <= 1e7")
 
 
+#: One contact that never ends.
+ALWAYS = NominalContacts(0.0, 86400.0, 86400.0)
+
+
 @dataclass(frozen=True)
 class Link:
     rate_bps: int

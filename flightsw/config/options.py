@@ -9,6 +9,19 @@ from typing import Sequence
 
 from flightsw.base.errors import InputError
 
+STANDARD_INPUT = Path("-")
+#: How long a pipe's writer may stall, unless --timeout-s says otherwise.
+PIPE_TIMEOUT_S = 10.0
+
+
+def is_pipe(path: Path) -> bool:
+    return path == STANDARD_INPUT or path.is_fifo() or path.is_char_device() or path.is_socket()
+
+
+def check_timeout(timeout_s: float) -> None:
+    if not 0.1 <= timeout_s <= 3600:
+        raise InputError("--timeout-s must be 0.1 to 3600")
+
 
 @dataclass(frozen=True)
 class RunOptions:
@@ -17,7 +30,7 @@ class RunOptions:
     profile: str | Path | None = None  # by default, the one for the pass's bands
     backend: str | None = None
     threads: int | None = None
-    clock: str = "simulated"
+    clock: str | None = None  # by default simulated, unless the pass comes through a pipe or there is a radio
     trace: Path | None = None
     sets: Sequence[str] = ()
     faults: Sequence[str] = ()
@@ -31,7 +44,7 @@ class RunOptions:
             raise InputError("--threads must be 1 to 1024")
         if self.until_s is not None and not 0 <= self.until_s <= 1e9:
             raise InputError("--until must be 0 to 1e9 seconds")
-        if self.clock not in ("simulated", "real"):
+        if self.clock not in (None, "simulated", "real"):
             raise InputError("--clock must be simulated or real")
 
     @property

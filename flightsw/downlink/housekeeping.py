@@ -20,12 +20,15 @@ from flightsw.telecommands import Opening
 
 CONTROL_POINTS = 16  # along each side of a swath
 MAX_TEXT_BYTES = 4096
+_TIE_SPACING = (32, 512)  # the fewest and the most lines
 
 
 class RunDescription(NamedTuple):
     real_clock: bool
     profile_sha256: str
     opening: Opening
+    paced: bool
+    growing: bool  # see RunContext
 
 
 class StatusReporter:
@@ -40,6 +43,7 @@ class StatusReporter:
     ) -> None:
         self._payload, self._header, self._ties = payload, header, ties
         self._telemetry, self._state, self._opening = telemetry, state, run.opening
+        self._growing, self._tie_line = run.growing, 0  # the line of the next row of control points
         self._hashes = {
             "profile_hash": int(run.profile_sha256[:16], 16),
             "model_hash": int(payload.bundle.digest[:16], 16),
@@ -47,7 +51,7 @@ class StatusReporter:
         flags = {
             PassFlag.SIMULATED: header.simulated,
             PassFlag.NIGHT: header.night,
-            PassFlag.PACED: payload.profile.source.paced,
+            PassFlag.PACED: run.paced,
             PassFlag.REAL_CLOCK: run.real_clock,
             PassFlag.TIMED: run.real_clock or payload.costs is not None,
             PassFlag.NO_SCARS: "scar" not in payload.labels(header),
@@ -55,13 +59,14 @@ class StatusReporter:
         }
         self._flags = sum(flag for flag, holds in flags.items() if holds)
 
-    def describe(self, window_us: int) -> None:
+    def describe(self, window_us: int | None, lines_read: int) -> None:
         header, profile, telemetry = self._header, self._payload.profile, self._telemetry
+        goes_on = header.open_ended and lines_read < self._state.orders.end_line
         telemetry.send(
             packets.DESCRIPTION,
             width=header.width,
-            lines=header.lines,
-            flags=self._flags,
+            lines=max(lines_read, 1) if header.open_ended else header.lines,
+            flags=self._flags | PassFlag.OPEN_ENDED * goes_on,
             epoch_posix_s=profile.link.epoch_posix_s,
             start_us=packets.UNKNOWN_TIME if telemetry.start_us is None else telemetry.start_us,
             line_period_s=header.line_period_s,
@@ -71,7 +76,7 @@ class StatusReporter:
             memory_budget_mib=profile.budgets.memory_mib,
             inference_budget_ms=profile.budgets.inference_latency_ms,
             alert_budget_s=profile.budgets.alert_latency_s,
-            window_s=window_us / 1e6,
+            window_s=None if window_us is None else window_us / 1e6,
             buffer_lines=profile.source.buffer_lines,
             watchdog_ms=profile.budgets.watchdog_ms,
             spool_budget_mib=profile.budgets.spool_mib,
@@ -87,8 +92,20 @@ class StatusReporter:
         }
         for subject, text in texts.items():
             telemetry.send_parts(packets.TEXT, text.encode(errors="replace")[:MAX_TEXT_BYTES], subject=subject)
-        if self._ties is not None and header.transform is None:
-            telemetry.send_items(packets.TIES, self._control_points(self._ties))
+        if not self._growing:
+            self._send_control_points(_marks(header.lines))
+
+    def follow_map(self, last: bool = False) -> None:
+        """Sends a growing pass's control points, in rows that lie further apart as it gets longer."""
+        mapped = self._state.packetiser.lines_mapped
+        lines = []
+        while self._growing and self._tie_line < mapped:
+            lines.append(self._tie_line)
+            self._tie_line += min(max(self._tie_line // 8, _TIE_SPACING[0]), _TIE_SPACING[1])
+        if self._growing and last and mapped:
+            lines.append(mapped - 1)
+        if lines:
+            self._send_control_points(lines)
 
     def housekeeping(self, reading: Reading, line: int, spool_bytes: int) -> None:
         budgets, board = self._state.budgets, reading.board
@@ -142,12 +159,16 @@ class StatusReporter:
     def _totals(self) -> dict[str, int]:
         return {f"packets_{name}": total for name, total in self._telemetry.totals().items()}
 
-    def _control_points(self, ties: Geolocation) -> np.ndarray:
-        sides = (self._header.lines, self._header.width)
-        marks = [sorted({(size - 1) * n // (CONTROL_POINTS - 1) for n in range(CONTROL_POINTS)}) for size in sides]
-        lines, columns = (grid.ravel() for grid in np.meshgrid(*marks, indexing="ij"))
+    def _send_control_points(self, rows: list[int]) -> None:
+        if self._ties is None or self._header.transform is not None:
+            return
+        lines, columns = (grid.ravel() for grid in np.meshgrid(rows, _marks(self._header.width), indexing="ij"))
         points = np.zeros(len(lines), packets.TIES.item_dtype)
         points["line"], points["column"] = lines, columns
-        latitude, longitude = ties.locate(lines, columns)
+        latitude, longitude = self._ties.locate(lines, columns)
         points["latitude"], points["longitude"] = microdegrees(latitude), microdegrees(longitude)
-        return points[np.isfinite(latitude)]
+        self._telemetry.send_items(packets.TIES, points[np.isfinite(latitude)])
+
+
+def _marks(size: int) -> list[int]:
+    return sorted({(size - 1) * n // (CONTROL_POINTS - 1) for n in range(CONTROL_POINTS)})

@@ -1,4 +1,4 @@
-"""The radio: queued packets leave by priority, only during contacts, at the link's rate."""
+"""The simulated radio: queued packets leave by priority, only during contacts, at the link's rate."""
 
 from __future__ import annotations
 
@@ -32,11 +32,18 @@ class Radio:
         state: RadioState,
         faults: Faults,
     ) -> None:
-        self.schedule = schedule
+        self._schedule = schedule
         self._sink, self._rate_bps, self._faults = sink, rate_bps, faults
         self._spool, self._maker, self._own = spool, maker, state
         self._priorities = QUEUED  # those for which the sink has not run out of room
         self._sending = Priority.FIRE
+
+    def use(self, schedule: Schedule) -> None:
+        self._schedule = schedule
+
+    def drain(self, until_us: int) -> None:
+        """Sends all that the contacts allow, once the pass has made its last packet."""
+        self.advance(until_us)
 
     def advance(self, until_us: int) -> None:
         """Sends what can start by then. Call it before queueing anything newer, so that no packet leaves early."""
@@ -50,7 +57,7 @@ class Radio:
 
     def _transmit(self, until_us: int) -> Iterator[bytes]:
         own, queues = self._own, self._spool.queues
-        for contact in self.schedule.contacts_after(own.free_us, self._rate_bps):
+        for contact in self._schedule.contacts_after(own.free_us, self._rate_bps):
             if contact.start_us > until_us or not any(queues[priority].packets for priority in self._priorities):
                 break
             whole, before = contact.start_us >= own.free_us, own.sent
@@ -59,7 +66,7 @@ class Radio:
             yield from self._transmit_in_contact(contact, until_us)
             if own.free_us > until_us:
                 return
-            if whole and own.sent == before and self.schedule.endless:  # the next packet will never fit
+            if whole and own.sent == before and self._schedule.endless:  # the next packet will never fit
                 break
         if own.free_us < until_us < FOREVER_US:
             own.free_us, own.busy = until_us, False

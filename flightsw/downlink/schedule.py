@@ -26,7 +26,7 @@ class Schedule:
     """Contacts in microseconds after the start of the pass: a table's, or else the nominal ones, which never end."""
 
     def __init__(self, nominal: NominalContacts, table: Table | None, start_s: float) -> None:
-        self.endless = table is None
+        self.endless, self.start_s = table is None, start_s
         self._nominal = nominal
         self._rows = sorted(_row(start_s, *row) for row in table or ())
         self._joined = functools.lru_cache(maxsize=None)(self._join)

@@ -7,10 +7,13 @@ is left. Fire alerts go to their file as they are made, so they outlast the proc
 from __future__ import annotations
 
 import contextlib
+import functools
 import math
+import threading
 from pathlib import Path
-from typing import Sequence
+from typing import Any, Callable, Sequence, TypeVar, cast
 
+from flightsw.base.errors import require
 from flightsw.downlink.packet_queue import Queue
 from flightsw.downlink.spool_state import QUEUE_FILES, QUEUED, STATE_FILE, SpoolState, read_state, write_state
 from flightsw.protocol.packets import FIRES, Priority
@@ -28,10 +31,26 @@ DISK_RESERVE_BYTES = 512 << 10
 #: To free the disk, a queue loses at least this share of its file, since finding where to cut reads all of it.
 _LEAST_CUT = 1 / 16
 _BLOCK_BYTES = 8 << 10  # a cut must pass a block's edge to free anything
+#: A spool that outlasts its passes gives back the room of what it has sent, once there is this much.
+_TIDY_BYTES = 256 << 10
+
+_Method = TypeVar("_Method", bound=Callable[..., Any])
+
+
+def _locked(method: _Method) -> _Method:
+    @functools.wraps(method)
+    def in_turn(spool: Spool, *arguments: Any, **keywords: Any) -> Any:
+        with spool.lock:
+            return method(spool, *arguments, **keywords)
+
+    return cast(_Method, in_turn)
 
 
 class Spool:
-    """Opens as its last run left it, killed or not; or, to resume a run, exactly as at `checkpoint`."""
+    """Opens as its last run left it, killed or not; or, to resume a run, exactly as at `checkpoint`.
+
+    A transmitter's thread may use it beside the loop's. Hold `lock` to read figures that must agree.
+    """
 
     def __init__(self, folder: Path, owner: str, shared: bool, checkpoint: SpoolState | None = None) -> None:
         self.folder, self._owner, self._shared = folder, owner, shared
@@ -50,8 +69,14 @@ class Spool:
         self._uncounted = 0 if checkpoint else state.lost_alerts
         self._limit_bytes = self._bulk_limit_bytes = self._disk_free_bytes = math.inf
         self._slot_bytes, self._disk_full, self._flying = 0, False, True
-        #: False while a disk that was full from the start has no spool.json. All packets then stay in memory.
-        self.remembered = self.record(durably=True)
+        self.lock = threading.RLock()
+        self.on_offer: Callable[[], None] = lambda: None
+        self._sent = self._taken_back = 0  # by a transmitter, and not yet counted
+        recorded = self.record(durably=True)
+        if not recorded:
+            self.close()
+        unable = "so the spool could not record its losses; free some space, or choose another"
+        require(recorded, f"the disk that holds {folder} is full or read-only, {unable}")
 
     @property
     def packets(self) -> int:
@@ -69,6 +94,7 @@ class Spool:
         """Every packet needs room for a whole slot, so that a small one never gets in where an alert did not."""
         self._limit_bytes, self._slot_bytes = limit_bytes, min(max_packet_bytes, int(limit_bytes / 8))
 
+    @_locked
     def set_disk_free(self, free_bytes: int) -> None:
         """Takes a reading of the disk. While it stays at 0, the spool may still use what it has itself freed."""
         if free_bytes or not self._disk_full:
@@ -76,11 +102,51 @@ class Spool:
         self._disk_full = not free_bytes
         self._bulk_limit_bytes = self.size_bytes + max(free_bytes - DISK_RESERVE_BYTES, 0)
 
+    @_locked
+    def begin_pass(self) -> None:
+        """For a spool that stays open from pass to pass."""
+        self.peak_bytes, self._flying, self._sent, self._taken_back = self.size_bytes, True, 0, 0
+
+    @_locked
+    def head(self, priority: Priority) -> bytes | None:
+        return self.queues[priority].peek() if self.queues[priority].packets else None
+
+    @_locked
+    def remove_sent(self, priority: Priority, packet: bytes) -> bool:
+        """Removes the packet that `head` gave. Returns False if it has meanwhile been dropped, and counted so."""
+        still_there = self.head(priority) == packet
+        if still_there:
+            self.queues[priority].pop(len(packet))
+            self._sent += 1
+        return still_there
+
+    @_locked
+    def take_back(self, priority: Priority, packets: Sequence[bytes]) -> None:
+        """Queues again the packets that a port took and may not have sent."""
+        self._taken_back += len(packets)
+        self.offer(priority, packets)
+
+    @_locked
+    def take_moved(self) -> tuple[int, int]:
+        """Returns how many packets a transmitter has sent, and taken back, since it was last called."""
+        moved, self._sent, self._taken_back = (self._sent, self._taken_back), 0, 0
+        return moved
+
+    @_locked
+    def tidy(self) -> None:
+        """Records what has been sent, and shrinks the files if that is worth a sync."""
+        if sum(queue.start for queue in self.queues if queue.can_compact) >= _TIDY_BYTES:
+            self._compact()
+        else:
+            self.record()
+
+    @_locked
     def take_dropped(self) -> int:
         """Returns the number of packets dropped since it was last called."""
         count, self._uncounted = self._uncounted, 0
         return count
 
+    @_locked
     def offer(self, priority: Priority, packets: Sequence[bytes]) -> None:
         """Queues the packets, at the cost of lower ones if need be."""
         queue, size_bytes, dropped_before = self.queues[priority], sum(map(len, packets)), self._uncounted
@@ -94,7 +160,9 @@ class Spool:
             self._spill(priority)
         if self._uncounted > dropped_before or self._lost_alerts != self._recorded_lost:
             self.record()
+        self.on_offer()
 
+    @_locked
     def spill(self) -> bool:
         """Moves what fits to the disk, and drops nothing. Returns whether memory is now empty."""
         emptied = all(self._write(queue) for queue in self.queues)
@@ -102,10 +170,12 @@ class Spool:
             self.record()
         return emptied
 
+    @_locked
     def sync(self) -> None:
         for queue in self.queues:
             queue.sync()
 
+    @_locked
     def free_disk(self, priority: Priority, size_bytes: int) -> bool:
         """Gives back what has been sent, or else packets below that priority. Returns False if there are neither."""
         if any(queue.can_compact for queue in self.queues) and self._compact():
@@ -125,6 +195,7 @@ class Spool:
         self._compact()
         return True
 
+    @_locked
     def settle(self) -> None:
         """Puts on the disk all that still waits, and drops what has no room there."""
         for priority in QUEUED:
@@ -137,11 +208,13 @@ class Spool:
         sequences, lost = tuple(self.sequences), self._lost_alerts
         return SpoolState(self._owner, starts, ends, exact, sequences, self.generation, self._shared, lost)
 
+    @_locked
     def record(self, durably: bool = False, exact: bool = False) -> bool:
         """Writes down what has been sent and dropped, so that the next run neither repeats nor overlooks it."""
         self._recorded_lost = self._lost_alerts
         return write_state(self.folder, self.state(exact), durably)
 
+    @_locked
     def finish(self) -> None:
         """Call it once the summary is safe. After this the run cannot be resumed."""
         self.settle()
@@ -208,11 +281,9 @@ class Spool:
 
     def _write(self, queue: Queue) -> bool:
         if queue.memory_bytes and self._disk_free_bytes >= queue.memory_bytes:
-            self.remembered = self.remembered or self.record(durably=True)
-            if self.remembered:
-                end = queue.end
-                queue.spill()
-                self._disk_free_bytes -= queue.end - end
+            end = queue.end
+            queue.spill()
+            self._disk_free_bytes -= queue.end - end
         return not queue.memory_bytes
 
     def _compact(self) -> bool:

@@ -45,19 +45,29 @@ class Telemetry:
         return kind.capacity(self._link.max_packet_bytes)
 
     def totals(self) -> dict[str, int]:
-        """Produced = sent + queued + dropped. What a shared spool brought from earlier runs counts as produced."""
-        self.count_drops()
-        return {
-            "produced": self._own.produced,
-            "sent": self._state.radio.sent,
-            "dropped": self._own.dropped,
-            "queued": self._spool.packets,
-        }
+        """Produced = sent + queued + dropped.
+
+        What a shared spool brought from earlier runs, and what must be sent again, counts as produced and inherited.
+        """
+        with self._spool.lock:
+            self.count_drops()
+            sent, taken_back = self._spool.take_moved()
+            self._own.produced += taken_back
+            self._own.inherited += taken_back
+            self._own.transmitted += sent
+            return {
+                "produced": self._own.produced,
+                "sent": self._state.radio.sent + self._own.transmitted,
+                "dropped": self._own.dropped,
+                "queued": self._spool.packets,
+            }
 
     def count_inherited(self) -> None:
-        self.count_drops()
-        self._own.inherited = self._spool.packets + self._own.dropped
-        self._own.produced += self._own.inherited
+        with self._spool.lock:
+            self._spool.begin_pass()
+            self.count_drops()
+            self._own.inherited = self._spool.packets + self._own.dropped
+            self._own.produced += self._own.inherited
 
     def send(self, kind: Kind, **values: Any) -> None:
         self.send_many(kind, records_of(kind, 1, values))

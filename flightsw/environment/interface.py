@@ -8,12 +8,15 @@ from __future__ import annotations
 import threading
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Callable, Dict, Mapping, NamedTuple, Protocol, Sequence
+from typing import TYPE_CHECKING, Any, Callable, Dict, Mapping, NamedTuple, Protocol, Sequence
 
 from flightsw.config.payload import Payload
 from flightsw.environment.faults import Faults
 from flightsw.inference.workers import Call
 from flightsw.telecommands import Abort, Command
+
+if TYPE_CHECKING:
+    from flightsw.environment.feed import Feed
 
 Submit = Callable[[Sequence[Call]], None]
 
@@ -65,14 +68,14 @@ def _no_commands() -> list[Command]:
 
 @dataclass(frozen=True)
 class RunInputs:
-    """What the simulated and the real environment both face. A bench unit supplies the last two."""
+    """What the simulated and the real environment both face. A serving unit supplies the commands."""
 
     payload: Payload
     faults: Faults
     spool_folder: Path
     stop: threading.Event = field(default_factory=threading.Event)
     commands: Callable[[], list[Command]] = _no_commands  # called once a step, so it also signals progress
-    starved: Callable[[], bool] = bool
+    feed: Feed | None = None
 
     @property
     def watchdog_us(self) -> int:

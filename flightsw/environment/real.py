@@ -32,11 +32,13 @@ class RealEnvironment:
         self._gpu_mib = self._gpu_peak_mib = 0.0
         self._origin_us: int | None = None
         self._lap_us = self._probed_us = 0
+        self._waited_us = round(inputs.feed.waited_s * 1e6) if inputs.feed else 0
         self._leak: list[bytes] = []
 
     def spent(self, stage: str, units: int, details: Mapping[str, int]) -> int:
-        began_us = self._lap_us
-        return self._lap() - began_us
+        began_us, waited_us = self._lap_us, self._waited_us
+        self._waited_us = round(self._inputs.feed.waited_s * 1e6) if self._inputs.feed else 0
+        return max(self._lap() - began_us - (self._waited_us - waited_us), 0)
 
     def wait_until(self, time_us: int) -> int:
         self._inputs.stop.wait(max(time_us - self._lap(), 0) / 1e6)
@@ -65,7 +67,7 @@ class RealEnvironment:
         now, peak = memory.memory_mib()
         disk = os.statvfs(inputs.spool_folder)  # importing shutil for this would cost 0.7 MiB
         free = 0 if inputs.faults.disk_full(line) else disk.f_bavail * disk.f_frsize
-        starved, commands = inputs.starved(), inputs.pending_commands()
+        starved, commands = bool(inputs.feed and inputs.feed.starved()), inputs.pending_commands()
         return Reading(self._clock_us(), now + gpu_mib, peak + self._gpu_peak_mib, free, starved, commands, self._state)
 
     def _count_gpu_memory(self, board_mib: float | None) -> float:

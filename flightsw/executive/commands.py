@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, Callable
+from typing import TYPE_CHECKING, Any, Callable
 
 from flightsw.config.hot_spots import HotSpots
 from flightsw.downlink.radio import Radio
@@ -15,6 +15,9 @@ from flightsw.state.run_state import UploadState
 from flightsw.supervisor.degradation import Ladder
 from flightsw.supervisor.limits import Supervisor
 from flightsw.telecommands import Abort, Command, LoadContacts, LoadHotSpots, SetThreshold, parameter_id
+
+if TYPE_CHECKING:
+    from flightsw.downlink.transmitter import PassRadio
 
 
 def schedule_in_force(context: RunContext, uploads: UploadState) -> Schedule:
@@ -31,7 +34,7 @@ class CommandHandlers:
         ladder: Ladder,
         supervisor: Supervisor,
         packetiser: Packetiser,
-        radio: Radio,
+        radio: Radio | PassRadio,
         telemetry: Telemetry,
         state: UploadState,
     ) -> None:
@@ -52,8 +55,9 @@ class CommandHandlers:
 
     def _load_contacts(self, command: LoadContacts) -> None:
         self._own.contacts = command.contacts
-        self._radio.schedule = schedule_in_force(self._context, self._own)
-        self._supervisor.set_window(self._radio.schedule)
+        schedule = schedule_in_force(self._context, self._own)
+        self._radio.use(schedule)
+        self._supervisor.set_window(schedule)
         self._report()
 
     def _load_hot_spots(self, command: LoadHotSpots) -> None:

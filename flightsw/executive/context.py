@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Sequence
 
 from flightsw import __version__
-from flightsw.base.errors import InputError
+from flightsw.base.errors import InputError, require
 from flightsw.base.schema import hashed_form
 from flightsw.config.options import RunOptions
 from flightsw.config.payload import Payload, digest
@@ -44,6 +44,8 @@ class RunContext:
     identity: str  # a journal resumes only in a run that shares this
     opening: Opening
     turn: Turn | None = None
+    resumable: bool = True  # a feed cannot be read again, and a real radio cannot take back what it has sent
+    growing: bool = False  # the pass's length or its navigation is known only as far as it has been read
 
     @classmethod
     def of(
@@ -55,7 +57,7 @@ class RunContext:
         if payload.contacts is not None:
             check_contacts(payload.contacts, header, may_wait=bool(options.spool) or options.until_s is not None)
         faults.check_model(payload)
-        clock = "trace" if options.trace and options.clock != "real" else options.clock
+        clock = "trace" if options.trace and options.clock != "real" else options.clock or "simulated"
         until_us = FOREVER_US if options.until_s is None else round(options.until_s * 1e6)
         content = digest(reader.header_checksum, reader.content_checksum, payload.profile_digest, payload.bundle.digest)
         traced = digest(content, list(options.faults), until_us)
@@ -79,6 +81,11 @@ class RunContext:
         return self.opening.profile_sha256 or self.payload.profile_digest
 
     @property
+    def paced(self) -> bool:
+        """Whether the source is one that does not wait."""
+        return self.payload.profile.source.paced or self.opening.live
+
+    @property
     def real_clock(self) -> bool:
         """Whether the readings are measured ones, live or recorded."""
         return self.clock != "simulated"
@@ -89,9 +96,14 @@ def check_contacts(contacts: Sequence[Sequence[float]], header: PassHeader, may_
     start_s = header.start_time_s
     if start_s is None:
         raise InputError("the pass has no start time, so a contact table cannot be placed against it")
-    if not (may_wait or any(row[1] > start_s for row in contacts)):
-        when = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(start_s))
-        raise InputError(
-            f"the contact table ends before the pass starts, at {when}, so no alert could come down. "
-            "Give a later table, or --spool DIR to keep the packets for another run"
-        )
+    if not may_wait:
+        check_contacts_to_come(contacts, start_s)
+
+
+def check_contacts_to_come(contacts: Sequence[Sequence[float]], start_s: float) -> None:
+    when = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(start_s))
+    require(
+        any(row[1] > start_s for row in contacts),
+        f"the contact table ends before the pass starts, at {when}, so no alert could come down. "
+        "Give a later table, or --spool DIR to keep the packets for another run",
+    )

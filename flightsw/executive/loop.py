@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from typing import TYPE_CHECKING
 
 from flightsw.downlink.housekeeping import RunDescription, StatusReporter
 from flightsw.downlink.radio import Radio
@@ -23,6 +24,10 @@ from flightsw.state.run_state import RunState
 from flightsw.supervisor.degradation import Ladder
 from flightsw.supervisor.limits import Supervisor
 from flightsw.supervisor.sensor_health import SensorHealth
+from flightsw.telecommands import Abort
+
+if TYPE_CHECKING:
+    from flightsw.environment.feed import Feed
 
 HOUSEKEEPING_PERIOD_US = 1_000_000
 DESCRIPTION_PERIOD_LINES = 4096
@@ -37,22 +42,27 @@ class Executive:
         workers: Workers,
         folder: RunFolder,
         state: RunState,
+        feed: Feed | None,
     ) -> None:
         payload, header, profile = context.payload, context.header, context.payload.profile
         self._context, self._geometry, self._folder = context, ring.geometry, folder
-        self._own, self._state = state.loop, state
+        self._own, self._state, self._feed = state.loop, state, feed
         self._telemetry = telemetry = Telemetry(profile, header, context.pass_number, folder.spool, state)
         self._packetiser = Packetiser(payload, header, context.ties, ring, telemetry, state)
         self._pipeline = Pipeline(payload, header, source, ring, workers, context.faults, self._packetiser, state)
         self._ladder = Ladder(ring.geometry, profile.responses.recovery_blocks, telemetry, state)
         self._supervisor = Supervisor(
-            payload, header, ring.geometry, self._ladder, telemetry, state, context.real_clock
+            payload, header, ring.geometry, self._ladder, telemetry, state, context.real_clock, context.opening.live
         )
         self._health = SensorHealth(header, telemetry, state.sensor)
-        run = RunDescription(context.real_clock, context.profile_sha256, context.opening)
+        run = RunDescription(
+            context.real_clock, context.profile_sha256, context.opening, context.paced, context.growing
+        )
         self._status = StatusReporter(payload, header, context.ties, run, telemetry, state)
         schedule, rate_bps = schedule_in_force(context, state.uploads), profile.link.rate_bps
-        self._radio = Radio(folder.downlink, schedule, rate_bps, folder.spool, telemetry, state.radio, context.faults)
+        self._radio = folder.radio or Radio(
+            folder.downlink, schedule, rate_bps, folder.spool, telemetry, state.radio, context.faults
+        )
         self._commands = CommandHandlers(
             context, self._ladder, self._supervisor, self._packetiser, self._radio, telemetry, state.uploads
         )
@@ -71,7 +81,7 @@ class Executive:
         if not resumed:
             self._own.time_us = state.radio.free_us = self._waited_us
             self._telemetry.count_inherited()
-            self._status.describe(self._supervisor.window_us)
+            self._describe()
             self._checkpoint(environment)
         saved_line = state.packetiser.lines_mapped
         while True:
@@ -88,13 +98,18 @@ class Executive:
         began_us = self._await_block(environment)
         self._packetiser.oldest_alert_line = None
         result = self._pipeline.step(self._own.step, self._state.orders, environment)
+        ended = self._pipeline.end_line < self._state.orders.end_line
+        if ended:
+            self._ladder.order(end_line=self._pipeline.end_line)
         self._own.step += 1
         self._ladder.carry_forward()
 
         reading = environment.read(self._ladder.line)
-        self._advance(self._waited_us + reading.time_us)
+        self._advance(self._waited_us + self._supervisor.head_start_us + reading.time_us)
         self._telemetry.disk_free_bytes = reading.disk_free_bytes
         self._account(result)
+        if ended and self._feed and self._feed.failure:
+            self._ladder.cut_short(Cause.OPERATOR if Abort() in reading.commands else Cause.SENSOR)
         for command in reading.commands:
             self._commands.obey(command)
         self._supervisor.check_calls(result.outcomes)
@@ -105,17 +120,20 @@ class Executive:
         self._count_stage(StageWork("supervisor", 1, {}, environment.spent("supervisor", 1, {})))
         return reading
 
+    def _describe(self) -> None:
+        self._status.describe(self._supervisor.window_us, self._ladder.line)
+
     def _checkpoint(self, environment: Environment) -> None:
         readings = environment.save()
         self._telemetry.count_drops()
-        self._folder.checkpoint(self._state, readings)
+        self._folder.checkpoint(self._state, readings, self._context.resumable)
 
     def _await_block(self, environment: Environment) -> int:
-        """Returns the time at which the step begins. Only a paced source is waited for."""
-        paced = self._context.payload.profile.source.paced
-        arrival_us = self._supervisor.due_us(self._ladder.line + self._geometry.block_lines)
-        began_us = environment.wait_until(arrival_us if paced else 0)
-        self._advance(max(self._waited_us + began_us, arrival_us))
+        """Returns the time at which the step begins. A paced source is waited for; a camera, only by reading it."""
+        paced, live = self._context.paced, self._context.opening.live
+        arrival_us = self._supervisor.due_us(self._ladder.line + self._geometry.block_lines * (not live))
+        began_us = environment.wait_until(arrival_us if paced and not live else 0)
+        self._advance(self._supervisor.head_start_us + max(self._waited_us + began_us, arrival_us))
         if paced:
             self._supervisor.check_backlog(began_us)
         return began_us
@@ -144,17 +162,19 @@ class Executive:
             own.next_housekeeping_us = own.time_us + HOUSEKEEPING_PERIOD_US
             self._status.housekeeping(reading, line, spool.size_bytes)
         if line % DESCRIPTION_PERIOD_LINES < self._geometry.block_lines and line < orders.end_line:
-            self._status.describe(self._supervisor.window_us)
+            self._describe()
+        self._status.follow_map()
         if orders.shrunk and reading.disk_free_bytes:
             spool.spill()
 
     def _finish(self, reading: Reading) -> Ending:
         """Queues the last status packets, and sends all that the contacts allow."""
         self._status.housekeeping(reading, self._ladder.line, self._folder.spool.size_bytes)
-        self._status.describe(self._supervisor.window_us)
+        self._describe()
+        self._status.follow_map(last=True)
         self._supervisor.check_spool()
         self._status.summary(reading.time_us)
-        self._radio.advance(self._own.time_us if self._context.turn else self._context.until_us)
+        self._radio.drain(self._own.time_us if self._context.turn else self._context.until_us)
         self._telemetry.close()
         self._supervisor.check_spool()
         return Ending(self._supervisor.window_us, self._telemetry.totals(), self._pipeline.tiles.last_error)

@@ -7,7 +7,7 @@ import itertools
 import json
 import os
 from pathlib import Path
-from typing import Any, Iterator
+from typing import TYPE_CHECKING, Any, Iterator
 
 from flightsw.base.errors import BudgetError, InputError, require
 from flightsw.base.files import Reserve, free_bytes, locked_folder, write_durably
@@ -18,6 +18,9 @@ from flightsw.downlink.spool_state import QUEUE_FILES, STATE_FILE, read_state, u
 from flightsw.executive.journal import Checkpoint, EarlierCheckpoint, append_checkpoint, last_checkpoint
 from flightsw.protocol.packets import Priority
 from flightsw.state.run_state import RunState
+
+if TYPE_CHECKING:
+    from flightsw.downlink.transmitter import PassRadio
 
 DOWNLINK = "downlink.bin"
 SUMMARY = "summary.json"
@@ -115,11 +118,15 @@ def clear_spool(folder: Path) -> Path | None:
 
 
 class RunFolder(contextlib.ExitStack):
-    """Nothing in the folder changes until `begin`, so a run that is refused leaves the earlier one whole."""
+    """Nothing in the folder changes until `begin`, so a run that is refused leaves the earlier one whole.
 
-    def __init__(self, folder: Path, shared_spool: Path | None) -> None:
+    A real `radio` brings its own spool, which is already open.
+    """
+
+    def __init__(self, folder: Path, shared_spool: Path | None, radio: PassRadio | None = None) -> None:
         super().__init__()
-        self.path = folder
+        self.path, self.radio = folder, radio
+        shared_spool = radio.spool.folder if radio else shared_spool
         self.spool_folder = shared_spool or folder / SPOOL
         self.set_aside: Path | None = None  # where an earlier run's unsent packets went
         self.took_over = False  # the spool is that of a run which an earlier release left unfinished
@@ -134,18 +141,19 @@ class RunFolder(contextlib.ExitStack):
         """
         self.enter_context(held_folder(self.path))
         self.spool_folder.mkdir(parents=True, exist_ok=True)
-        for folder in {self.path.resolve(), self.spool_folder.resolve()}:
+        for folder in () if self.radio else {self.path.resolve(), self.spool_folder.resolve()}:
             self.enter_context(locked_folder(folder, f"{folder} is in use by another run"))
         unfinished = (self.path / DOWNLINK).exists() and (self.path / JOURNAL).exists()
         last = last_checkpoint(self.path / JOURNAL) if unfinished else None
         checkpoint = last if isinstance(last, Checkpoint) and self._resumable(last, identity) else None
-        downlink_bytes = checkpoint.downlink_bytes if checkpoint else self._undelivered_bytes(last)
+        downlink_bytes = checkpoint.downlink_bytes if checkpoint else 0 if self.radio else self._undelivered_bytes(last)
         self._identity, self.took_over = identity, isinstance(last, EarlierCheckpoint)
         if not (checkpoint or self._shared or self.took_over):
             self._clear_own_spool(repeatable)
         as_at = checkpoint.spool if checkpoint else None
-        self.spool = spool.Spool(self.spool_folder, self._identity, self._shared, as_at)
-        self.callback(self.spool.close)
+        self.spool = self.radio.spool if self.radio else spool.Spool(self.spool_folder, identity, self._shared, as_at)
+        if not self.radio:
+            self.callback(self.spool.close)
         remove_ground_products(self.path)
         stale = [*(() if checkpoint else (JOURNAL, TRACE)), *(() if downlink_bytes else (DOWNLINK,)), SUMMARY]
         for name in stale:
@@ -153,15 +161,21 @@ class RunFolder(contextlib.ExitStack):
                 (self.path / name).unlink(missing_ok=True)
         self.downlink = Recorder(self.path / DOWNLINK, downlink_bytes, self._make_room)
         self.callback(self.downlink.close)
+        if self.radio:
+            self.callback(self.radio.end)
         self._hold_reserve()
         return checkpoint
 
-    def checkpoint(self, state: RunState, environment: tuple[int, ...]) -> None:
-        """A checkpoint that the disk refuses is skipped: the run goes on, and the one before still holds."""
+    def checkpoint(self, state: RunState, environment: tuple[int, ...], resumable: bool) -> None:
+        """Forces the packets to the disk, and if the run is `resumable` its state too.
+
+        A checkpoint that the disk refuses is skipped: the run goes on, and the one before still holds.
+        """
         with contextlib.suppress(OSError):
-            if self.spool.spill():
-                self.spool.sync()
-                self.downlink.sync()
+            spilled = self.spool.spill()
+            self.spool.sync()
+            self.downlink.sync()
+            if spilled and resumable:
                 sizes = self.spool.state(), self.downlink.size_bytes
                 append_checkpoint(
                     self.path / JOURNAL, Checkpoint(self._identity, state, environment, *sizes, self.pass_number)
@@ -214,6 +228,8 @@ class RunFolder(contextlib.ExitStack):
 
     def _make_room(self, priority: Priority, size_bytes: int) -> bool:
         """For the downlink: alerts and status take the reserve, and any packet takes the room of lower ones."""
+        if self.radio:  # the downlink is then only a copy
+            return False
         if priority < spool.BULK and self._reserve.give(size_bytes, keep_bytes=_SUMMARY_RESERVE_BYTES):
             return True
         return self._one_disk and self.spool.free_disk(priority, size_bytes)

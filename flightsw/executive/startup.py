@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import itertools
 import os
 import threading
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Callable, Iterator
+from typing import TYPE_CHECKING, Any, Callable, Iterator
 
 from flightsw.base import memory, signals
 from flightsw.base.errors import require
 from flightsw.config.loading import default_profile, load_profile
 from flightsw.config.options import RunOptions
 from flightsw.config.payload import Payload
+from flightsw.config.profile import Profile
 from flightsw.environment.interface import Environment, RunInputs
 from flightsw.environment.real import RealEnvironment
 from flightsw.environment.simulated import SimulatedEnvironment
@@ -26,22 +28,30 @@ from flightsw.executive.memory_plan import Plan, default_threads, plan_pass
 from flightsw.executive.run_folder import JOURNAL, TRACE, RunFolder
 from flightsw.executive.summary import summarise
 from flightsw.inference.workers import Workers
-from flightsw.passfile import Landing, PassReader, Strip
+from flightsw.passfile import Landing, PassHeader, PassReader, Strip
 from flightsw.pipeline.acquisition.ground_lines import ground_lines
 from flightsw.protocol.packets import Cause
 from flightsw.state.ring import Ring
 from flightsw.state.run_state import LadderState, Orders, RunState, UploadState
 from flightsw.telecommands import Command, Opening
 
+if TYPE_CHECKING:
+    from flightsw.downlink.transmitter import PassRadio
+    from flightsw.environment.feed import Feed
+
+#: A shorter wait than this at a full pipe is not worth a note.
+_FULL_NOTE_S = 0.1
+
+
+def profile_for(header: PassHeader, options: RunOptions) -> Profile:
+    name = options.profile or default_profile(header.roles, header.labels)
+    return load_profile(name, options.settings, options.backend)
+
 
 def run_file(pass_path: Path, out: Path, options: RunOptions) -> dict[str, Any]:
     with PassReader.open(pass_path) as reader:
-        profile = load_profile(
-            options.profile or default_profile(reader.header.roles, reader.header.labels),
-            options.settings,
-            options.backend,
-        )
-        return run_pass(reader, Payload.load(profile, simulated=options.clock != "real"), out, options)
+        payload = Payload.load(profile_for(reader.header, options), simulated=options.clock != "real")
+        return run_pass(reader, payload, out, options)
 
 
 def run_pass(
@@ -50,21 +60,28 @@ def run_pass(
     out: Path,
     options: RunOptions,
     commands: Callable[[], list[Command]] = list,
-    starved: Callable[[], bool] = bool,
+    feed: Feed | None = None,
     abort: threading.Event | None = None,
     opening: Opening | None = None,
     turn: Turn | None = None,
+    radio: PassRadio | None = None,
 ) -> dict[str, Any]:
-    """Flies a pass from a file or a live stream, and returns its summary. See RunInputs for the two callables.
+    """Flies a pass and returns its summary. If it comes from a `feed`, the reader is the one that the feed opened.
 
     Setting `abort` stops the pass. A caller that gives none leaves that to SIGTERM and SIGINT.
     """
-    reader = ground_lines(reader, payload.profile, payload.calibration)
+    raw, reader = reader, ground_lines(reader, payload.profile, payload.calibration)
     context = replace(RunContext.of(reader, payload, options, opening), turn=turn)
+    if feed or radio:
+        context = replace(context, resumable=False, identity=os.urandom(32).hex())
+    if feed:
+        context = _fed(context, feed, raw)
     plan = _plan(reader, context, options.threads or default_threads(payload), opening)
     stopping = contextlib.nullcontext(abort) if abort else signals.stop_signal()
-    with RunFolder(out, options.spool) as folder, stopping as stop:
-        inputs = RunInputs(payload, context.faults, folder.spool_folder, stop, commands, starved)
+    with RunFolder(out, options.spool, radio) as folder, stopping as stop:
+        inputs = RunInputs(payload, context.faults, folder.spool_folder, stop, commands, feed)
+        if feed:
+            feed.stopping = stop.is_set
         return _Run(context, reader, plan, folder, inputs).fly()
 
 
@@ -92,18 +109,27 @@ class _Run:
         first_line = (self._state.loop.step - len(self._state.ladder.orders) + 1) * ring.geometry.block_lines
         self._folder.enter_context(memory.settled_heap())
         executive = Executive(
-            self._context, functools.partial(self._strips, first_line), ring, workers, self._folder, self._state
+            self._context,
+            functools.partial(self._strips, first_line),
+            ring,
+            workers,
+            self._folder,
+            self._state,
+            self._inputs.feed,
         )
         resumed_at_line = self._state.packetiser.lines_mapped if checkpoint else None
         if checkpoint:
             executive.warm_up(self._simulated_environment())
             environment.restore(checkpoint.environment)
+        if self._folder.radio:
+            self._folder.radio.begin(self._folder.downlink, self._context.header.start_time_s, self._context.until_us)
         ending = executive.fly(environment, resumed=checkpoint is not None)
 
         summary = summarise(self._context, self._state, ending, self._plan, workers.runtimes)
         summary["resumed_at_line"] = resumed_at_line
         summary["timing"]["ended_s"] = self._state.loop.time_us / 1e6
         self._add_spool(summary)
+        _add_feed(summary, self._inputs.feed)
         self._folder.finish(summary)
         return summary
 
@@ -128,8 +154,8 @@ class _Run:
         return SimulatedEnvironment(self._inputs, plan.total_mib, plan.workers, own_process=not self._context.turn)
 
     def _recorded(self, environment: Environment, resumed: bool) -> Environment:
-        """A real environment's readings go into the trace."""
-        if self._context.clock != "real":
+        """A real environment's readings go into the trace, unless that is the null device."""
+        if self._context.clock != "real" or self._trace == Path(os.devnull):
             return environment
         file = self._folder.enter_context(self._trace.open("ab" if resumed else "wb", buffering=0))
         self._recording = RecordingEnvironment(environment, file, self._context.trace_identity, self._context.opening)
@@ -156,9 +182,7 @@ class _Run:
             self._context = replace(context, pass_number=checkpoint.pass_number)
         else:
             self._state = _opening_state(context)
-            # A spool that cannot count its flights must still not let two share a number.
-            earlier = folder.spool.earlier if folder.spool.remembered else int.from_bytes(os.urandom(8), "big")
-            self._context = context.as_flight(earlier)
+            self._context = context.as_flight(0 if folder.radio else folder.spool.earlier)
         folder.pass_number = self._context.pass_number
         return checkpoint
 
@@ -173,7 +197,10 @@ class _Run:
                 "An earlier release left this run unfinished. It was flown again, with its unsent packets kept."
             )
         if self._folder.downlink.filled:
-            notes.append(f"The disk that holds {self._folder.path} filled, which stopped the downlink.")
+            effect = (
+                "so downlink.bin lacks some of what was sent" if self._folder.radio else "which stopped the downlink"
+            )
+            notes.append(f"The disk that holds {self._folder.path} filled, {effect}.")
         if self._recording and not self._recording.flush():
             notes.append("The disk filled, so the trace is cut short and will not play.")
         if set_aside:
@@ -182,7 +209,31 @@ class _Run:
     def _strips(self, first_line: int, landing: Landing) -> Iterator[Strip]:
         context = self._context
         default_band = context.payload.profile.sensor.required_bands[-1]
-        return context.faults.strips(self._reader.strips(first_line, landing), context.header, default_band)
+        strips, feed = self._reader.strips(first_line, landing), self._inputs.feed
+        if feed is None:
+            return context.faults.strips(strips, context.header, default_band)
+        return itertools.chain(context.faults.strips(feed.counted(strips), context.header, default_band), feed.end())
+
+
+def _fed(context: RunContext, feed: Feed, raw: PassReader) -> RunContext:
+    """Tells the feed what pace to expect, and returns the context of a pass that comes through it."""
+    payload, header = context.payload, context.header
+    strip_s = min(payload.line_period_us(raw.header) * raw.header.strip_lines / 1e6, 3600)
+    feed.expect_strips(payload.line_period_us(header) * payload.profile.sensor.block_lines / 1e6, strip_s)
+    opening = replace(context.opening, live=feed.live and context.clock == "real")
+    return replace(context, opening=opening, growing=header.open_ended or getattr(raw.ties, "streamed", False))
+
+
+def _add_feed(summary: dict[str, Any], feed: Feed | None) -> None:
+    summary["feed"] = report = feed.report() if feed else None
+    if report and report["failure"]:
+        summary["notes"].append(f"The feed ended early: {report['failure']}.")
+    if report and (report["full_s"] or 0) >= _FULL_NOTE_S:
+        waited = "in which the camera had to wait or keep its own lines"
+        summary["notes"].append(f"The pipe was full for up to {report['full_s']:.1f} s, {waited}.")
+    if report and report["refused_samples"]:
+        faulty = "were damaged, impossible or out of order, and were left out"
+        summary["notes"].append(f"{report['refused_samples']:,} navigation samples {faulty}.")
 
 
 def _opening_state(context: RunContext) -> RunState:

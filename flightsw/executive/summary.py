@@ -25,7 +25,7 @@ _TIMED = (Cause.INFERENCE_LATENCY, Cause.LINE_RATE, Cause.ALERT_LATENCY, Cause.P
 class Ending(NamedTuple):
     """What a finished run knows beyond its state."""
 
-    window_us: int
+    window_us: int | None
     packets: dict[str, int]
     backend_error: Exception | None
 
@@ -43,18 +43,20 @@ def summarise(
     profile, heads = payload.profile, payload.bundle.heads
     scars_sought = "scar" in payload.labels(header)
     pixels: dict[str, int | None] = {ground.name.lower(): mapped.pixels[ground] for ground in Ground}
-    pixels["unread"] = (header.lines - mapped.lines_mapped) * header.width
+    lines = state.orders.end_line if header.open_ended else header.lines
+    pixels["unread"] = (lines - mapped.lines_mapped) * header.width
     pixels["scar"] = pixels["scar"] if scars_sought else None
     examined_fraction, cloud_fraction = fractions(pixels)
     costs, watts = None if context.real_clock else payload.costs, profile.board.watts
     # The kernel can report a peak a little under an earlier reading of it.
     measured_mib = budgets.peaks.get(Cause.MEMORY, 0.0) if context.clock == "real" else 0.0
     timed = context.real_clock or payload.costs is not None
+    failed = budgets.broken or ladder.stopped_by == Cause.SENSOR
     return {
         "format_version": FORMAT_VERSION,
         "flightsw_version": __version__,
         "status": state.status.name.lower(),
-        "exit_status": EXIT_BUDGET if budgets.broken else EXIT_NO_VERDICT if budgets.unassessed else EXIT_OK,
+        "exit_status": EXIT_BUDGET if failed else EXIT_NO_VERDICT if budgets.unassessed else EXIT_OK,
         "examined_fraction": examined_fraction,
         "cloud_fraction": cloud_fraction,
         "peak_memory_mib": round(max(memory.memory_mib()[1], measured_mib), 2),
@@ -67,7 +69,7 @@ def summarise(
             "name": header.name,
             "number": context.pass_number,
             "width": header.width,
-            "lines": header.lines,
+            "lines": lines,
             "bands": header.roles,
             "simulated": header.simulated,
         },
@@ -103,9 +105,9 @@ def summarise(
             "source": "measured" if context.real_clock else costs and costs.source,
             "error_percent": costs and costs.error_percent,
             "method": costs and costs.method,
-            "paced": profile.source.paced,
+            "paced": context.paced,
             "processing_s": budgets.peaks[Cause.PROCESSING_WINDOW] if timed else None,
-            "sensor_s": round(header.lines * payload.line_period_us(header) / 1e6, 6),
+            "sensor_s": round(lines * payload.line_period_us(header) / 1e6, 6),
             "stages": _totals(state.loop.stage_units, state.loop.stage_us, "units"),
             "details": dict(state.loop.details),
             "calls": _totals(budgets.calls, budgets.call_us, "calls"),
@@ -126,14 +128,14 @@ def _totals(amounts: Mapping[str, int], times_us: Mapping[str, int], unit: str) 
     return {name: {unit: amount, "total_us": times_us[name]} for name, amount in amounts.items()}
 
 
-def _budgets(profile: Profile, state: BudgetState, window_us: int, timed: bool) -> dict[str, dict[str, Any]]:
+def _budgets(profile: Profile, state: BudgetState, window_us: int | None, timed: bool) -> dict[str, dict[str, Any]]:
     """Returns a row for each budget. Its peak is None where it was not assessed."""
     limits = {
         Cause.MEMORY: (profile.budgets.memory_mib, "MiB"),
         Cause.INFERENCE_LATENCY: (profile.budgets.inference_latency_ms, "ms"),
         Cause.LINE_RATE: (profile.source.buffer_lines, "lines of backlog"),
         Cause.ALERT_LATENCY: (profile.budgets.alert_latency_s, "s"),
-        Cause.PROCESSING_WINDOW: (window_us / 1e6, "s"),
+        Cause.PROCESSING_WINDOW: (None if window_us is None else window_us / 1e6, "s"),
         Cause.ENERGY: (profile.budgets.energy_wh, "Wh"),
         Cause.WATCHDOG: (profile.budgets.watchdog_ms, "ms"),
         Cause.SPOOL: (0, "packets dropped"),

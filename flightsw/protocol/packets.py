@@ -157,6 +157,7 @@ class PassFlag(enum.IntFlag):
     TIMED = 16  # the clock was real or had a cost table
     NO_SCARS = 32  # scars were not looked for
     NO_GLINT = 64  # the pass has no sun and view angles, so glint was not assessed
+    OPEN_ENDED = 128  # `lines` is only as many as had been read
 
 
 class Field(NamedTuple):

@@ -24,6 +24,8 @@ class Failure(enum.IntEnum):
     TOO_LARGE = 11
     CORRUPT = 12  # an upload fails its checksum or its hashes, or cannot be read
     CHECK_FAILED = 13  # a model or a profile would not fly
+    UNAUTHENTICATED = 14  # over a radio: it is not signed with the unit's key and nonce
+    REPLAYED = 15  # over a radio: its counter is not above the last
 
 
 class Origin(enum.IntEnum):
@@ -96,5 +98,20 @@ SETTING = Kind(
 CFDP = Kind(
     "cfdp", 133, 2, Priority.LINK, "A PDU from the receiver of an upload.", (*IDENTITY, COUNT), (Field("byte", "u1"),)
 )
-#: Answers to telecommands. They return on the bench link at once, with pass number 0, and are never in a downlink.
-REPORTS = (ACCEPTED, REJECTED, PROGRESS, COMPLETED, FAILED, ALIVE, PARAMETERS, SETTING, CFDP)
+CHALLENGE = Kind(
+    "challenge",
+    132,
+    130,
+    Priority.LINK,
+    "What the ground needs to sign telecommands for the radio. It follows the rejection of one that was not signed.",
+    (
+        *IDENTITY,
+        Field("counter", "u8", about="of the last telecommand that the unit took"),
+        Field("rate_bps", "u4", "bit/s"),
+        Field("max_packet_bytes", "u2", "byte"),
+        COUNT,
+    ),
+    (Field("byte", "u1", about="of the nonce, and then of a tag"),),
+)
+#: Answers to telecommands. They return the way that those came, with pass number 0, and are never in a downlink.bin.
+REPORTS = (ACCEPTED, REJECTED, PROGRESS, COMPLETED, FAILED, ALIVE, PARAMETERS, SETTING, CFDP, CHALLENGE)

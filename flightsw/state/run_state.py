@@ -142,6 +142,7 @@ class TelemetryState:
     produced: int = 0
     inherited: int = 0  # packets that earlier runs left in a shared spool
     dropped: int = 0
+    transmitted: int = 0  # by a real radio
     messages: Counter[str] = field(default_factory=collections.Counter)  # by the kind of packet
     events: Counter[str] = field(default_factory=collections.Counter)  # by event and cause
 

@@ -40,6 +40,12 @@ class Ladder:
             self.order(end_line=self.line)
             self._telemetry.event(Event.STOPPED, cause, self.line)
 
+    def cut_short(self, cause: Cause) -> None:
+        """Records why a live pass ended without its writer's saying so."""
+        if not self._own.stopped_by:
+            self._own.stopped_by = cause
+            self._telemetry.event(Event.STOPPED, cause, self.line)
+
     def shed(self, cause: Cause, ceiling: Level) -> None:
         """Climbs one level, once the calls in flight at the last climb have ended and its effect can be read."""
         settled = self.steps_at_level() >= min(CALL_DEPTH + 2, self._loop.step)

@@ -36,27 +36,36 @@ class Supervisor:
         telemetry: Telemetry,
         state: RunState,
         real_clock: bool,
+        live: bool,
     ) -> None:
+        self._live, self._paced = live, live or payload.profile.source.paced
         self._profile, self._header, self._geometry = payload.profile, header, geometry
         self._period_us = payload.line_period_us(header)
         self._ladder, self._telemetry = ladder, telemetry
         self._own, self._state = state.budgets, state
         self._pressed = False  # some budget was near or over its limit in this step
-        self.window_us = 0
+        self.window_us: int | None = None
         timed = real_clock or payload.costs is not None
         self._energy = EnergyCounter(payload.profile, timed, state)
-        if self._profile.source.paced and not timed:
+        if self._paced and not timed:
             self._cannot_judge(Cause.INFERENCE_LATENCY, Cause.LINE_RATE, Cause.ALERT_LATENCY, Cause.PROCESSING_WINDOW)
 
     def due_us(self, line: int) -> int:
         """When the sensor has finished the lines before that one."""
         return round(min(line, self._ladder.orders.end_line) * self._period_us) + self._own.slip_us
 
+    @property
+    def head_start_us(self) -> int:
+        """How long before the run's clock a live camera began, as far as that has shown."""
+        return max(-self._own.slip_us, 0)
+
     def set_window(self, schedule: Schedule, waited_us: int = 0) -> None:
         """Processing must end within its budget, and by the close of the first contact that opens after the pass.
 
-        If the pass has waited in storage, the window opens when that wait ends.
+        If the pass has waited in storage, the window opens when that wait ends. An open-ended pass has none.
         """
+        if self._header.open_ended:
+            return
         self.window_us = round(self._profile.budgets.processing_window_s * 1e6)
         pass_us = max(round(self._header.lines * self._period_us), waited_us)
         for start_us, end_us in schedule.ending_after(pass_us):
@@ -94,8 +103,8 @@ class Supervisor:
                 self._hold(Cause.INFERENCE_LATENCY, latency_ms, budgets.inference_latency_ms, Level.GATE_ONLY)
 
     def check_alerts(self, oldest_line: int | None) -> None:
-        if oldest_line is not None and self._profile.source.paced:
-            latency_s = (self._state.loop.time_us - self.due_us(oldest_line)) / 1e6
+        if oldest_line is not None and self._paced:
+            latency_s = (self._state.loop.time_us - self.head_start_us - self.due_us(oldest_line)) / 1e6
             self._hold(Cause.ALERT_LATENCY, latency_s, self._profile.budgets.alert_latency_s, Level.GATE_ONLY)
 
     def check_spool(self) -> None:
@@ -107,7 +116,8 @@ class Supervisor:
         """Ends a step: checks memory, the window and energy, then lets the ladder recover if all has been calm."""
         own, ladder, limit_mib = self._own, self._ladder, self._profile.budgets.memory_mib
         if reading.starved:
-            own.slip_us += max(reading.time_us - self.due_us(ladder.line), 0)
+            late_us = reading.time_us - self.due_us(ladder.line)
+            own.slip_us += late_us if self._live else max(late_us, 0)  # a camera that ran ahead would hide a backlog
         if reading.memory_mib > limit_mib - HEADROOM_MIB and not ladder.orders.shrunk:
             ladder.order(shrunk=True)
             self._telemetry.event(Event.MEMORY_LOW, Cause.MEMORY, ladder.line, reading.memory_mib, limit_mib)
@@ -121,6 +131,9 @@ class Supervisor:
         self._pressed = False
 
     def _check_window(self, now_us: int) -> None:
+        if self.window_us is None:
+            self._own.peaks[Cause.PROCESSING_WINDOW] = now_us / 1e6
+            return
         self._keep_pace(Cause.PROCESSING_WINDOW, now_us, self._own.step_us, self.window_us, 1e6, Level.SKIP)
         if now_us > self.window_us:
             self._exhausted(Cause.PROCESSING_WINDOW, now_us / 1e6, self.window_us / 1e6)
@@ -157,6 +170,7 @@ class Supervisor:
         ladder, step, steps = self._ladder, self._state.loop.step, self._steps
         aim = limit * (FORECAST_AIM if self._own.breaches[cause] else 1)
         ahead = used > aim * max(step / steps, FORECAST_GRACE) and ladder.line < ladder.orders.end_line
+        ahead &= not self._header.open_ended  # there is no end to forecast
         forecast = used + (steps - step) * per_step if ahead else 0
         self._pressed |= ahead
         self._hold(cause, forecast / unit, aim / unit, ceiling)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import bisect
 import errno
-import json
 import os
 import zlib
 from dataclasses import dataclass, replace
@@ -15,11 +14,12 @@ import numpy as np
 
 from flightsw.base.errors import require
 from flightsw.base.files import write_durably
+from flightsw.base.packed_table import json_pieces
 from flightsw.base.schema import load_json
 from flightsw.protocol import cfdp
 from flightsw.uplink.staging import check_name_and_size
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 #: Data that would open more gaps than this is passed over, and asked for again.
 MAX_GAPS = 2048
 _SAVE_BYTES = 256 << 10
@@ -33,6 +33,7 @@ class Record:
     checksum_type: int
     checksum: Optional[int] = None  # known once the end of the file has been announced
     edges: Tuple[int, ...] = ()  # the start and end of each stretch that has come, in order
+    end_pdu: Optional[bytes] = None  # which announced it, so that the timers can go on after a restart
     format_version: int = FORMAT_VERSION
 
     def __post_init__(self) -> None:
@@ -99,9 +100,9 @@ class Transfer:
         if self._unsaved_bytes >= _SAVE_BYTES:
             self.save()
 
-    def end(self, checksum: int) -> None:
-        if checksum != self.record.checksum:
-            self.record = replace(self.record, checksum=checksum)
+    def end(self, checksum: int, pdu: bytes) -> None:
+        if (checksum, pdu) != (self.record.checksum, self.record.end_pdu):
+            self.record = replace(self.record, checksum=checksum, end_pdu=pdu, format_version=FORMAT_VERSION)
             self.save()
 
     def flush(self) -> None:
@@ -112,7 +113,7 @@ class Transfer:
         """The data reaches the disk before the record that claims it."""
         with self.data_path.open("rb") as file:
             os.fsync(file.fileno())
-        write_durably(self._record_path, json.dumps({**vars(self.record), "edges": self._edges}).encode())
+        write_durably(self._record_path, json_pieces(replace(self.record, edges=tuple(self._edges))))
         self._unsaved_bytes = 0
 
     def checksum_holds(self) -> bool:

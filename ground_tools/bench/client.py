@@ -1,4 +1,4 @@
-"""A connection to a unit: telecommands with their acknowledgements, and the files of its runs."""
+"""A connection to a unit over the bench link: telecommands with their acknowledgements, and the files of its runs."""
 
 from __future__ import annotations
 
@@ -8,9 +8,7 @@ import socket
 import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
-
-import numpy as np
+from typing import Any, BinaryIO
 
 from flightsw import telecommands
 from flightsw.base.errors import InputError, require
@@ -19,53 +17,19 @@ from flightsw.bench.link import MAX_PAYLOAD_BYTES, Channel, Frame, LinkError, pa
 from flightsw.bench.outbox import FILES, FORMAT_VERSION, OUTCOME
 from flightsw.bench.sources import MAX_HELD_BYTES
 from flightsw.executive.run_folder import DOWNLINK, JOURNAL, SUMMARY, TRACE, clear_spool, remove_ground_products
-from flightsw.protocol import ccsds, packets, reports
-from flightsw.protocol.reports import Failure, RefusalError
-from flightsw.telecommands import Arguments, SetParameter, Telecommand
+from flightsw.protocol import reports
+from flightsw.telecommands import Arguments, Telecommand
+from ground_tools.bench.commander import Commander, Report, accepted, read_reports
 
 CONNECT_TIMEOUT_S = 10.0
 REPLY_TIMEOUT_S = 60.0
 #: A fetch or an upload whose link has dropped keeps trying for this long.
 RECONNECT_S = 10.0
 _RETRY_S = 0.2
-_REPORTS = {(kind.service, kind.subtype): kind for kind in reports.REPORTS}
 
 
-class Report(NamedTuple):
-    kind: packets.Kind
-    fields: np.void
-    items: bytes
-    packet: bytes
-
-    @property
-    def text(self) -> str:
-        """Its items, made safe to show on a terminal."""
-        return "".join(each if each.isprintable() else "?" for each in self.items.decode(errors="replace"))
-
-
-def read_reports(data: bytes) -> list[Report]:
-    found, offset = [], 0
-    while packet := ccsds.decode(data, offset):
-        kind, end = _REPORTS[packet.service, packet.subtype], offset + ccsds.OVERHEAD_BYTES + len(packet.body)
-        fields = np.frombuffer(packet.body, kind.dtype, 1)[0]
-        found.append(Report(kind, fields, packet.body[kind.dtype.itemsize :], data[offset:end]))
-        offset = end
-    return found
-
-
-def refusal(code: Failure, reason: str) -> RefusalError:
-    return RefusalError(code, f"{reason} (failure code {code:d}, {code.name.lower()})")
-
-
-def _accepted(answers: list[Report]) -> list[Report]:
-    for answer in answers:
-        if answer.kind in (reports.REJECTED, reports.FAILED):
-            raise refusal(Failure(answer.fields["failure_code"]), f"the unit refused: {answer.text}")
-    return answers
-
-
-class Client:
-    """A refusal raises InputError with the unit's reason. `greeting` is the unit's status on connecting."""
+class Client(Commander):
+    """`greeting` is the unit's status on connecting."""
 
     def __init__(self, address: str, key: bytes | None = None) -> None:
         """With no `key`, it uses the user's own."""
@@ -85,6 +49,7 @@ class Client:
             self.channel.greet(self.key)
             self.channel.timeout_s = REPLY_TIMEOUT_S
             self.greeting = self._request("status")
+            self.max_packet_bytes = self.greeting["max_packet_bytes"]
         except InputError as error:
             self.close()
             hint = "; do both ends have the same key?" if self.key and self.channel.sent else ""
@@ -93,14 +58,7 @@ class Client:
     def close(self) -> None:
         self.channel.connection.close()
 
-    def __enter__(self) -> Client:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
     def reconnect(self, advice: str) -> None:
-        """Connects again after a drop. If the unit does not come back, the error ends with `advice`."""
         deadline = time.monotonic() + RECONNECT_S
         while True:
             self.close()
@@ -112,18 +70,13 @@ class Client:
                 if time.monotonic() > deadline:
                     raise LinkError(f"{error}. {advice}") from None
 
-    def command(self, kind: tuple[int, int], arguments: Arguments = None) -> list[packets.Kind]:
-        """Sends a telecommand, and returns the kinds of report that acknowledge it."""
-        return [report.kind for report in self.ask(kind, arguments)]
-
     def ask(
         self, kind: tuple[int, int], arguments: Arguments = None, say: Callable[[str], object] = lambda _: None
     ) -> list[Report]:
-        """Sends a telecommand, and returns its reports once it is complete. `say` is told of its progress."""
         self._send(kind, arguments)
         answers: list[Report] = []
         while not answers or answers[-1].kind is reports.PROGRESS:
-            answers += _accepted(read_reports(self.expect(Frame.REPORTS)[1]))
+            answers += accepted(read_reports(self.expect(Frame.REPORTS)[1]))
             require(answers, "the unit did not acknowledge the telecommand")
             if answers[-1].kind is reports.PROGRESS and answers[-1].items:
                 say(answers[-1].text)
@@ -131,28 +84,21 @@ class Client:
         return [answer for answer in answers if answer.kind is not reports.PROGRESS]
 
     def exchange(self, pdus: Sequence[bytes]) -> list[bytes]:
-        """Sends CFDP PDUs without waiting between them, and returns those that answer them."""
         for pdu in pdus:
             self._send(telecommands.CFDP, pdu)
-        answers = read_reports(b"".join(self.expect(Frame.REPORTS)[1] for _ in pdus))
-        return [answer.items for answer in _accepted(answers)]
+        answers = read_reports(b"".join(self.expect(Frame.REPORTS)[1] for _ in pdus)) if pdus else self.unasked()
+        return [answer.items for answer in accepted(answers)]
 
-    def set_threshold(self, name: str, value: float, keep: bool = False) -> list[packets.Kind]:
-        kind = telecommands.KEEP_PARAMETER if keep else telecommands.SET_PARAMETER
-        return self.command(kind, SetParameter(telecommands.parameter_id(name), value))
+    def forward(self, packet: bytes) -> Iterator[Report]:
+        self.channel.send(Frame.TELECOMMAND, packet)
+        while answers := read_reports(self.expect(Frame.REPORTS)[1]):
+            yield from answers
+            if answers[-1].kind is not reports.PROGRESS:
+                return
 
-    def load_contacts(self, rows: Sequence[tuple[float, ...]], keep: bool = False) -> list[packets.Kind]:
-        if not keep and all(len(row) == 2 for row in rows):
-            return self.load_table(telecommands.LOAD_CONTACTS, rows)
-        kind = telecommands.KEEP_CONTACTS if keep else telecommands.LOAD_RATED_CONTACTS
-        return self.load_table(kind, [(*row, 0)[:3] for row in rows])
-
-    def load_hot_spots(self, rows: Sequence[tuple[float, ...]], keep: bool = False) -> list[packets.Kind]:
-        """Sends the rows in order of latitude, which spares the unit a sorted copy."""
-        return self.load_table(telecommands.KEEP_HOT_SPOTS if keep else telecommands.LOAD_HOT_SPOTS, sorted(rows))
-
-    def load_table(self, kind: tuple[int, int], rows: Sequence[tuple[float, ...]]) -> list[packets.Kind]:
-        return [self.command(kind, part) for part in telecommands.table_parts(rows)][-1]
+    def unasked(self) -> list[Report]:
+        self.channel.send_json(Frame.REQUEST, {"name": "reports"})
+        return read_reports(self.expect(Frame.REPORTS)[1])
 
     def hold(self, pass_path: Path) -> None:
         """Gives the unit a pass to loop."""
@@ -179,6 +125,7 @@ class Client:
                 if not files:
                     _clear(out)
                     self.received = True
+                    files[DOWNLINK] = stack.enter_context((out / DOWNLINK).open("wb"))  # even if all is still on board
                 if name not in files:
                     (out / name).parent.mkdir(exist_ok=True)
                     files[name] = stack.enter_context((out / name).open("wb"))

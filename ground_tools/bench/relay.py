@@ -12,13 +12,15 @@ import psutil
 
 from flightsw.base import signals
 from flightsw.base.errors import InputError, require
-from flightsw.bench.link import TICK_S, Frame
+from flightsw.bench.link import LinkError
 from flightsw.protocol import ccsds, reports
-from ground_tools.bench.client import Client, read_reports
+from ground_tools.bench.client import Client
+from ground_tools.bench.commander import Commander, Report
 from ground_tools.bench.remote import RemoteUnit
 from ground_tools.mission_control.udp import resolve
 
 _LOOPBACK = "127.0.0.1"
+_POLL_S = 0.1
 
 
 def relay(unit: RemoteUnit, port: int, reports_to: str, say: Callable[[str], object]) -> None:
@@ -28,22 +30,30 @@ def relay(unit: RemoteUnit, port: int, reports_to: str, say: Callable[[str], obj
     """
     require(0 <= port <= 65535, "--listen must be a port, 0 to 65535")
     family, endpoint = resolve(reports_to)
-    unit.status()
     with (
         contextlib.closing(_Uplink(unit)) as uplink,
         socket.create_server((_LOOPBACK, port)) as listener,
         socket.socket(family, socket.SOCK_DGRAM) as downlink,
         signals.stop_signal() as stop,
     ):
+        uplink.client()
+
+        def deliver(report: Report) -> None:
+            downlink.sendto(report.packet, endpoint)
+            if report.kind in (reports.COMPLETED, reports.REJECTED, reports.FAILED):
+                say(f"{report.kind.name}: {report.text}" if report.items else report.kind.name)
+
         say(f"Listening on {_LOOPBACK}:{listener.getsockname()[1]}")
         waiting: dict[socket.socket, bytes] = {}
         while not stop.is_set():
-            for ready in select.select([listener, *waiting], [], [], TICK_S)[0]:
+            for ready in select.select([listener, *waiting], [], [], _POLL_S)[0]:
                 if ready is listener:
                     _accept(listener, waiting, say)
                     continue
                 for packet in _read_packets(ready, waiting):
-                    _forward(uplink, packet, lambda report: downlink.sendto(report, endpoint), say)
+                    _forward(uplink, packet, deliver, say)
+            for report in uplink.unasked():
+                deliver(report)
 
 
 class _Uplink:
@@ -51,13 +61,23 @@ class _Uplink:
 
     def __init__(self, unit: RemoteUnit) -> None:
         self._unit = unit
-        self._client: Client | None = None
+        self._client: Commander | None = None
 
-    def client(self) -> Client:
-        if self._client and select.select([self._client.channel.connection], [], [], 0)[0]:  # the unit has hung up
+    def client(self) -> Commander:
+        client = self._client
+        if isinstance(client, Client) and select.select([client.channel.connection], [], [], 0)[0]:  # it has hung up
             self.close()
         self._client = self._client or self._unit.connect()
         return self._client
+
+    def unasked(self) -> list[Report]:
+        """Returns what an upload's timers send. A unit that is away has nothing to say."""
+        try:
+            return self.client().unasked() if self._client or not self._unit.by_radio else []
+        except InputError as error:
+            if isinstance(error, LinkError):
+                self.close()
+            return []
 
     def close(self) -> None:
         if self._client:
@@ -103,17 +123,10 @@ def _read_packets(connection: socket.socket, waiting: dict[socket.socket, bytes]
     return found
 
 
-def _forward(uplink: _Uplink, packet: bytes, send: Callable[[bytes], object], say: Callable[[str], object]) -> None:
+def _forward(uplink: _Uplink, packet: bytes, deliver: Callable[[Report], None], say: Callable[[str], object]) -> None:
     try:
-        client, in_progress = uplink.client(), True
-        client.channel.send(Frame.TELECOMMAND, packet)
-        while in_progress:
-            answers = read_reports(client.expect(Frame.REPORTS)[1])
-            for answer in answers:
-                send(answer.packet)
-            in_progress = bool(answers) and answers[-1].kind is reports.PROGRESS
-        for answer in answers[-1:]:
-            say(f"{answer.kind.name}: {answer.text}" if answer.kind is reports.FAILED else answer.kind.name)
+        for report in uplink.client().forward(packet):
+            deliver(report)
     except InputError as error:
         uplink.close()
         say(f"Not delivered: {error}")

@@ -9,13 +9,16 @@ from pathlib import Path
 from typing import Any
 
 from flightsw import telecommands
+from flightsw.base.errors import require
 from flightsw.bench.link import read_key
 from flightsw.cli.serve import DEFAULT_ADDRESS
 from flightsw.config.contacts import read_contacts
 from flightsw.config.hot_spots import read_hot_spots
 from flightsw.protocol import packets, reports
 from flightsw.protocol.reports import Failure, Origin, RefusalError
-from ground_tools.bench.client import Client, Report
+from ground_tools.bench.client import Client
+from ground_tools.bench.commander import Commander, Report
+from ground_tools.bench.radio_client import RadioClient
 
 
 @dataclass(frozen=True)
@@ -31,13 +34,16 @@ class Setting:
 
 @dataclass(frozen=True)
 class RemoteUnit:
-    """A unit that runs `flightsw serve`. Each call makes its own connection. A refusal raises RefusalError."""
+    """A unit that runs `flightsw serve`. Each call makes its own connection. A refusal raises RefusalError.
+
+    Its address is HOST:PORT on the bench link, or kiss:DEVICE for a radio.
+    """
 
     address: str = DEFAULT_ADDRESS
     key_file: Path | str | None = None  # by default, the user's own
 
     def status(self) -> dict[str, Any]:
-        with self.connect() as client:
+        with self.connect_bench() as client:
             return client.greeting
 
     def get(self, name: str = "") -> dict[str, Setting]:
@@ -83,16 +89,27 @@ class RemoteUnit:
         with self.connect() as client:
             client.command(telecommands.ROLLBACK)
 
-    def connect(self) -> Client:
-        return Client(self.address, read_key(None if self.key_file is None else Path(self.key_file)))
+    def connect(self) -> Commander:
+        return RadioClient(self.address, self._key()) if self.by_radio else self.connect_bench()
+
+    def connect_bench(self) -> Client:
+        require(not self.by_radio, "only the bench link carries a unit's status, passes and runs; a radio does not")
+        return Client(self.address, self._key())
+
+    @property
+    def by_radio(self) -> bool:
+        return self.address.startswith("kiss:") and not self.address[5:].isdecimal()
+
+    def _key(self) -> bytes:
+        return read_key(None if self.key_file is None else Path(self.key_file))
 
 
-def read_settings(client: Client, name: str) -> dict[str, Setting]:
+def read_settings(client: Commander, name: str) -> dict[str, Setting]:
     settings = [_setting(report) for report in client.ask(telecommands.GET, name) if report.kind is reports.SETTING]
     return {setting.name: setting for setting in settings}
 
 
-def set_threshold(client: Client, name: str, value: float, keep: bool) -> list[packets.Kind]:
+def set_threshold(client: Commander, name: str, value: float, keep: bool) -> list[packets.Kind]:
     """The telecommand carries only the name's hash, so a misspelt name is sent again for the unit to suggest one."""
     try:
         return client.set_threshold(name, value, keep)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import json
 import secrets
 import sys
@@ -32,6 +33,7 @@ from flightsw.protocol import packets
 from flightsw.telecommands import Start
 from ground_tools.bench.client import Client
 from ground_tools.bench.cut_short import cut_short
+from ground_tools.bench.far_end import FarEnd
 from ground_tools.bench.sensor import Sensor
 from ground_tools.decode.framing import find_packets
 
@@ -104,8 +106,12 @@ def fly(
     reader: PassReader,
     out: Path,
     orders: Sequence[Order] = (),
+    far_end: FarEnd | None = None,
 ) -> BenchResult:
-    """Flies one pass on the unit. `reader` is the pass to feed, or the same as the one that the unit holds."""
+    """Flies one pass on the unit. `reader` is the pass to feed, or the same as the one that the unit holds.
+
+    With a `far_end`, the downlink and its times are those heard there.
+    """
     period_s = on_bench(payload, start.line_rate_hz).line_period_us(reader.header) / 1e6
     arrivals = [(0, 0.0)]  # the downlink's length, and when it reached that
     with contextlib.ExitStack() as stack:
@@ -141,8 +147,14 @@ def fly(
         raise cut_short(out, outcome["error"], reader.header, control.greeting)
     if outcome["error"]:
         raise (BudgetError if outcome["exit_status"] == EXIT_BUDGET else InputError)(f"on the unit: {outcome['error']}")
-    alerts = _time_alerts(out / DOWNLINK, arrivals, began_s if start.held else sensor.began_s, period_s)
     summary = json.loads((out / SUMMARY).read_bytes())
+    number, totals = summary["pass"]["number"], summary["packets"]
+    if far_end:
+        heard = far_end.take(number, totals["produced"] - totals["inherited"])
+        write_durably(out / DOWNLINK, b"".join(packet for _, packet in heard))
+        ends = itertools.accumulate(len(packet) for _, packet in heard)
+        arrivals = [(0, 0.0), *zip(ends, (at_s for at_s, _ in heard), strict=True)]
+    alerts = _time_alerts(out / DOWNLINK, number, arrivals, began_s if start.held else sensor.began_s, period_s)
     summary["bench"] = {
         "board": control.greeting["board"],
         "line_rate_hz": 1 / period_s,
@@ -163,12 +175,16 @@ def fly(
     return BenchResult(summary, alerts)
 
 
-def _time_alerts(downlink: Path, arrivals: list[tuple[int, float]], began_s: float, period_s: float) -> np.ndarray:
-    ends_and_tops = [
-        (span.stop, np.frombuffer(packet.body, packets.FIRE.dtype, 1)["top"][0])
-        for span, packet in find_packets(downlink.read_bytes() if downlink.exists() else b"")
+def _time_alerts(
+    downlink: Path, pass_number: int, arrivals: list[tuple[int, float]], began_s: float, period_s: float
+) -> np.ndarray:
+    """A unit's own spool may also bring down earlier passes' alerts, which are not timed."""
+    alerts = [
+        (span.stop, np.frombuffer(packet.body, packets.FIRE.dtype, 1)[0])
+        for span, packet in find_packets(downlink.read_bytes())
         if (packet.service, packet.subtype) in _ALERTS
     ]
+    ends_and_tops = [(end, fields["top"]) for end, fields in alerts if fields["pass_number"] == pass_number]
     (ends, tops), (sizes, times_s) = np.reshape(ends_and_tops, (-1, 2)).T, np.transpose(arrivals)
     arrived_s = times_s[np.searchsorted(sizes, ends)] - began_s
     return np.column_stack([arrived_s, arrived_s - tops * period_s])
@@ -176,8 +192,6 @@ def _time_alerts(downlink: Path, arrivals: list[tuple[int, float]], began_s: flo
 
 def _notes(bench: dict[str, Any], problems: list[dict[str, Any]]) -> list[str]:
     notes = [f"On the unit: {problem['what']}; {problem['remedy']}." for problem in problems if problem["invalidates"]]
-    if bench["feed_failure"]:
-        notes.append(f"The feed ended early: {bench['feed_failure']}.")
     if (latency := bench["pixel_to_packet_s"])["count"]:
         notes.append(
             f"Pixel-in to packet-out on the bench's clock, at {bench['line_rate_hz']:,.0f} lines a second: "

@@ -20,13 +20,13 @@ from flightsw.flat_zip import MAX_UNPACKED_BYTES
 from flightsw.protocol.reports import Failure, RefusalError
 from flightsw.uplink import archive, staging
 from ground_tools.bench.cfdp_sender import send_file
-from ground_tools.bench.client import Client, refusal
+from ground_tools.bench.commander import Commander, refusal
 
 MAX_LOSS = 0.8
 _MAX_PDU_BYTES = 4096
 
 
-def upload(client: Client, path: Path, loss: float, progress: Callable[[int, int], object]) -> str:
+def upload(client: Commander, path: Path, loss: float, progress: Callable[[int, int], object]) -> str:
     """Returns the name by which to activate it. `loss` is the share of PDUs to drop each way, as a poor link would."""
     require(0 <= loss <= MAX_LOSS, f"--loss must be 0 to {MAX_LOSS}")
     with tempfile.TemporaryDirectory(prefix="flightsw-upload-") as scratch:
@@ -42,7 +42,7 @@ def upload(client: Client, path: Path, loss: float, progress: Callable[[int, int
             answers = client.exchange([pdu for pdu in pdus if chance.random() >= loss])
             return [pdu for pdu in answers if chance.random() >= loss]
 
-        max_pdu_bytes = min(client.greeting["max_packet_bytes"] - telecommands.PDU_OVERHEAD_BYTES, _MAX_PDU_BYTES)
+        max_pdu_bytes = min(client.max_packet_bytes - telecommands.PDU_OVERHEAD_BYTES, _MAX_PDU_BYTES)
         while True:
             try:
                 send_file(file, name, exchange, max_pdu_bytes, progress)

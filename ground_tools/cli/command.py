@@ -1,6 +1,7 @@
 """Operates a unit: sends a telecommand, and prints the answer.
 
   flightsw-ground command ping --unit 127.0.0.1:7700
+  flightsw-ground command ping --radio kiss:/dev/ttyUSB0  over a radio: all but status, start and fetch
   flightsw-ground command status
   flightsw-ground command get [NAME]                     values, ranges and origins; `get model` names the bundle
   flightsw-ground command set fire_confidence_percent 98 --keep
@@ -25,14 +26,15 @@ import argparse
 import json
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from flightsw.cli.arguments import add_profile_options
+from flightsw.cli.arguments import add_profile_options, add_radio_option
 from flightsw.cli.serve import DEFAULT_ADDRESS
 
 if TYPE_CHECKING:
     from flightsw.protocol.packets import Kind
     from ground_tools.bench import Client, Setting
+    from ground_tools.bench.commander import Commander
 
 _OPERANDS = {
     "ping": (),
@@ -57,7 +59,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("action", choices=_OPERANDS)
     add("operands", nargs="*", metavar="OPERAND")
-    add("--unit", metavar="HOST:PORT", default=DEFAULT_ADDRESS, help="default: %(default)s")
+    link = parser.add_mutually_exclusive_group()
+    link.add_argument("--unit", metavar="HOST:PORT", default=DEFAULT_ADDRESS, help="default: %(default)s")
+    add_radio_option(link, "reach the unit over this serial port")
     add("--key-file", metavar="FILE", type=Path, help="the unit's key (default: ~/.config/flightsw/key)")
     add("--keep", action="store_true", help="for set, contacts and hot-spots: hold across passes and restarts")
     add("--json", action="store_true", help="for get: print JSON")
@@ -72,40 +76,51 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> int:
     from flightsw.base.errors import require
-    from ground_tools.bench import RemoteUnit
+    from ground_tools.bench import Client, RemoteUnit
 
     operands = _OPERANDS[args.action]
     counted = sum(not operand.startswith("[") for operand in operands) <= len(args.operands) <= len(operands)
     require(counted, f"{args.action} takes {' '.join(operands) or 'no operand'}")
     require(args.action != "fetch" or args.out, "fetch needs --out DIR")
     require(args.action in ("set", "contacts", "hot-spots") or not args.keep, f"--keep does not go with {args.action}")
-    unit = RemoteUnit(args.unit, args.key_file)
+    unit = RemoteUnit(args.radio or args.unit, args.key_file)
+    require(unit.by_radio or args.radio is None, "--radio takes kiss:DEVICE or kiss:DEVICE@BAUD")
     if args.action == "relay":
         from ground_tools.bench.relay import relay
 
         relay(unit, args.listen, args.udp, lambda line: print(line, flush=True))
         return 0
-    with unit.connect() as client:
-        if args.action == "status":
-            print(json.dumps(client.greeting, indent=2))
-            return 0
-        if client.greeting["notice"]:
+    with unit.connect_bench() if args.action in ("status", "fetch", "start") else unit.connect() as client:
+        if isinstance(client, Client) and args.action != "status" and client.greeting["notice"]:
             print(f"The unit says: {client.greeting['notice']}", file=sys.stderr)
-        if args.action == "fetch":
-            _fetch(client, args.out)
-        elif args.action == "get":
-            _get(client, "".join(args.operands), args.json)
-        elif args.action == "upload":
-            _upload(client, Path(args.operands[0]), args.loss)
-        else:
-            print(", ".join(f"{kind.name} ({kind.service},{kind.subtype})" for kind in _send(client, args)))
-    if args.action in ("activate", "rollback"):
-        status = unit.status()
-        print(f"The next pass flies model {status['model']['name']}, with profile {status['profile']['name']}.")
+        try:
+            _act(client, args)
+        finally:
+            if kept := getattr(client, "kept_packets", 0):
+                print(f"{kept:,} packets came down meanwhile. The next `decode --radio` gets them.", file=sys.stderr)
     return 0
 
 
-def _send(client: Client, args: argparse.Namespace) -> list[Kind]:
+def _act(client: Any, args: argparse.Namespace) -> None:
+    from ground_tools.bench.remote import read_settings
+
+    if args.action == "status":
+        print(json.dumps(client.greeting, indent=2))
+    elif args.action == "fetch":
+        _fetch(client, args.out)
+    elif args.action == "get":
+        _get(client, "".join(args.operands), args.json)
+    elif args.action == "upload":
+        _upload(client, Path(args.operands[0]), args.loss)
+    else:
+        kinds = _start(client, Path(args.operands[0]), args) if args.action == "start" else _send(client, args)
+        print(", ".join(f"{kind.name} ({kind.service},{kind.subtype})" for kind in kinds))
+    if args.action in ("activate", "rollback"):
+        model, profile = (read_settings(client, name)[name].value for name in ("model", "profile"))
+        print(f"The next pass flies model {model}, with profile {profile}.")
+
+
+def _send(client: Commander, args: argparse.Namespace) -> list[Kind]:
     from flightsw import telecommands
     from flightsw.base.schema import build
     from flightsw.config.contacts import read_contacts
@@ -123,13 +138,11 @@ def _send(client: Client, args: argparse.Namespace) -> list[Kind]:
         case "activate", [name]:
             answers = client.ask(telecommands.ACTIVATE, name.rstrip("/"), lambda line: print(line, flush=True))
             return [answer.kind for answer in answers]
-        case "start", [path]:
-            return _start(client, Path(path), args)
     plain = {"ping": telecommands.PING, "abort": telecommands.ABORT, "rollback": telecommands.ROLLBACK}
     return client.command(plain[args.action])
 
 
-def _set(client: Client, name: str, value: float, keep: bool) -> list[Kind]:
+def _set(client: Commander, name: str, value: float, keep: bool) -> list[Kind]:
     from ground_tools.bench.remote import set_threshold
 
     reports = set_threshold(client, name, value, keep)
@@ -137,7 +150,7 @@ def _set(client: Client, name: str, value: float, keep: bool) -> list[Kind]:
     return reports
 
 
-def _get(client: Client, name: str, as_json: bool) -> None:
+def _get(client: Commander, name: str, as_json: bool) -> None:
     from ground_tools.bench.remote import read_settings
 
     settings = read_settings(client, name)
@@ -163,7 +176,7 @@ def _about(setting: Setting) -> str:
     return "; ".join(about)
 
 
-def _upload(client: Client, path: Path, loss: float) -> None:
+def _upload(client: Commander, path: Path, loss: float) -> None:
     import shlex
 
     from ground_tools.bench.upload import upload

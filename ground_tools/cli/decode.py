@@ -3,6 +3,7 @@
   flightsw-ground decode run/downlink.bin --out decoded
   flightsw-ground decode run/downlink.bin --out live --follow     a file that is still growing
   flightsw-ground decode --follow --udp 10015 --out live          datagrams to this machine, kept in live/downlink.bin
+  flightsw-ground decode --radio kiss:/dev/ttyUSB0 --out live     the same from a serial port
 
 Damage is skipped, and ground whose map did not come is not examined. With several passes, the alerts and
 incidents are those of all, the map is that of the last, and DIR/passes has a folder for each.
@@ -19,6 +20,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from flightsw.base.errors import InputError
+from flightsw.cli.arguments import add_radio_option
 from ground_tools.text import counted
 
 if TYPE_CHECKING:
@@ -29,6 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     source = parser.add_mutually_exclusive_group(required=True)
     source.add_argument("downlink", nargs="?", type=Path, metavar="DOWNLINK", help="a downlink, or a run's folder")
     source.add_argument("--udp", metavar="[HOST:]PORT", help="follow the datagrams sent here (default host: 127.0.0.1)")
+    add_radio_option(source, "follow the packets that come on this serial port")
     parser.add_argument("--out", type=Path, required=True, metavar="DIR")
     parser.add_argument(
         "--follow", action="store_true", help="print alerts as they come, and keep the products current"
@@ -38,13 +41,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> int:
     from ground_tools.products.folder import REPORT, decode
-    from ground_tools.products.follow import follow_file, follow_udp
+    from ground_tools.products.follow import follow_file, follow_radio, follow_udp
 
-    if args.idle is not None and not (args.idle > 0 and (args.follow or args.udp)):
+    if args.idle is not None and not (args.idle > 0 and (args.follow or args.udp or args.radio)):
         raise InputError("--idle takes a positive number of seconds, and goes with --follow")
     say = functools.partial(print, flush=True)
     if args.udp:
         passes = follow_udp(args.udp, args.out, say, args.idle)
+    elif args.radio is not None:
+        passes = follow_radio(args.radio, args.out, say, args.idle)
     elif args.follow:
         passes = follow_file(args.downlink, args.out, say, args.idle)
     else:
@@ -74,8 +79,12 @@ def _describe(decoded: DecodedPass) -> str:
 
 
 def _findings(decoded: DecodedPass) -> list[str]:
+    from flightsw.protocol.packets import AlertFlag
+
     fires = [alert for alert in decoded.alerts if alert.label == "fire"]
     kinds = Counter(alert.tier if alert.confirmed else "unconfirmed" for alert in fires)
     tiers = ", ".join(f"{kinds[kind]:,} {kind}" for kind in ("likely", "possible", "unconfirmed") if kinds[kind])
+    doubtful = sum(AlertFlag.MAY_BE_FAULT in alert.flags for alert in fires)
+    tiers += f"; {doubtful:,} may be a sensor fault" * bool(doubtful)
     scars = counted(len(decoded.alerts) - len(fires), "scar") if decoded.scars_assessed else "scars not assessed"
     return [counted(len(fires), "fire") + (f" ({tiers})" if tiers else ""), scars]

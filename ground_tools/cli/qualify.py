@@ -14,7 +14,7 @@ import argparse
 import functools
 from pathlib import Path
 
-from flightsw.cli.arguments import add_profile_options
+from flightsw.cli.arguments import add_profile_options, add_radio_option
 from flightsw.config.options import RunOptions
 from ground_tools.cli.ingest import add_input_options, input_options
 
@@ -27,6 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--key-file", metavar="FILE", type=Path, help="the key shared with the unit")
     add("--duration-s", metavar="N", type=float, default=600.0, help="of the design load and soak (default: 600)")
     add("--feed", choices=("held", "live"), default="held", help="the unit loops the pass (default), or is fed it")
+    add_radio_option(parser, "time the packets here, at the far end of the unit's own --radio")
     add_profile_options(parser)
     add("--threads", metavar="N", type=int, help="the most inference workers")
     add("--fault", dest="faults", metavar="NAME[:KEY=VALUE,...]", action="append", default=[], help="inject a fault")
@@ -38,7 +39,7 @@ def main(args: argparse.Namespace) -> int:
     from ground_tools.qualify.qualification import REPORT, qualify
 
     run = RunOptions(args.profile, args.backend, args.threads, sets=args.sets, faults=args.faults)
-    options = QualifyOptions(run, args.unit, args.key_file, args.duration_s, args.feed)
+    options = QualifyOptions(run, args.unit, args.key_file, args.duration_s, args.feed, args.radio)
     result = qualify(args.input, args.out, options, input_options(args), functools.partial(print, flush=True))
     sections = ", ".join(f"{name} {verdict}" for name, verdict in result["verdicts"].items())
     print(f"{result['verdict']} ({sections})", result["subject"] + ".", sep="\n")

@@ -177,7 +177,8 @@ def decode_pass(
     if width is None:  # the runs cannot be placed
         maps, width = table([], packets.MAP), _extent(pieces, "left", "width")
     lines = max(_extent(pieces, "top", "height"), lines_reached(maps, width), summary["lines_mapped"] if summary else 0)
-    lines = shape[0] if shape else lines
+    if shape:  # an open-ended pass may have gone on since it was last described
+        lines = max(shape[0], lines * bool(description and description["flags"] & PassFlag.OPEN_ENDED))
     size = f"{source} describes a pass of {width:,} x {lines:,} pixels"
     require(
         width <= 0xFFFF and lines * width <= MAX_MAP_PIXELS, f"{size}; the limit is {MAX_MAP_PIXELS:,}, 65,535 wide"

@@ -76,6 +76,13 @@ def receive(data: bytes, source: str) -> Reception:
     return reception
 
 
+def packet_numbers(data: bytes) -> tuple[int, int] | None:
+    """Returns the pass number and the product number of one packet of a downlink."""
+    packet = ccsds.decode(data)
+    identified = _identify(packet, "the packet") if packet else None
+    return (identified[1][1], identified[2]) if identified else None
+
+
 def _identify(packet: ccsds.Telemetry, source: str) -> tuple[Kind, tuple[int, int], int, bytes] | None:
     """Returns the packet's kind, pass, product number and body. An older body is upgraded to today's layout."""
     kind, body = _KINDS.get((packet.service, packet.subtype)), packet.body

@@ -91,11 +91,12 @@ def compute(flights: Sequence[Flight], payload: Payload) -> Iterator[Check]:
     yield from _load(flights[0], payload)
 
 
-def link(flights: Sequence[Flight], payload: Payload) -> Iterator[Check]:
+def link(flights: Sequence[Flight], payload: Payload, radio: str | None = None) -> Iterator[Check]:
     profile = payload.profile
     latencies_s = pooled(flights, "pixel_to_packet_s")
-    yield _percentile("pixel_to_packet", latencies_s, ALERT_PERCENTILE, profile.budgets.alert_latency_s, "s", flights)
-    missing = sum(flight.summary["packets"]["produced"] - flight.packets_received for flight in flights)
+    check = _percentile("pixel_to_packet", latencies_s, ALERT_PERCENTILE, profile.budgets.alert_latency_s, "s", flights)
+    yield replace(check, detail=f"at the radio's far end, {check.detail}") if radio else check
+    missing = sum(flight.packets_made - flight.packets_received for flight in flights)
     yield _at_most("packets_missing", missing, 0, "packets", "made on the unit, but dropped or never received")
     per_line = sum(flight.downlink_bytes for flight in flights) / sum(f.summary["pass"]["lines"] for f in flights)
     contacts_s = [end - start for start, end in payload.contacts or ()] or [profile.link.nominal_contacts.duration_s]

@@ -52,12 +52,6 @@ def describe_flight(flight: Flight) -> dict[str, Any]:
     }
 
 
-def highest_line_rate_hz(flights: Sequence[Flight]) -> float | None:
-    """Returns the highest rate that the unit kept up with in every pass flown at it."""
-    missed = {flight.line_rate_hz for flight in flights if not flight.kept_up}
-    return max({flight.line_rate_hz for flight in flights} - missed, default=None)
-
-
 def measured_costs(flights: Sequence[Flight], payload: Payload, board: dict[str, Any]) -> Costs | None:
     """Returns the measured costs.
 

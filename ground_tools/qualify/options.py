@@ -31,10 +31,12 @@ class QualifyOptions:
     key_file: Path | None = None
     duration_s: float = FULL_DURATION_S  # of the design load and the soak together
     feed: Literal["held", "live"] = "held"
+    radio: str | None = None  # kiss:DEVICE, the ground's end of the unit's radio, where its packets are timed
 
     def __post_init__(self) -> None:
         require(0 < self.duration_s <= MAX_DURATION_S, f"--duration-s must be above 0, and at most {MAX_DURATION_S:g}")
         require(self.unit or not self.key_file, "--key-file goes with --unit")
+        require(self.unit or self.radio is None, "--radio goes with --unit, since the unit has the link's other end")
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,9 @@ class Invocation:
         options, run = self.options, self.options.run
         words = ["flightsw-ground", "qualify", *self._input_words(), f"--out={self.out}", *self._profile_words()]
         words += _flags({"--threads": run.threads}) + [f"--fault={fault}" for fault in run.faults]
-        words += self._unit_words() + _flags({"--duration-s": f"{options.duration_s:g}", "--feed": options.feed})
+        words += self._unit_words() + _flags(
+            {"--duration-s": f"{options.duration_s:g}", "--feed": options.feed, "--radio": options.radio}
+        )
         return shlex.join(words)
 
     def on_unit(self, command: str) -> str:

@@ -20,6 +20,7 @@ from flightsw.config.payload import Payload
 from flightsw.costs import CostTable
 from flightsw.passfile import PassReader
 from ground_tools.bench import Client, local_unit
+from ground_tools.bench.far_end import FarEnd
 from ground_tools.ingest import IngestOptions
 from ground_tools.qualify import checks, measures
 from ground_tools.qualify.checks import Check
@@ -55,10 +56,12 @@ def qualify(
         run = dataclasses.replace(options.run, profile=options.run.profile or payload.profile.name)
         address = options.unit or stack.enter_context(local_unit(run))
         with Client(address, key) as client:
+            require(options.radio is None or client.greeting.get("radio"), "--radio needs a unit that serves with one")
             client.hold(held)
+        far_end = None if options.radio is None else stack.enter_context(FarEnd.listening(options.radio))
         out.mkdir(parents=True, exist_ok=True)
         (out / _MARKER).touch()
-        trials = Trials(address, key, payload, run, held, live, scratch / "run", say)
+        trials = Trials(address, key, payload, run, held, live, scratch / "run", say, far_end=far_end)
         trials.soak(options.duration_s)
         problems = client.greeting["problems"]
         if not trials.failure:
@@ -102,7 +105,7 @@ def _result(trials: Trials, asked: Invocation, unit: dict[str, Any], problems: l
     sections = {
         "validity": list(checks.validity(judged, problems, _origin(unit["board"]) == "board")),
         "compute": list(checks.compute(judged, payload)) if judged else [],
-        "link": list(checks.link(judged, payload)) if judged else [],
+        "link": list(checks.link(judged, payload, options.radio)) if judged else [],
     }
     if isinstance(trials.failure, BudgetError):
         sections["compute"].insert(0, Check("completion", "FAIL", str(trials.failure)))
@@ -144,6 +147,7 @@ def _result(trials: Trials, asked: Invocation, unit: dict[str, Any], problems: l
             "input": first.get("pass", {}).get("name"),
             "flown_width": first.get("pass", {}).get("width"),
             "feed": options.feed,
+            "radio": options.radio,
             "held_mib": trials.held_mib,
             "soak_s": soak_s,
         },

@@ -48,13 +48,16 @@ class Flight:
         summary, rows = flown.summary, defaultdict[str, list[tuple[float, float, int]]](list)
         rate_hz, lines = summary["bench"]["line_rate_hz"], summary["pass"]["lines"]
         dues_s = (min(line + block_lines, lines) / rate_hz for line in range(0, lines, block_lines))
-        time_s, commands = 0.0, 0
+        time_s, commands, timed = 0.0, 0, set[str]()
         with (folder / TRACE).open("rb") as trace:
             for kind, *values in map(json.loads, trace):
                 if kind == "woke":
-                    time_s = values[0] / 1e6
+                    time_s, timed = values[0] / 1e6, set()
                 elif kind == "spent":
-                    rows[f"stage_ms.{values[0]}"].append((time_s, values[2] / 1e3, values[1]))
+                    stage, units, spent_us = values  # a block that is judged in parts is still one sample
+                    at_s, so_far_ms, so_far = rows[f"stage_ms.{stage}"].pop() if stage in timed else (time_s, 0, 0)
+                    rows[f"stage_ms.{stage}"].append((at_s, so_far_ms + spent_us / 1e3, so_far + units))
+                    timed.add(stage)
                 elif kind == "calls":
                     for call in itertools.starmap(Outcome, values):
                         rows[f"inference_ms.{call.head}"].append((time_s, call.latency_us / 1e3, 1))
@@ -73,7 +76,8 @@ class Flight:
                             rows[name].append((time_s, value, 1))
         rows["pixel_to_packet_s"] = [(arrived_s, latency_s, 1) for arrived_s, latency_s in flown.alerts]
         series = {name: np.array(values, float) for name, values in rows.items() if values}
-        received = sum(map(len, read_reception(folder / DOWNLINK).passes.values()))
+        passes = read_reception(folder / DOWNLINK).passes
+        received = sum(len(products) for (_, number), products in passes.items() if number == summary["pass"]["number"])
         return cls(
             phase,
             began_s,
@@ -98,6 +102,10 @@ class Flight:
     @property
     def sensor_s(self) -> float:
         return self.summary["timing"]["sensor_s"]
+
+    @property
+    def packets_made(self) -> int:
+        return self.summary["packets"]["produced"] - self.summary["packets"]["inherited"]
 
     @property
     def unexamined_pixels(self) -> int:

@@ -13,6 +13,7 @@ from flightsw.bench.sources import LoopedPass
 from flightsw.config.options import RunOptions
 from flightsw.config.payload import Payload
 from flightsw.passfile import MAX_LINES
+from ground_tools.bench.far_end import FarEnd
 from ground_tools.bench.session import fly, new_start
 from ground_tools.qualify.samples import Flight, pooled
 
@@ -35,6 +36,7 @@ class Trials:
     scratch: Path
     say: Callable[[str], object]
     flights: list[Flight] = field(default_factory=list)
+    far_end: FarEnd | None = None
     failure: InputError | BudgetError | None = None  # what ended the soak early
     overload_failure: InputError | BudgetError | None = None
     began_s: float = field(default_factory=time.monotonic)
@@ -117,7 +119,9 @@ class Trials:
             faults=(*options.faults,),
         )
         with (live or self.held).open("rb") as file:
-            flown = fly(self.address, self.key, self.payload, start, LoopedPass(file, lines), self.scratch)
+            flown = fly(
+                self.address, self.key, self.payload, start, LoopedPass(file, lines), self.scratch, far_end=self.far_end
+            )
         flight = Flight.read(phase, began_s, flown, self.scratch, self.payload.profile.sensor.block_lines)
         self.flights.append(flight)
         outcome = "held" if flight.kept_up else "fell behind" if flight.nominal else "shed work or broke a budget"

@@ -118,7 +118,7 @@ class Replayer:
     @contextlib.contextmanager
     def _surveying(self, path: Path, profile: Profile) -> Iterator[Callable[[], PassSurvey]]:
         """Draws the report's pictures during the flight, unless that could disturb a flight whose time is real."""
-        if not (self.report and self.options.clock == "simulated" and self.fly is api.run):
+        if not (self.report and self.options.clock != "real" and self.fly is api.run):
             yield lambda: PassSurvey(path, profile)
             return
         ended = threading.Event()

@@ -50,7 +50,7 @@ class Feed(io.RawIOBase):
         self.stopping: Callable[[], bool] = bool
         self.on_wait: Callable[[], None] = lambda: None
         self._reader: PassReader | None = None
-        self._reach, self._block_s, self._owed_s = 0, 0.0, 0.0
+        self._block_s = self._owed_s = 0.0
         self._last_call_s = math.inf
         self._step: tuple[float, float] | None = None  # the time, and the time waited, at this step's first read
 
@@ -65,22 +65,13 @@ class Feed(io.RawIOBase):
     def expect_strips(self, block_s: float, strip_s: float) -> None:
         self._block_s, self._step = block_s, None
 
-    def counted(self, strips: Iterator[Strip]) -> Iterator[Strip]:
-        """Passes on the strips, which may be of corrected lines, and notes how far they reach."""
-        for strip in strips:
-            if len(strip.counts):
-                self._reach = strip.first_line + len(strip.counts)
-            yield strip
-
-    def end(self) -> Iterator[Strip]:
-        """To follow those strips: yields an End, unless the header foretold it."""
-        reader = self._reader
-        assert reader
-        if reader.end_line is None and not self.whole:
+    def end(self, lines: PassReader) -> Iterator[Strip]:
+        """To follow the strips of `lines`, which may be corrected ones: yields an End, if one is needed."""
+        assert self._reader
+        if self._reader.end_line is None and not self.whole:
             self.failure = self.failure or "its writer closed it before the end mark"
-        if self.failure or reader.header.open_ended:
-            lost_lines = (reader.end_line or reader.next_line) - reader.next_line
-            yield End(self._reach + lost_lines, 0, np.zeros((0, 0, 0), np.uint16))
+        if self.failure or lines.header.open_ended:
+            yield End(lines.end_line or lines.next_line, 0, np.zeros((0, 0, 0), np.uint16))
 
     def report(self) -> dict[str, Any]:
         """Returns the summary's account of it."""
@@ -138,7 +129,7 @@ class PipeFeed(Feed):
         mode = os.fstat(descriptor).st_mode
         self.live = not stat.S_ISREG(mode)
         self._descriptor, self._timeout_s, self._strip_s = descriptor, timeout_s, 0.0
-        self._begun, self._line, self._deadline_s = False, 0, math.inf
+        self._first, self._line, self._deadline_s = b"", 0, math.inf
         self._pipe_bytes, self._full_bytes, self._read_s = 0, math.inf, 0.0
         if LINUX and stat.S_ISFIFO(mode):
             with contextlib.suppress(OSError):
@@ -155,7 +146,8 @@ class PipeFeed(Feed):
     def has_more(self) -> bool:
         """Waits for the first byte of a pass, and returns False if the writer has gone without one."""
         select.select([self._descriptor], [], [])
-        return bool(self._waiting_bytes())
+        self._first = os.read(self._descriptor, 1)
+        return bool(self._first)
 
     def read_end_mark(self) -> None:
         """The loop leaves it unread if it knew the pass's length."""
@@ -169,15 +161,16 @@ class PipeFeed(Feed):
         away = now_s - self._read_s > _AWAY_S and self._full_bytes < math.inf
         if away and self._waiting_bytes() >= self._full_bytes:
             self.full_s = (self.full_s or 0) + now_s - self._read_s
-        if self._begun and (self._step is None or line != self._line):
+        if self._step is None or line != self._line:
             self._line, self._deadline_s = line, now_s + self._strip_s + self._timeout_s
         size = super().readinto(buffer)
         self._read_s = time.monotonic()
-        if not self._begun:
-            self._begun, self._deadline_s = True, self._read_s + self._timeout_s
         return size
 
     def _read(self, buffer: Any) -> int:
+        if self._first:
+            buffer[:1], self._first = self._first, b""
+            return 1
         ready = select.select([self._descriptor], [], [], 0)[0]
         while True:
             self._tick()

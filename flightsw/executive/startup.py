@@ -209,10 +209,8 @@ class _Run:
     def _strips(self, first_line: int, landing: Landing) -> Iterator[Strip]:
         context = self._context
         default_band = context.payload.profile.sensor.required_bands[-1]
-        strips, feed = self._reader.strips(first_line, landing), self._inputs.feed
-        if feed is None:
-            return context.faults.strips(strips, context.header, default_band)
-        return itertools.chain(context.faults.strips(feed.counted(strips), context.header, default_band), feed.end())
+        strips = context.faults.strips(self._reader.strips(first_line, landing), context.header, default_band)
+        return itertools.chain(strips, self._inputs.feed.end(self._reader)) if self._inputs.feed else strips
 
 
 def _fed(context: RunContext, feed: Feed, raw: PassReader) -> RunContext:

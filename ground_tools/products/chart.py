@@ -16,7 +16,9 @@ from ground_tools.decode.ground_map import GroundMap
 from ground_tools.decode.passes import DecodedPass
 from ground_tools.text import iso_time, rounded
 
-_MARKS = {name: AlertFlag[name.upper()].value for name in ("saturated", "folded", "glint", "standing_source")}
+_MARKS = {
+    name: AlertFlag[name.upper()].value for name in ("saturated", "folded", "glint", "standing_source", "may_be_fault")
+}
 
 
 @dataclass(frozen=True, eq=False)

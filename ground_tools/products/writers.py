@@ -40,7 +40,7 @@ _FIRMS_COLUMNS = (
 _OWN_COLUMNS = (
     *("class", "pixels", "confirmed", "area_ha", "saturated", "folded", "glint", "standing_source", "line", "column"),
     *("latency_s", "unit_delay_s", "contact_wait_s", "mosaic", "simulated", "pass"),
-    *("tier", "basis", "score", "uncertainty_m", "chip", "incident"),
+    *("tier", "basis", "score", "uncertainty_m", "chip", "incident", "may_be_fault"),
 )
 
 

@@ -110,7 +110,9 @@ def _qualify_again(asked: Invocation, again: Invocation) -> list[Step]:
 def _wrong_machine(board: dict[str, Any], asked: Invocation) -> list[Step]:
     listen = f"--listen=BOARD:{_UNIT_PORT} --key-file={_UNIT_KEY}"
     on_board = _with(asked, unit=f"BOARD:{_UNIT_PORT}", key_file=_UNIT_KEY)
-    as_host = _with_settings(_with(asked, unit=None, key_file=None), "board.name=host", "budgets.power_w=null")
+    as_host = _with_settings(
+        _with(asked, unit=None, key_file=None, radio=None), "board.name=host", "budgets.power_w=null"
+    )
     return [
         Step("Make a key, and copy it to the board.", f"(umask 077 && openssl rand -hex 32 > {_UNIT_KEY})"),
         Step(

@@ -6,6 +6,7 @@ import pytest
 from flightsw.base.errors import InputError
 from flightsw.geolocation import EQUATORIAL_RADIUS_M
 from flightsw.navigation import Errors, Navigation
+from flightsw.navigation_stream import StreamedNavigation
 from flightsw.passfile import PassReader
 from tests.support.synthetic import landscape, write_pass
 
@@ -101,3 +102,32 @@ def test_a_pass_carries_its_navigation_as_version_2(tmp_path):
 def test_impossible_samples_are_refused(name, damage, cause):
     with pytest.raises(InputError, match=cause):
         replace(eastward(), **{name: damage(getattr(eastward(), name))})
+
+
+def test_streamed_samples_take_no_more_memory_as_they_go_on_and_bad_ones_are_counted():
+    whole = eastward(np.arange(0, 600, 0.05))
+    live = StreamedNavigation(whole.start_time_s, PERIOD_S, whole.sight)
+    assert np.isnan(live.locate(0, 0)).all()
+    size = live.nbytes
+    for state, attitude in zip(whole.states.tolist(), whole.attitudes.tolist()):
+        live.add("states", state)
+        live.add("attitudes", attitude)
+    for row in (state, [700, *[np.nan] * 6], [700, *[1.0] * 6]):
+        live.add("states", row)
+    lines = np.arange(50_000, 59_990, 37)
+    assert np.array(live.locate(lines, 3)) == pytest.approx(np.array(whole.locate(lines, 3)), abs=1e-6)
+    assert (live.nbytes, live.refused_samples) == (size, 3)
+    assert np.isfinite(live.locate(60_400, 3)).all() and np.isnan(live.locate(60_600, 3)).all()
+
+
+def test_a_streamed_line_is_placed_by_its_strips_time():
+    whole = eastward()
+    live = StreamedNavigation(whole.start_time_s, PERIOD_S, whole.sight)
+    for table in ("states", "attitudes"):
+        for row in getattr(whole, table).tolist():
+            live.add(table, row)
+    for first_line, time_s in ((0, 0), (8, 0.08), (16, 1.16), (24, 1.24)):
+        live.add_strip(first_line, time_s)
+    expected = np.array(whole.locate(np.array([15, 116, 131]), 3))
+    for navigation in (live, live.whole(32)):
+        assert np.array(navigation.locate(np.array([15, 16, 31]), 3)) == pytest.approx(expected, abs=1e-9)

@@ -105,6 +105,7 @@ def _incident_card(incidents: Sequence[Incident]) -> Card:
 def _alert_card(fires: Sequence[dict[str, Any]], passes: Sequence[DecodedPass]) -> Card:
     counts = {tier: sum(fire["tier"] == tier for fire in fires) for tier in ("likely", "possible")}
     among = {"unconfirmed": sum(not fire["confirmed"] for fire in fires)}
+    among["may be a sensor fault"] = sum(bool(fire["may_be_fault"]) for fire in fires)
     glinting, assessed = sum(bool(fire["glint"]) for fire in fires), [each.glint_assessed for each in passes]
     glint = f"{glinting:,} may be glint" if glinting else "none is glint" if any(assessed) else f"glint {NOT_ASSESSED}"
     glint += f" ({NOT_ASSESSED} in some passes)" * (any(assessed) and not all(assessed))

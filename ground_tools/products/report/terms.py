@@ -33,6 +33,7 @@ MARKS = {
     "saturated": "a band reached its ceiling, so peaks and power are lower bounds",
     "folded": "a band overflowed in the fire, and read as dark or cold",
     "glint": "it may be the sun's reflection",
+    "may be fault": "it cannot be told from a fault of the sensor",
     "standing source": "it is near a listed hot spot",
     "delayed by unit": "the unit broke its alert budget",
 }

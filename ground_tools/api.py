@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from flightsw.protocol.reports import Failure, RefusalError
     from ground_tools.bench.remote import RemoteUnit, Setting
     from ground_tools.bench.session import fly_on_unit
+    from ground_tools.calibrate import calibrate
     from ground_tools.decode import Alert, DecodedPass, read_downlink
     from ground_tools.evaluate.api import evaluate
     from ground_tools.evaluate.results import Results
@@ -31,10 +32,10 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Alert", "BudgetError", "DecodedPass", "Explanation", "Failure", "Incident", "IngestOptions", "InputError",
-    "QualifyOptions", "RefusalError", "RemoteUnit", "Results", "RunOptions", "Setting", "contact_table", "decode",
-    "evaluate", "explain", "export", "find_contacts", "fly_on_unit", "incidents", "ingest", "mission", "qualify",
-    "read_downlink", "read_satellite", "read_stations", "replay", "run", "send_downlink", "simulate", "size", "trade",
-    "train", "xtce",
+    "QualifyOptions", "RefusalError", "RemoteUnit", "Results", "RunOptions", "Setting", "calibrate", "contact_table",
+    "decode", "evaluate", "explain", "export", "find_contacts", "fly_on_unit", "incidents", "ingest", "mission",
+    "qualify", "read_downlink", "read_satellite", "read_stations", "replay", "run", "send_downlink", "simulate",
+    "size", "trade", "train", "xtce",
 ]  # fmt: skip
 
 _HOMES = {
@@ -42,6 +43,7 @@ _HOMES = {
     "flightsw.protocol.reports": ("Failure", "RefusalError"),
     "ground_tools.bench.remote": ("RemoteUnit", "Setting"),
     "ground_tools.bench.session": ("fly_on_unit",),
+    "ground_tools.calibrate": ("calibrate",),
     "ground_tools.decode": ("Alert", "DecodedPass", "read_downlink"),
     "ground_tools.evaluate.api": ("evaluate",),
     "ground_tools.evaluate.results": ("Results",),

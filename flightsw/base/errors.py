@@ -14,6 +14,10 @@ class InputError(Exception):
     """Bad input or usage. The message names the cause in a line or two."""
 
 
+class WrongTablesError(InputError):
+    """The sensor's tables are not for the pass."""
+
+
 class BudgetError(Exception):
     """The run cannot start within its budgets."""
 

@@ -115,6 +115,9 @@ class Handlers:
             Setting("profile", payload.profile.name, Origin.ACTIVATED if selection.profile else Origin.PROFILE),
             *unit.settings.report(payload),
         ]
+        if payload.calibration:
+            origin = Origin.ACTIVATED if selection.calibration else Origin.PROFILE
+            settings.insert(2, Setting("calibration", payload.calibration.name, origin))
         chosen = [setting for setting in settings if name in ("", setting.name)]
         if not chosen:
             raise unknown_setting(name, [setting.name for setting in settings])
@@ -127,7 +130,8 @@ class Handlers:
             self._report(reports.SETTING, text.encode(errors="replace"), origin=origin, **known)
 
     def _reset(self, _: Kind, name: str) -> None:
-        refuse_unless(name not in ("model", "profile"), Failure.UNKNOWN_NAME, f"the {name} is undone by `rollback`")
+        activated = ("model", "profile", "calibration")
+        refuse_unless(name not in activated, Failure.UNKNOWN_NAME, f"the {name} is undone by `rollback`")
         self._unit.settings.reset(name, self._unit.payload)
 
     def _activate(self, _: Kind, name: str) -> None:

@@ -22,7 +22,7 @@ from backends import BackendError
 from backends.boards import probe
 from flightsw import __version__
 from flightsw.base import memory
-from flightsw.base.errors import EXIT_BAD_INPUT, EXIT_BUDGET, BudgetError, InputError, require
+from flightsw.base.errors import EXIT_BAD_INPUT, EXIT_BUDGET, BudgetError, InputError, WrongTablesError, require
 from flightsw.base.memory import MIB
 from flightsw.bench.link import TICK_S, Channel, Frame
 from flightsw.bench.outbox import Outbox
@@ -286,6 +286,8 @@ class Unit:
 
     def _model_failure(self, request: PassRequest, error: Exception) -> str | None:
         """Tells whether it was an unproven model, and not the pass, that kept a flight from starting."""
+        if isinstance(error, WrongTablesError):
+            return str(error)
         if isinstance(error, BackendError):
             return f"its first pass failed in its backend: {error}"
         flown = self.activation.in_flight

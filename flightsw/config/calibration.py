@@ -5,12 +5,12 @@ from __future__ import annotations
 import io
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Mapping
+from typing import BinaryIO, Mapping
 
 import numpy as np
 
 from flightsw.bands import MAX_COUNT, UNITS, Band
-from flightsw.base.errors import InputError, require, unknown
+from flightsw.base.errors import InputError, WrongTablesError, require, unknown
 from flightsw.base.hashing import sha256
 from flightsw.base.schema import check_version
 from flightsw.flat_zip import read_directory, read_member
@@ -73,15 +73,13 @@ class Calibration:
     @classmethod
     def read(cls, path: Path) -> Calibration:
         require(path.is_file(), f"there is no calibration file {path}")
-        try:
-            arrays = _read_npz(path)
-            version = arrays.pop("format_version", np.array(FORMAT_VERSION))
-            check_version(version.item() if version.size == 1 else None, FORMAT_VERSION, "it")
-            shape, tables = _tables(arrays)
-        except InputError as error:
-            raise InputError(f"calibration file {path}: {error}") from None
         digest = sha256()
         with path.open("rb") as file:
+            try:
+                shape, tables = _tables(_Archive(file))
+            except InputError as error:
+                raise InputError(f"calibration file {path}: {error}") from None
+            file.seek(0)
             while part := file.read(_HASHED_BYTES):
                 digest.update(part)
         return cls(path.name, digest.hexdigest(), shape, tables)
@@ -93,32 +91,56 @@ class Calibration:
     def check(self, header: PassHeader) -> None:
         """Refuses a pass from another sensor."""
         array = (header.frames.lines, header.width) if header.frames else (header.width,)
-        require(
-            self.shape in (array, array[-1:]),
-            f"{self.name} is for {_described(self.shape)}, but the pass has {_described(array)}",
-        )
-        require(
-            self.tables.keys() & set(header.roles),
-            f"{self.name} is for {', '.join(self.tables)}, but the profile reads {', '.join(header.roles)}",
-        )
+        if self.shape not in (array, array[-1:]):
+            raise WrongTablesError(f"{self.name} is for {_described(self.shape)}, but the pass has {_described(array)}")
+        if self.tables.keys().isdisjoint(header.roles):
+            roles = ", ".join(header.roles)
+            raise WrongTablesError(f"{self.name} is for {', '.join(self.tables)}, but the profile reads {roles}")
 
 
 def _described(shape: tuple[int, ...]) -> str:
     return f"lines of {shape[0]:,} pixels" if len(shape) == 1 else f"frames {shape[1]:,} wide and {shape[0]:,} high"
 
 
-def _tables(arrays: Mapping[str, np.ndarray]) -> tuple[tuple[int, ...], dict[str, Table]]:
-    names = [f"{role}.{kind}" for role in UNITS for kind in KINDS]
-    require(arrays, "it holds no array, such as swir2.gain")
-    first, shape = next((name, array.shape) for name, array in arrays.items())
-    for name, array in arrays.items():
-        if name not in names:
-            raise unknown("array", name, names)
-        require(array.ndim in (1, 2) and array.size, f"{name} must be shaped (width,) or (lines, width)")
-        require(array.shape == shape, f"{name} is shaped {array.shape} and {first} {shape}; each needs every element")
-    tables = {}
-    for role in (role for role in UNITS if any(f"{role}.{kind}" in arrays for kind in KINDS)):
-        gain, dark, bad = (arrays.get(f"{role}.{kind}", np.full(shape, kind == "gain")) for kind in KINDS)
+class _Archive:
+    """An NPZ file, read an array at a time. `numpy.load` would import `zipfile`, and trust each stated size."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        require(file.read(2) == b"PK", "it is not an NPZ file, such as numpy.savez writes")
+        self._file = file
+        self.members = {name.rpartition(".")[0]: member for name, member in read_directory(file).items()}
+
+    def array(self, name: str) -> np.ndarray:
+        data = b"".join(read_member(self._file, self.members[name]))
+        stream, npy = io.BytesIO(data), np.lib.format
+        try:
+            read_header = npy.read_array_header_1_0 if npy.read_magic(stream) == (1, 0) else npy.read_array_header_2_0
+            shape, by_column, dtype = read_header(stream)
+            require(dtype.kind in "buif", f"{name} does not hold real numbers")
+            return np.frombuffer(data, dtype, offset=stream.tell()).reshape(shape, order="F" if by_column else "C")
+        except InputError:
+            raise
+        except Exception:  # NumPy's parser raises many kinds
+            raise InputError(f"{name} is damaged, or is not an NPY array") from None
+
+
+def _tables(archive: _Archive) -> tuple[tuple[int, ...], dict[str, Table]]:
+    if "format_version" in archive.members:
+        version = archive.array("format_version")
+        check_version(version.item() if version.size == 1 else None, FORMAT_VERSION, "it")
+    names = [name for name in archive.members if name != "format_version"]
+    known = [f"{role}.{kind}" for role in UNITS for kind in KINDS]
+    require(names, "it holds no array, such as swir2.gain")
+    for name in (name for name in names if name not in known):
+        raise unknown("array", name, known)
+    shape, tables = archive.array(names[0]).shape, {}
+    require(len(shape) in (1, 2) and all(shape), f"{names[0]} must be shaped (width,) or (lines, width)")
+    for role in (role for role in UNITS if any(f"{role}.{kind}" in names for kind in KINDS)):
+        arrays = {kind: archive.array(f"{role}.{kind}") for kind in KINDS if f"{role}.{kind}" in names}
+        for kind, array in arrays.items():
+            sizes = f"{role}.{kind} is shaped {array.shape} and {names[0]} {shape}"
+            require(array.shape == shape, f"{sizes}; each needs every element")
+        gain, dark, bad = (arrays.get(kind, np.full(shape, kind == "gain")) for kind in KINDS)
         require(not bad.all(), f"{role}.bad marks every element; it must be 0 at the good ones")
         tables[role] = Table.of(role, gain.astype(float), dark.astype(float), bad != 0)
     return shape, tables
@@ -130,24 +152,3 @@ def _require_within(name: str, values: np.ndarray, low: float, high: float) -> N
         element = ", ".join(map(str, np.unravel_index(outside.argmax(), values.shape)))
         found = f"{name}[{element}] is {values[outside][0]:g}"
         raise InputError(f"{found}, but must be {low:g} to {high:g} unless the element is marked bad")
-
-
-def _read_npz(path: Path) -> dict[str, np.ndarray]:
-    """`numpy.load` would import `zipfile`, and would trust each array's stated size."""
-    with path.open("rb") as file:
-        require(file.read(2) == b"PK", "it is not an NPZ file, such as numpy.savez writes")
-        members = read_directory(file)
-        return {name.rpartition(".")[0]: _array(name, b"".join(read_member(file, members[name]))) for name in members}
-
-
-def _array(name: str, data: bytes) -> np.ndarray:
-    stream, npy = io.BytesIO(data), np.lib.format
-    try:
-        read_header = npy.read_array_header_1_0 if npy.read_magic(stream) == (1, 0) else npy.read_array_header_2_0
-        shape, by_column, dtype = read_header(stream)
-        require(dtype.kind in "buif", f"{name} does not hold real numbers")
-        return np.frombuffer(data, dtype, offset=stream.tell()).reshape(shape, order="F" if by_column else "C")
-    except InputError:
-        raise
-    except Exception:  # NumPy's parser raises many kinds
-        raise InputError(f"{name} is damaged, or is not an NPY array") from None

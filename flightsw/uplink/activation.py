@@ -1,4 +1,4 @@
-"""Which profile and model the next pass flies: activation, `flightsw install` on a running unit, and rollback."""
+"""Which profile, model and tables the next pass flies: activation, `flightsw install`, and rollback."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from flightsw.config.profile import BUILT_IN, Profile
 from flightsw.protocol.reports import Failure, RefusalError, refuse_unless
 from flightsw.uplink import versions
 from flightsw.uplink.examination import Report, examine
-from flightsw.uplink.staging import BUNDLE, Staging, read_profile
+from flightsw.uplink.staging import BUNDLE, CALIBRATION, Staging, read_profile
 from flightsw.uplink.store import Selection, Store
 
 #: An unproven selection is given up when the unit has restarted this often.
@@ -56,7 +56,7 @@ class Activation:
         return self._store.kept.history[-1]
 
     def activate(self, name: str, report: Report) -> None:
-        """Checks a staged or installed model or profile, and makes it the next pass's. A failure changes nothing."""
+        """Checks a model, a profile or tables, and makes them the next pass's. A failure changes nothing."""
         with self._alone():
             self._adopt(self._select(name), report)
 
@@ -80,7 +80,7 @@ class Activation:
             with self._store.lock:
                 self._store.assume(history=self._pinned_history())
             try:
-                self._adopt(Selection(self.selection.profile, target, "installed", False), lambda _: None)
+                self._adopt(replace(self.selection, model=target, origin="installed", proven=False), lambda _: None)
             except _UNLOADABLE as error:
                 notice = f"The model installed as {Path(link).name} is not in use: {error}."
                 self._store.insist(links={**seen, link: target}, notice=notice)
@@ -113,21 +113,33 @@ class Activation:
             with self._store.lock:
                 needed = [*self._store.kept.history, *filter(None, [self.in_flight])]
             with contextlib.suppress(OSError):
-                versions.remove_others(self._store.folder, [p for each in needed for p in (each.profile, each.model)])
+                paths = [path for each in needed for path in (each.profile, each.model, each.calibration)]
+                versions.remove_others(self._store.folder, paths)
             self._changing.release()
 
     def _select(self, name: str) -> Selection:
-        profile, staged = self.selection.profile, self._staging.find(name)
+        profile, tables, staged = self.selection.profile, self.selection.calibration, self._staging.find(name)
+        if staged and staged.suffix == CALIBRATION:
+            return replace(self.selection, calibration=versions.keep_version(self._store.folder, staged), proven=False)
         if staged and staged.suffix == BUNDLE:
             model = versions.keep_version(self._store.folder, staged)
         elif staged:
-            profile = versions.keep_version(self._store.folder, staged)
-            model = self._model_named(read_profile(staged).model)
+            profile, stated = versions.keep_version(self._store.folder, staged), read_profile(staged)
+            model, tables = self._model_named(stated.model), self._tables_named(stated.sensor.calibration)
         elif name in built_in_profiles():
-            profile, model = name, self._model_named(load_profile(name).model)
+            profile, model, tables = name, self._model_named(load_profile(name).model), ""
         else:
             model = self._installed(name)
-        return Selection(profile, model, "activated", False)
+        return Selection(profile, model, "activated", False, tables)
+
+    def _tables_named(self, path: str | None) -> str:
+        """The tables for a new profile: an upload of that name, or else those in force."""
+        name = Path(path or "").name
+        if name and (staged := self._staging.find(name)):
+            return versions.keep_version(self._store.folder, staged)
+        known = name in ("", Path(self.selection.calibration).name)
+        refuse_unless(known, Failure.UNKNOWN_NAME, f"the profile needs the tables {name[:70]!r}; upload them first")
+        return name and self.selection.calibration
 
     def _model_named(self, name: str) -> str:
         """The model for a new profile: an upload of that name, or else one that the unit has."""
@@ -194,6 +206,9 @@ class Activation:
         if selection.profile:
             uploaded = os.sep in selection.profile
             profile = load_profile((state / selection.profile).absolute() if uploaded else selection.profile)
+        if selection.calibration:
+            sensor = replace(profile.sensor, calibration=str((state / selection.calibration).absolute()))
+            profile = replace(profile, sensor=sensor)
         if selection.model:
             folder = state / selection.model if os.sep in selection.model else BUILT_IN / "models" / selection.model
         else:
@@ -227,4 +242,5 @@ def _same(one: Payload, other: Payload) -> bool:
 
 
 def _described(payload: Payload) -> str:
-    return f"{payload.bundle.manifest.name} ({payload.bundle.digest[:12]}) with profile {payload.profile.name}"
+    tables = f" and tables {payload.calibration.name}" if payload.calibration else ""
+    return f"{payload.bundle.manifest.name} ({payload.bundle.digest[:12]}) with profile {payload.profile.name}{tables}"

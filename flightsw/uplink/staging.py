@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import re
+from collections import deque
 from pathlib import Path
 
 from flightsw.base.errors import InputError, require
@@ -14,12 +15,13 @@ from flightsw.config.contacts import read_contacts
 from flightsw.config.hot_spots import pack_hot_spots
 from flightsw.config.loading import built_in_profiles, load_profile
 from flightsw.config.profile import Profile
+from flightsw.flat_zip import read_directory, read_member
 from flightsw.protocol.reports import Failure, RefusalError, refuse_unless
 from flightsw.telecommands import LoadContacts, LoadHotSpots
 from flightsw.uplink import archive
 
-BUNDLE, PROFILE, TABLE = ".zip", ".yaml", ".csv"
-MAX_FILE_BYTES = {BUNDLE: 32 << 20, PROFILE: 1 << 20, TABLE: 4 << 20}
+BUNDLE, PROFILE, TABLE, CALIBRATION = ".zip", ".yaml", ".csv", ".npz"
+MAX_FILE_BYTES = {BUNDLE: 32 << 20, PROFILE: 1 << 20, TABLE: 4 << 20, CALIBRATION: 32 << 20}
 MAX_STAGED_BYTES = 128 << 20
 MAX_STAGED_FILES = 32
 #: An upload must leave this much of the disk for the passes.
@@ -45,6 +47,8 @@ def check_content(path: Path, name: str) -> None:
             _check_model_name(archive.unpack(path, None).name)
         elif name.endswith(PROFILE):
             read_profile(path)
+        elif name.endswith(CALIBRATION):
+            _check_archive(path)
         else:
             read_table(path)
     except RefusalError:
@@ -55,8 +59,9 @@ def check_content(path: Path, name: str) -> None:
 
 
 def read_profile(path: Path) -> Profile:
-    """Loads an uploaded profile. It may extend built-in ones and name a model, but it may name no file."""
-    parents = read_yaml(path).get("extends", [])
+    """Loads an uploaded profile. It may extend built-in ones and name a model, but no file except uploaded tables."""
+    document = read_yaml(path)
+    parents, sensor = document.get("extends", []), document.get("sensor")
     built_in = all(parent in built_in_profiles() for parent in (parents if isinstance(parents, list) else [parents]))
     refuse_unless(built_in, Failure.BAD_FILE_NAME, "an uploaded profile may extend only built-in profiles")
     profile = load_profile(path.absolute())
@@ -64,6 +69,12 @@ def read_profile(path: Path) -> Profile:
         not (profile.costs or profile.link.contacts or profile.alerts.hot_spots),
         Failure.BAD_FILE_NAME,
         "an uploaded profile cannot name a table's file; upload contacts and hot spots by themselves",
+    )
+    tables = str(sensor.get("calibration")) if isinstance(sensor, dict) else ""
+    refuse_unless(
+        not profile.sensor.calibration or re.fullmatch(NAME_PATTERN + re.escape(CALIBRATION), tables),
+        Failure.BAD_FILE_NAME,
+        "an uploaded profile's sensor.calibration must be the name of an uploaded .npz file",
     )
     _check_model_name(profile.model)
     return profile
@@ -80,6 +91,13 @@ def read_table(path: Path) -> LoadContacts | LoadHotSpots:
     except InputError as error:
         either = ", or start, end for contacts" if "needs a header row" in str(error) else ""
         raise InputError(f"{error}{either}") from None
+
+
+def _check_archive(path: Path) -> None:
+    """Only that it unpacks, since a pass may be in flight. Its arrays are read apart, when it is activated."""
+    with path.open("rb") as file:
+        for member in read_directory(file).values():
+            deque(read_member(file, member), maxlen=0)
 
 
 def _check_model_name(name: str) -> None:

@@ -15,19 +15,20 @@ from flightsw.base.packed_table import PackedTable, json_pieces
 from flightsw.base.schema import build, check_version, parse_json
 from flightsw.telecommands import check_tables
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 FILE = "kept.json"
 _MAX_BYTES = 4 << 20
 
 
 @dataclass(frozen=True)
 class Selection:
-    """A profile and a model that fly together. Paths are absolute, or within the state folder."""
+    """A profile, a model and tables that fly together. Paths are absolute, or within the state folder."""
 
     profile: str = ""  # a file, or a built-in profile's name; empty for the one that the unit was started with
     model: str = ""  # a bundle's folder, or its name if it is built in; empty for the profile's own
     origin: Literal["original", "activated", "installed"] = "original"
     proven: bool = True  # its networks have been through a pass
+    calibration: str = ""  # the sensor's tables; empty for the profile's own
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ class Store:
     def change(self, **changes: Any) -> None:
         """Returns once the change is on the disk. If the disk refuses it, nothing changes."""
         with self.lock:
-            kept = dataclasses.replace(self.kept, **changes)
+            kept = dataclasses.replace(self.kept, format_version=FORMAT_VERSION, **changes)
             write_durably(self.folder / FILE, json_pieces(kept))
             self.kept = kept
             sync_folders(self.folder)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Iterable
+from typing import Iterable, Iterator
 
 from flightsw.base.files import remove_tree, sync_folders, write_durably
 from flightsw.base.hashing import sha256
@@ -14,11 +14,10 @@ FOLDER = "versions"
 
 
 def keep_version(state: Path, staged: Path) -> str:
-    """Copies a staged bundle or profile, and returns its path within the state folder."""
+    """Copies a staged bundle, profile or calibration, and returns its path within the state folder."""
     digest = sha256(staged.name.encode())
-    with staged.open("rb") as file:
-        while chunk := file.read(64 << 10):
-            digest.update(chunk)
+    for part in _parts(staged):
+        digest.update(part)
     version = Path(FOLDER, digest.hexdigest()[:16])
     if not (state / version).exists():
         partial = state / FOLDER / "partial"
@@ -28,11 +27,18 @@ def keep_version(state: Path, staged: Path) -> str:
             require_disk(state, archive.unpacked_bytes(staged))
             archive.unpack(staged, partial)
         else:
-            write_durably(partial / staged.name, staged.read_bytes())
+            require_disk(state, staged.stat().st_size)
+            write_durably(partial / staged.name, _parts(staged))
             sync_folders(partial)
         partial.rename(state / version)
         sync_folders(state / FOLDER, state)
     return str(version if staged.suffix == BUNDLE else version / staged.name)
+
+
+def _parts(path: Path) -> Iterator[bytes]:
+    with path.open("rb") as file:
+        while part := file.read(64 << 10):
+            yield part
 
 
 def remove_others(state: Path, needed: Iterable[str]) -> None:

@@ -216,5 +216,5 @@ def test_a_damaged_array_is_refused(tmp_path):
     np.save(stream := io.BytesIO(), np.ones(100))
     with zipfile.ZipFile(tmp_path / "t.npz", "w") as archive:
         archive.writestr("swir2.gain.npy", stream.getvalue()[:-8])
-    with pytest.raises(InputError, match=r"swir2\.gain\.npy is damaged"):
+    with pytest.raises(InputError, match=r"swir2\.gain is damaged"):
         Calibration.read(tmp_path / "t.npz")

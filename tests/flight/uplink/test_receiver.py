@@ -14,7 +14,7 @@ import pytest
 from flightsw import flat_zip
 from flightsw.base.errors import InputError
 from flightsw.protocol.cfdp import Condition
-from flightsw.protocol.reports import Failure
+from flightsw.protocol.reports import Failure, RefusalError
 from flightsw.uplink import receiver, staging
 from flightsw.uplink.receiver import Receiver
 from flightsw.uplink.staging import Staging
@@ -147,6 +147,13 @@ def test_the_staging_folder_stays_within_its_limits(tmp_path, unit, monkeypatch)
         "4.csv",
         "5.csv",
     ]
+
+
+def test_an_uploaded_profile_can_name_no_tables_outside_the_staging_folder(tmp_path):
+    for name in ("/etc/t.npz", "../t.npz", "~/t.npz", "t.yaml"):
+        (tmp_path / "p.yaml").write_text(f"extends: pi3-landsat\nsensor: {{calibration: {name}}}")
+        with pytest.raises(RefusalError, match="must be the name of an uploaded"):
+            staging.read_profile(tmp_path / "p.yaml")
 
 
 def test_mutated_uploads_are_refused_cleanly():

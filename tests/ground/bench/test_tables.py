@@ -1,0 +1,48 @@
+"""A sensor's tables on a unit: uploaded, activated, kept and rolled back."""
+
+from hashlib import sha256
+
+import numpy as np
+import pytest
+
+from flightsw.base.errors import InputError
+from flightsw.protocol.reports import Failure
+from ground_tools.decode import read_downlink
+from tests.ground.bench.test_operations import refused, rig  # noqa: F401
+from tests.support.bench_rig import variant
+from tests.support.synthetic import PROFILE
+
+
+def test_tables_are_uploaded_flown_named_kept_and_rolled_back(tmp_path, rig, bundle):  # noqa: F811
+    unit = rig.restart()
+    np.savez(tmp_path / "dim.npz", **{"swir2.gain": np.full(32, 0.5)})
+    np.savez(tmp_path / "wide.npz", **{"swir2.gain": np.ones(33)})
+    np.savez(tmp_path / "wrong.npz", **{"swir2.gain": np.zeros(32)})
+    assert "not sent" in refused(Failure.CORRUPT, unit.upload, tmp_path / "wrong.npz")
+    fires = rig.fly()["pixels"]["fire"]
+
+    unit.activate(unit.upload(tmp_path / "dim.npz"))
+    assert rig.fly()["pixels"]["fire"] < fires
+    named = {"name": "dim.npz", "sha256": sha256((tmp_path / "dim.npz").read_bytes()).hexdigest()}
+    assert read_downlink(tmp_path / "run/downlink.bin")[0].settings["calibration"] == named
+
+    unit = rig.restart()
+    unit.activate(unit.upload(tmp_path / "wide.npz"))
+    with pytest.raises(InputError, match="is for lines of 33 pixels"):
+        rig.fly()
+    assert unit.get()["calibration"].value == "dim.npz" and "rolled back" in unit.status()["notice"]
+
+    unit.rollback()
+    assert rig.fly()["pixels"]["fire"] == fires and not any((tmp_path / "state/versions").iterdir())
+
+
+def test_a_profile_takes_its_tables_up_with_it_and_a_new_model_keeps_them(tmp_path, rig, bundle):  # noqa: F811
+    unit = rig.restart()
+    np.savez(tmp_path / "calibration.npz", **{"swir2.bad": np.arange(32) == 5})
+    sensor = "{calibration: calibration.npz, band_offsets: {nir: [2.5, 0]}}"
+    (tmp_path / "raw.yaml").write_text(f"extends: {PROFILE}\nmodel: {bundle}\nsensor: {sensor}")
+    unit.activate(unit.upload(tmp_path / "raw.yaml"))
+    unit.activate(unit.upload(variant(bundle, tmp_path / "tuned")))
+    settings = rig.fly()["settings"]
+    assert settings["band_offsets"] == {"nir": [2.5, 0]} and settings["model"] == "tuned"
+    assert settings["calibration"]["sha256"] == sha256((tmp_path / "calibration.npz").read_bytes()).hexdigest()

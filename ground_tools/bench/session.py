@@ -28,7 +28,8 @@ from flightsw.config.options import RunOptions
 from flightsw.config.payload import Payload
 from flightsw.executive.context import check_contacts
 from flightsw.executive.run_folder import DOWNLINK, SUMMARY, held_folder
-from flightsw.passfile import PassReader
+from flightsw.passfile import PassHeader, PassReader
+from flightsw.pipeline.acquisition.frame_track import ground_of, track_of
 from flightsw.protocol import packets
 from flightsw.telecommands import Start
 from ground_tools.bench.client import Client
@@ -112,7 +113,8 @@ def fly(
 
     With a `far_end`, the downlink and its times are those heard there.
     """
-    period_s = on_bench(payload, start.line_rate_hz).line_period_us(reader.header) / 1e6
+    ground, lines_per_row = _ground_of(reader)
+    period_s = on_bench(payload, start.line_rate_hz).line_period_us(ground) / 1e6
     arrivals = [(0, 0.0)]  # the downlink's length, and when it reached that
     with contextlib.ExitStack() as stack:
         control = stack.enter_context(Client(address, key))
@@ -120,7 +122,7 @@ def fly(
         stack.enter_context(held_folder(out))
         began_s = time.monotonic()
         feeder.command(telecommands.START, start)
-        sensor = Sensor(feeder, reader, period_s)
+        sensor = Sensor(feeder, reader, period_s * lines_per_row)
         try:
             for order in orders:  # the loop cannot take a step before the sensor starts
                 order(control)
@@ -139,12 +141,12 @@ def fly(
         except LinkError as error:
             if not control.received:
                 raise
-            raise cut_short(out, str(error), reader.header, control.greeting) from None
+            raise cut_short(out, str(error), ground, control.greeting) from None
     notices = [outcome["notice"]] if outcome.get("notice") else []
     if outcome["error"]:
         outcome["error"] = ". ".join([outcome["error"], *notices]).rstrip(".")
     if outcome["error"] and control.received:
-        raise cut_short(out, outcome["error"], reader.header, control.greeting)
+        raise cut_short(out, outcome["error"], ground, control.greeting)
     if outcome["error"]:
         raise (BudgetError if outcome["exit_status"] == EXIT_BUDGET else InputError)(f"on the unit: {outcome['error']}")
     summary = json.loads((out / SUMMARY).read_bytes())
@@ -173,6 +175,14 @@ def fly(
         summary["exit_status"] = EXIT_BUDGET
     write_durably(out / SUMMARY, json.dumps(summary, indent=2).encode() + b"\n")
     return BenchResult(summary, alerts)
+
+
+def _ground_of(reader: PassReader) -> tuple[PassHeader, float]:
+    """Returns the header of a pass's lines of ground, and how many of those go by for each line or row that it holds."""
+    if not reader.header.frames:
+        return reader.header, 1.0
+    track = track_of(reader.header, reader.ties)
+    return ground_of(reader.header, reader.ties, track)[0], track.step_lines / reader.header.strip_lines
 
 
 def _time_alerts(

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import itertools
 from collections.abc import Iterator
 
 import numpy as np
@@ -12,7 +11,7 @@ from flightsw.pipeline.acquisition.frame_track import track_of
 from ground_tools.ingest.plausibility import refuse_if
 from ground_tools.ingest.product import Block, Product
 
-_FRAMES, _CHECKS = 5, 3
+_FRAMES, _COLUMNS, _CHECKS = 5, 256, 3
 _LEAST_OVERLAP, _CHANCE_SIGMAS = 0.2, 8
 #: A correlation that shows a step, where the stated one leaves too little overlap to compare it with.
 _SURE_MATCH = 0.3
@@ -23,13 +22,14 @@ def refusing_wrong_steps(product: Product) -> Product:
     header, rows = product.header, product.header.strip_lines
     track, count = track_of(header, product.ties), header.lines // rows
     starts = set(np.linspace(0, count - min(_FRAMES, count), _CHECKS).astype(int).tolist())
+    middle = slice(max(header.width - _COLUMNS, 0) // 2, (header.width + _COLUMNS) // 2)
 
     def blocks() -> Iterator[Block]:
         recent: list[np.ndarray] = []
         for block in product.blocks():
             for number, top in enumerate(range(0, len(block.counts), rows), block.first_line // rows):
                 if any(0 <= number - start < _FRAMES for start in starts):
-                    recent = [*recent[1 - _FRAMES :], block.counts[top : top + rows, -1].astype(np.float32)]
+                    recent = [*recent[1 - _FRAMES :], block.counts[top : top + rows, -1, middle].astype(np.float32)]
                 if number + 1 - len(recent) in starts and len(recent) == min(_FRAMES, count) >= 3:
                     stated = np.diff(track.places(np.array([number - 1.0, number]))).ravel()
                     _check(header.name, np.array(recent), stated)
@@ -39,8 +39,6 @@ def refusing_wrong_steps(product: Product) -> Product:
 
 
 def _check(name: str, frames: np.ndarray, stated: np.ndarray) -> None:
-    from scipy import signal
-
     changes = np.diff(np.diff(frames, axis=0), axis=2)  # which hold no fixed pattern, and only the ground's detail
     changes = np.clip(changes, *np.percentile(changes, (2, 98)) + np.array([-1, 1]))
     (rows, width), energy = changes.shape[1:], float((changes**2).mean())
@@ -48,7 +46,9 @@ def _check(name: str, frames: np.ndarray, stated: np.ndarray) -> None:
     overlap = (rows - abs(steps[0])) * (width - abs(steps[1]))
     if not energy or rows * width < 1024:
         return
-    match = sum(signal.correlate(one, later) for one, later in itertools.pairwise(changes))
+    padded = 2 * rows + 2, 2 * width + 2
+    spectra = np.fft.rfft2(changes, padded)
+    match = np.fft.irfft2((spectra[:-1] * spectra[1:].conj()).sum(0), padded)[steps[0], steps[1]]
     judged = (overlap > _LEAST_OVERLAP * rows * width) & (steps[0] != 0)  # each frame's noise matches itself
     match = np.where(judged, match / overlap / energy / (len(changes) - 1), 0)
     near = (abs(steps - stated[:, None, None]) < 1.5).all(0) & judged

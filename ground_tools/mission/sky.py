@@ -96,7 +96,8 @@ def _satellite_and_start(scenario: Scenario) -> tuple[EarthSatellite, float]:
     require(0 <= start_s < 3.9e9, "start must be in 1970-2093")
     if not orbit.file:
         return _circular(orbit, start_s), start_s
-    satellite = elements.read_satellite(orbit.file, None if orbit.satellite is None else str(orbit.satellite))
+    middle_s = start_s + 1800 * scenario.hours if scenario.start else None
+    satellite = elements.read_satellite(orbit.file, None if orbit.satellite is None else str(orbit.satellite), middle_s)
     return satellite, start_s if scenario.start else round(satellite.epoch.utc_datetime().timestamp())
 
 

@@ -1,13 +1,16 @@
 """A sensor's tables on a unit: uploaded, activated, kept and rolled back."""
 
+from dataclasses import replace
 from hashlib import sha256
 
 import numpy as np
 import pytest
 
 from flightsw.base.errors import InputError
+from flightsw.passfile import Frames, PassReader
 from flightsw.protocol.reports import Failure
 from ground_tools.decode import read_downlink
+from ground_tools.simulate.passes import write_strips
 from tests.ground.bench.test_operations import refused, rig  # noqa: F401
 from tests.support.bench_rig import variant
 from tests.support.synthetic import PROFILE
@@ -46,3 +49,14 @@ def test_a_profile_takes_its_tables_up_with_it_and_a_new_model_keeps_them(tmp_pa
     settings = rig.fly()["settings"]
     assert settings["band_offsets"] == {"nir": [2.5, 0]} and settings["model"] == "tuned"
     assert settings["calibration"]["sha256"] == sha256((tmp_path / "calibration.npz").read_bytes()).hexdigest()
+
+
+def test_frames_are_fed_and_timed_by_their_lines_of_ground(tmp_path, rig):  # noqa: F811
+    with PassReader.open(rig.scene) as reader:
+        counts = reader.read_counts().transpose(1, 0, 2)
+    frames = [counts[top : top + 16] for top in range(0, len(counts) - 15, 4)]
+    header = replace(reader.header, lines=16 * len(frames), strip_lines=16, frames=Frames(16, 4), line_period_s=1e-4)
+    rig.restart()
+    summary = rig.fly(write_strips(tmp_path / "frames.pass", header, None, frames))
+    assert summary["bench"]["line_rate_hz"] == pytest.approx(2500)
+    assert summary["timing"]["sensor_s"] == pytest.approx(summary["pass"]["lines"] / 2500)

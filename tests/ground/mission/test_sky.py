@@ -11,7 +11,7 @@ from ground_tools.mission.overpasses import field_of_view_deg
 from ground_tools.mission.plan import plan_imaging
 from ground_tools.mission.scenario import Imaging, Power
 from ground_tools.mission.sky import Sky
-from tests.support.orbits import TLE
+from tests.support.orbits import OMM, TLE, omm_csv
 
 
 def sky_of(*sets):
@@ -66,6 +66,14 @@ def test_against_tatc(tmp_path, roll_deg, looks):
     seen = [one.target for plan in plans for one in plan.passes]
     assert [seen.count(name) for name in places] == pytest.approx(looks, abs=1)
     assert sum(contact.end_s < sky.imaging_s for sky in skies for contact in sky.contacts) == 816
+
+
+def test_of_a_history_of_elements_a_mission_takes_the_nearest(tmp_path):
+    (tmp_path / "history").write_text(omm_csv(*({**OMM, "EPOCH": f"2020-{n:02}-13T12:00:00"} for n in (12, 3, 9))))
+    sky = sky_of(
+        f"orbit={{file: {tmp_path}/history, altitude_km: null, local_time_h: null}}", "start=2020-09-12T00:00Z"
+    )
+    assert sky.satellite.epoch.utc.month == 9
 
 
 LOADS = st.lists(st.tuples(st.floats(0, 3000), st.floats(0, 3000), st.floats(0, 50)), max_size=8)

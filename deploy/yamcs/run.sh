@@ -22,7 +22,11 @@ if [ -n "${YAMCS_RELAY_PORT:-}" ]; then
     YAMCS_PASSWORD=$(cat password)
     export YAMCS_PASSWORD
     cp "$here/commanding/security.yaml" "$etc"
-    cat "$here/commanding/link.yaml" >> "$etc/yamcs.flightsw.yaml"
+    packet_id=$(printf %04X $((0x1800 + ${YAMCS_COMMAND_APID:-105})))
+    sed "s/@PACKET_ID@/$packet_id/" "$here/commanding/cfdp.sql" > "$etc/cfdp.sql"
+    sed -e "/^services:/r $here/commanding/cfdp.yaml" -e '/^  event:/a\
+  sqlFile: .flightsw-etc/cfdp.sql' "$here/etc/yamcs.flightsw.yaml" |
+        cat - "$here/commanding/link.yaml" > "$etc/yamcs.flightsw.yaml"
     echo "Log in as admin, with the password in $PWD/password"
 fi
 

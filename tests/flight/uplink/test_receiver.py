@@ -13,6 +13,7 @@ import pytest
 
 from flightsw import flat_zip
 from flightsw.base.errors import InputError
+from flightsw.protocol import cfdp
 from flightsw.protocol.cfdp import Condition
 from flightsw.protocol.reports import Failure, RefusalError
 from flightsw.uplink import receiver, staging
@@ -166,3 +167,22 @@ def test_mutated_uploads_are_refused_cleanly():
             data[rng.randrange(1, len(data))] = rng.choice([0, 255, rng.randrange(256)])
         with contextlib.suppress(InputError):
             fuzzing.feed(bytes(data))
+
+
+def test_timers_repeat_on_their_own_route_until_their_limit_and_the_transfer_then_waits(tmp_path, unit):
+    start, *data, end = transfer("a.csv", TABLE)
+    for each in (start, end):
+        asked = unit.receive(each, 300, "radio").pdus[1:]
+    assert not unit.due(300, 3600, "radio") and not unit.due(300, 0, "bench")
+    assert [unit.due(300, 0, "radio") for _ in range(40)] == [asked] * 30 + [[]] * 10
+    assert verdict(unit, data) == (Condition.NO_ERROR, None) and unit.due(300, 0)[0][7] == 5
+
+
+def test_a_transfer_that_an_earlier_release_began_goes_on(tmp_path):
+    (partial := tmp_path / "staging/partial").mkdir(parents=True)
+    start, *_, end = transfer("a.csv", TABLE)
+    name = cfdp.parse_pdu(start)[0].transaction
+    record = {"name": "a.csv", "size_bytes": len(TABLE), "checksum_type": 3, "checksum": None, "edges": [0, len(TABLE)]}
+    (partial / f"{name}.json").write_text(json.dumps({**record, "format_version": 1}))
+    (partial / f"{name}.part").write_bytes(TABLE)
+    assert verdict(Receiver(Staging(tmp_path / "staging")), [end]) == (Condition.NO_ERROR, None)

@@ -1,13 +1,15 @@
 """cfdp-py sends, and the unit's own receiver takes the file, over a link that misbehaves."""
 
+import contextlib
 import random
 from pathlib import Path
 
 import pytest
 from cfdppy import CfdpState
+from cfdppy.exceptions import PduIgnoredForSource
 from cfdppy.filestore import NativeFilestore
 from spacepackets.cfdp import ChecksumType
-from spacepackets.cfdp.pdu import KeepAlivePdu, PduFactory
+from spacepackets.cfdp.pdu import AckPdu, EofPdu, KeepAlivePdu, PduFactory
 from spacepackets.cfdp.pdu.prompt import ResponseRequired
 
 from flightsw.base.errors import InputError
@@ -107,3 +109,34 @@ def test_the_librarys_sender_needs_no_prompt_and_may_use_its_own_checksums(tmp_p
             elif count != 6:
                 answers += map(PduFactory.from_raw, receiver.receive(bytes(holder.pdu.pack()), PDU_BYTES).pdus)
     assert (tmp_path / "staging/flares.csv").read_bytes() == path.read_bytes()
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_librarys_sender_alone_gets_through_loss_by_the_receivers_timers(tmp_path, seed):
+    """It never prompts, and once its EOF is acknowledged it only listens. The first NAK and Finished are lost."""
+    path, rng, folder = table(tmp_path / "t.csv", 300), random.Random(seed), tmp_path / "staging"
+    sender, receiver, lost = (
+        _Transaction(path, "flares.csv", 5, PDU_BYTES, None)._sender,
+        Receiver(Staging(folder)),
+        set(),
+    )
+    answers, sent = [], 0
+    for _ in range(2000):
+        with contextlib.suppress(PduIgnoredForSource):
+            sender.state_machine(answers.pop(0) if answers else None)
+        heard, pdus = [], [holder.pdu for holder in iter(sender.get_next_packet, None)]
+        for pdu in pdus:
+            sent += 1
+            if isinstance(pdu, EofPdu) or not (rng.random() < 0.2 or (seed % 2 and sent == 1)):
+                heard += receiver.receive(bytes(pdu.pack()), PDU_BYTES).pdus
+        if not (pdus or answers):
+            if seed == 2 and not (folder / "flares.csv").exists():
+                receiver = Receiver(Staging(folder))
+            heard += receiver.due(PDU_BYTES, timer_s=0)
+        for answer in map(PduFactory.from_raw, heard):
+            if isinstance(answer, AckPdu) or (type(answer) in lost and rng.random() >= 0.2):
+                answers.append(answer)
+            lost.add(type(answer))
+        if sender.state == CfdpState.IDLE:
+            break
+    assert sender.state == CfdpState.IDLE and (folder / "flares.csv").read_bytes() == path.read_bytes()

@@ -104,7 +104,7 @@ build_release() {
   fi
   after_packages
   # The service cannot write here. Running the checks compiles the libraries' modules that flight uses.
-  "$release/bin/python" -m compileall -q "$release"/lib/python*/site-packages/{flightsw,backends,psutil}
+  "$release/bin/python" -m compileall -q "$release"/lib/python*/site-packages/{flightsw,backends,psutil,serial}
   touch "$release/complete"
 }
 
@@ -139,7 +139,8 @@ configure() {
     chown flightsw "$home/models/.engines"
   fi
   echo "The bench needs a copy of the shared key, $key"
-  printf 'FLIGHTSW_PROFILE=%s\nFLIGHTSW_LISTEN=%s\n' "$profile" "$listen" | put 644 "$settings"
+  printf 'FLIGHTSW_PROFILE=%s\nFLIGHTSW_LISTEN=%s\nFLIGHTSW_OPTIONS=%s\n' "$profile" "$listen" "$(earlier FLIGHTSW_OPTIONS)" |
+    put 644 "$settings"
   put 755 "$launcher" <<END
 #!/bin/sh
 # $MARK. It shares the service's models.

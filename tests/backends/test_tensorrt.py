@@ -1,5 +1,7 @@
 import contextlib
 import json
+import os
+import signal
 
 import numpy as np
 import pytest
@@ -134,6 +136,19 @@ def test_a_build_reports_its_progress_and_a_kept_engine_has_none(bundle, monkeyp
         prepare(bundle, "tensorrt", report=lines.append)
     assert lines[0].startswith("Building an engine for fire.onnx") and "3 of 10 layers in FP16" in lines[-1]
     assert len(lines) == 12 and all("still timing" in line for line in lines[1:-1])
+
+
+def test_ctrl_c_ends_a_build_and_stores_nothing(bundle, monkeypatch):
+    monkeypatch.setattr("backends.runtimes.tensorrt.build.PROGRESS_PERIOD_S", 0)
+    if not (child := os.fork()):
+        try:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+            prepare(
+                bundle, "tensorrt", report=lambda line: "still timing" in line and signal.raise_signal(signal.SIGINT)
+            )
+        finally:
+            os._exit(0)
+    assert os.WTERMSIG(os.waitpid(child, 0)[1]) == signal.SIGINT and not stored(bundle, "")
 
 
 @pytest.mark.parametrize("need", [None, "a failed build", "a plugin"])

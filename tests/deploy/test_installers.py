@@ -99,6 +99,25 @@ def test_the_pins_resolve_on_aarch64(request, fixture, python, glibc_minor, runt
 
 
 @slow
+def test_the_xaviers_build_tools_work_beside_ubuntus_old_packages(xavier_bundle, tmp_path):
+    """On Python 3.8 for this host, with those packages behind the environment's own, where the system's lie."""
+    pythons = sorted(Path.home().glob(".pyenv/versions/3.8.*/bin/python")) or [CHECKOUT / ".venv38/bin/python"]
+    if not pythons[-1].exists():
+        pytest.skip("needs Python 3.8")
+    subprocess.run([pythons[-1], "-m", "venv", tmp_path / "release"], check=True)
+    pip = (tmp_path / "release/bin/python", "-m", "pip", "install", "--quiet", "--no-deps", "--no-compile")
+    old = ("packaging==20.3", "importlib-metadata==1.5.0", "zipp==1.0.0", "pyparsing==2.4.6", "six", "more-itertools")
+    assert run(*pip, "--target", tmp_path / "system", *old).returncode == 0
+    (tmp_path / "release/lib/python3.8/site-packages/system.pth").write_text(f"{tmp_path / 'system'}\n")
+    assert run(*pip, "--ignore-installed", "-r", xavier_bundle / "deploy/xavier_nx/requirements.txt").returncode == 0
+    source = shutil.copytree(xavier_bundle / "source", tmp_path / "source")
+    for kernel in sorted(source.rglob("*_kernel.py"), key=lambda path: path.stat().st_size)[1:]:
+        kernel.unlink()  # compiling one is proof enough
+    done = run(*pip, "--no-build-isolation", source)
+    assert done.returncode == 0, done.stderr
+
+
+@slow
 def test_the_pis_offline_bundle_passes_its_known_answers_under_the_emulator(pi):
     done = run(pi / "usr/local/bin/flightsw", "check", "--json", cwd=pi)
     assert done.returncode == 0, done.stderr
@@ -134,8 +153,10 @@ def test_installing_again_keeps_what_it_should_and_a_failure_changes_nothing(pi,
     settings, key = pi / "etc/flightsw/settings", pi / "etc/flightsw/key"
     assert "LISTEN=127.0.0.1:" in settings.read_text() and key.stat().st_mode & 0o777 == 0o640
     first_key = key.read_text()
+    settings.write_text(settings.read_text().replace("OPTIONS=", "OPTIONS=--camera camera --radio kiss:radio"))
     assert again("--listen", "0.0.0.0:7000") == 0  # only written down: nothing is started under --root
     assert "LISTEN=0.0.0.0:7000" in settings.read_text() and key.read_text() == first_key
+    assert "OPTIONS=--camera camera --radio kiss:radio\n" in settings.read_text()
     before = state()
     assert (again("--profile", "no-such-profile"), state()) == (2, before)
     assert (again(), state()) == (0, before)

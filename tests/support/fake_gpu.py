@@ -6,6 +6,7 @@ Only what is public here can be used, and tests/deploy/test_gpu_names.py finds a
 """
 
 import collections
+import contextlib
 import enum
 import json
 import threading
@@ -373,7 +374,8 @@ class Builder(_Resource):
         machine.expect(config._cache is None or config._cache(), "the timing cache was freed before the build")
         timed = config._cache()._timed if config._cache else set()
         for name in {layer._outputs[0].name for layer in network._layers} - timed:
-            self._logger.log(ILogger.Severity.VERBOSE, f"Timing Runner: {name}")
+            with contextlib.suppress(KeyboardInterrupt):  # as 8.5 does with whatever its logger raises
+                self._logger.log(ILogger.Severity.VERBOSE, f"Timing Runner: {name}")
             machine.layers_timed += 1
             timed.add(name)
         half = BuilderFlag.FP16 in config._flags and machine.fp16_is_faster

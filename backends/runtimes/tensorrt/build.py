@@ -7,6 +7,8 @@ import hashlib
 import json
 import math
 import re
+import signal
+import threading
 import time
 from pathlib import Path
 from typing import Any, Callable, Iterator
@@ -33,12 +35,29 @@ def build_engine(model: Path, batch: int, preparation: Preparation) -> tuple[Eng
         timings = b"" if preparation.rebuild else load_timings(gpu.tensorrt, gpu.name)
         outlook = "with the timings of earlier builds" if timings else "which takes 1 to 6 minutes on a server's GPU"
         preparation.report(f"Building an engine for {model.name}, {outlook}.")
-        with _progress(preparation.report):
+        with _ended_by_interrupt(), _progress(preparation.report):
             plan, timings = _build_plan(model, batch, timings, preparation.report)
         is_fp16 = _fp16_by_layer(plan)
     preparation.report(f"Built {len(plan):,} bytes, with {sum(is_fp16)} of {len(is_fp16)} layers in FP16.")
     pin = Pin(hashlib.sha256(plan).hexdigest(), gpu.tensorrt, gpu.name, len(is_fp16), sum(is_fp16))
     return Engine(pin, plan), timings
+
+
+@contextlib.contextmanager
+def _ended_by_interrupt() -> Iterator[None]:
+    """Lets Ctrl-C end the process outright, which is safe because a build stores nothing until it is over.
+
+    Python's own handler would run only in the logger, where TensorRT 8.5 swallows the exception and builds on.
+    """
+    ours = threading.current_thread() is threading.main_thread()
+    ours = ours and signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    if ours:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+    try:
+        yield
+    finally:
+        if ours:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @contextlib.contextmanager

@@ -124,6 +124,7 @@ def test_the_radio_sends_between_passes_at_each_contacts_rate(tmp_path, scene, b
 @pytest.mark.parametrize("free_bytes", [0, 8192, 60_000])
 def test_a_spool_on_a_full_disk_still_sends_every_alert_once(tmp_path, burning, empty, bundle, nominal, free_bytes):
     with small_disk(tmp_path / "disk") as disk:
+        fly(empty, tmp_path / "b", bundle, spool=disk.path / "spool")  # a new spool needs room for its state
         disk.leave_free(free_bytes)
         first = fly(burning, tmp_path / "a", bundle, spool=disk.path / "spool")
         second = fly(empty, tmp_path / "b", bundle, spool=disk.path / "spool")
@@ -142,3 +143,11 @@ def test_a_run_folder_on_a_full_disk_gets_its_alerts_and_its_summary(tmp_path, b
         disk.leave_free(0)
         with pytest.raises(InputError, match="is full"):
             fly(burning, disk.path / "another", bundle)
+
+
+def test_a_run_does_not_start_on_a_spool_that_cannot_record_its_losses(tmp_path, monkeypatch, burning, bundle):
+    earlier = fly(burning, tmp_path / "out", bundle).bytes
+    monkeypatch.setattr("flightsw.downlink.spool.write_state", lambda *_: False)
+    with pytest.raises(InputError, match="could not record its losses"):
+        fly(burning, tmp_path / "out", bundle, spool=tmp_path / "spool")
+    assert (tmp_path / "out/downlink.bin").read_bytes() == earlier

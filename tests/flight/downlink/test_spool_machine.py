@@ -139,7 +139,7 @@ def scenes(tmp_path_factory):
 
 def fly_at_random(craft, scenes, seed):
     rng = random.Random(seed)
-    craft.fly(scenes[0], [], {})  # a spool can count nothing until it has once had room for its state
+    craft.fly(scenes[0], [], {})  # a run refuses a spool that has never had room for its state
     for _ in range(8):
         craft.disk.leave_free(rng.choice([None, None, 0, 4096, 12_288, 30_000]))
         sets = ["journal_lines=64", "alerts.event_lines=16", f"budgets.spool_mib={rng.choice([9, 9, 0.02, 0.003])}"]

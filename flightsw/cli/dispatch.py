@@ -11,6 +11,7 @@ from typing import Mapping, NoReturn, Sequence
 
 from flightsw import __version__
 from flightsw.base.errors import EXIT_BAD_INPUT, EXIT_BUDGET, BudgetError, InputError
+from flightsw.base.page_cache import drop_large_folios
 
 EXIT_INTERRUPTED = 130
 
@@ -23,10 +24,11 @@ class _Parser(argparse.ArgumentParser):
 def dispatch(program: str, about: str, package: str, commands: Mapping[str, str], argv: Sequence[str] | None) -> int:
     """Runs the module of `package` that is named after the command. Its docstring is the help, examples included."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads cost start-up time and memory
+    if "numpy" not in sys.modules:
+        drop_large_folios()
     argv = sys.argv[1:] if argv is None else argv
-    columns = (
-        os.get_terminal_size(1).columns if os.isatty(1) else 0
-    )  # argparse would import shutil, bz2 and lzma for it
+    # Left to find the width itself, argparse would import shutil, bz2 and lzma.
+    columns = os.get_terminal_size(1).columns if os.isatty(1) else 0
     layout = functools.partial(argparse.RawDescriptionHelpFormatter, width=(columns or 80) - 2)
     parser = _Parser(prog=program, description=about, formatter_class=layout)
     parser.add_argument("--version", action="version", version=f"{program} {__version__}")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import threading
 from pathlib import Path
-from typing import Iterator
+from typing import Callable, Iterator
 
 from flightsw.base.errors import InputError
 from flightsw.bench.handlers import Handlers
@@ -43,38 +43,44 @@ def on_the_air(unit: Unit, spool: Path, port: SerialPort | None, key: bytes) -> 
         unit.transmitter, unit.has_radio = transmitter, port is not None
         ended = threading.Event()
         if port:
-            listener = _Listener(unit, port, transmitter, key)
-            threading.Thread(target=listener.listen, args=(ended,), name="uplink", daemon=True).start()
+            uplink = Uplink(unit, transmitter.answer, lambda: len(transmitter.answers), key)
+            threading.Thread(target=_listen, args=(port, uplink, ended), name="uplink", daemon=True).start()
         try:
             yield transmitter
         finally:
             ended.set()
 
 
-class _Listener:
-    """Carries out telecommands one at a time, in a thread of its own, so that a long one holds up no packet."""
+def _listen(port: SerialPort, uplink: Uplink, ended: threading.Event) -> None:
+    """It has a thread of its own, so that a long telecommand holds up no packet."""
+    while not ended.is_set():
+        port.wait()
+        uplink.hear(port.read())
 
-    def __init__(self, unit: Unit, port: SerialPort, transmitter: Transmitter, key: bytes) -> None:
-        self._unit, self._port, self._transmitter = unit, port, transmitter
+
+class Uplink:
+    """Carries out the signed telecommands in a radio's bytes. `waiting` counts the answers that are not yet sent."""
+
+    def __init__(self, unit: Unit, answer: Callable[[bytes], None], waiting: Callable[[], int], key: bytes) -> None:
+        self._unit, self._answer, self._waiting = unit, answer, waiting
         self._handlers = Handlers(unit, self._send, channel=None)
-        self._verifier, self._frames = signing.Verifier(key), kiss.Deframer()
+        self.verifier, self._frames = signing.Verifier(key), kiss.Deframer()
 
-    def listen(self, ended: threading.Event) -> None:
-        while not ended.is_set():
-            self._port.wait()
-            for frame in self._frames.take(self._port.read()):
-                if packet := signing.packet_in(frame):
-                    self._take(frame, packet)
-            if not self._transmitter.answers:
-                with contextlib.suppress(InputError, OSError):
-                    self._send(self._handlers.unasked())
+    def hear(self, data: bytes) -> None:
+        """Call it often, even with no bytes, since it also runs an upload's timers."""
+        for frame in self._frames.take(data):
+            if packet := signing.packet_in(frame):
+                self._take(frame, packet)
+        if not self._waiting():
+            with contextlib.suppress(InputError, OSError):
+                self._send(self._handlers.unasked())
 
     def _take(self, frame: bytes, packet: bytes) -> None:
-        handlers, verifier = self._handlers, self._verifier
+        handlers, verifier = self._handlers, self.verifier
         try:
             verifier.check(frame)
         except RefusalError as refusal:
-            if len(self._transmitter.answers) < _MOST_ANSWERS_WAITING:
+            if self._waiting() < _MOST_ANSWERS_WAITING:
                 self._send(handlers.reject(packet, refusal, verifier.counter, verifier.challenge(frame)))
             return
         self._send(handlers.answer(packet))
@@ -83,4 +89,4 @@ class _Listener:
 
     def _send(self, answers: list[bytes]) -> None:
         for answer in answers:
-            self._transmitter.answer(answer)
+            self._answer(answer)

@@ -38,6 +38,7 @@ from ground_tools.orbits.elements import read_satellite
 from ground_tools.products.chart import alert_properties
 from tests.flight.test_navigation import eastward
 from tests.flight.uplink import fuzzing
+from tests.fuzz.live_targets import LiveTargets
 from tests.support import orbits, tiny_models
 from tests.support.flown import make_packet
 from tests.support.synthetic import BANDS, PROFILE, fly, landscape, options, write_pass
@@ -60,10 +61,10 @@ MTL = {
 }
 
 
-class Targets:
+class Targets(LiveTargets):
     NAMES = (
         "pass_file", "packets", "chip", "telecommand", "bench_link", "cfdp", "archive", "kept_settings", "mtl",
-        "profile", "bundle", "graph", "journal", "trace", "orbit", "scenario", "scene_list",
+        "profile", "bundle", "graph", "journal", "trace", "orbit", "scenario", "scene_list", *LiveTargets.NAMES,
     )  # fmt: skip
 
     def __init__(self, folder):

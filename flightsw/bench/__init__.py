@@ -1,1 +1,1 @@
-"""The bench unit: the flight loop behind a TCP link. docs/bench-link.md has the protocol."""
+"""The bench unit: the flight loop behind a TCP link. docs/formats.md has the protocol."""

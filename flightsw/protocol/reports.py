@@ -93,7 +93,7 @@ SETTING = Kind(
         Field("profile_value", "f8"),
         COUNT,
     ),
-    (Field("byte", "u1", about="of its name in UTF-8; the model and the profile go on to = and their own name"),),
+    (Field("byte", "u1", about="of its name in UTF-8, or of NAME=VALUE where the value is a text"),),
 )
 CFDP = Kind(
     "cfdp", 133, 2, Priority.LINK, "A PDU from the receiver of an upload.", (*IDENTITY, COUNT), (Field("byte", "u1"),)

@@ -14,7 +14,7 @@ from ground_tools.cli.main import main
 from ground_tools.decode import receive
 from ground_tools.decode.records import members
 from ground_tools.mission_control.xtce import EVERY_KIND
-from ground_tools.packet_reference import reference
+from ground_tools.packet_reference import with_reference
 from tests.support.flown import burning_run, split
 
 TIME_BYTES = 7
@@ -80,4 +80,5 @@ def test_xtce_never_replaces_another_file(tmp_path):
 
 def test_the_packet_reference_is_current():
     page = Path(__file__).parents[3] / "docs" / "packets.md"
-    assert page.read_text() == reference(), "run: python -m ground_tools.packet_reference > docs/packets.md"
+    text = page.read_text()
+    assert text == with_reference(text), "run: python -m ground_tools.packet_reference docs/packets.md"

@@ -178,7 +178,7 @@ def fly(
 
 
 def _ground_of(reader: PassReader) -> tuple[PassHeader, float]:
-    """Returns the header of a pass's lines of ground, and how many of those go by for each line or row that it holds."""
+    """Returns the header of a pass's lines of ground, and how many go by for each line or row that it holds."""
     if not reader.header.frames:
         return reader.header, 1.0
     track = track_of(reader.header, reader.ties)

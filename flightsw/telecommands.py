@@ -16,6 +16,7 @@ from flightsw.base.schema import build, parse_json
 from flightsw.passfile import MAX_LINES
 from flightsw.protocol import ccsds
 from flightsw.protocol.reports import Failure, RefusalError
+from flightsw.suspects import Remembered
 
 #: Service and subtype.
 PING, SET_PARAMETER, CFDP = (17, 1), (20, 3), (133, 1)
@@ -118,6 +119,7 @@ class Opening:
     hot_spots: Optional[PackedTable] = None
     notes: Tuple[str, ...] = ()  # what the unit has to tell the ground, such as that it rolled back
     live: bool = False  # a camera of the unit's own sets the pace
+    suspects: Tuple[Remembered, ...] = ()
 
     def __post_init__(self) -> None:
         require(re.fullmatch("[0-9a-f]{64}", self.profile_sha256 or "0" * 64), "profile_sha256 is not a hash")

@@ -264,7 +264,7 @@ class Unit:
         summary = request.summary
         if summary and {"backend", "watchdog"} & set(summary["budgets_broken"]):
             failure = "its first pass failed in its backend"
-        self.settings.end_pass()
+        self.settings.end_pass(request.opening, summary)
         return self.activation.end_pass(failure, networks_ran=bool(summary and summary["timing"]["calls"]))
 
     def _radio(self, request: PassRequest, patience_s: float | None, for_contacts: bool = False) -> PassRadio:

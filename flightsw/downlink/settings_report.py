@@ -27,6 +27,8 @@ def settings_in_force(payload: Payload, opening: Opening, state: RunState) -> di
     for name, rows in vars(state.uploads).items():
         if rows is not None:
             settings[name] = {"rows": len(rows), "origin": _origin(rows, getattr(opening, name))}
+    if opening.suspects:
+        settings["suspect_elements"] = {"rows": sum(each.columns for each in opening.suspects), "origin": "kept"}
     if payload.calibration:
         settings["calibration"] = {"name": payload.calibration.name, "sha256": payload.calibration.sha256}
     if payload.profile.sensor.band_offsets:

@@ -17,6 +17,7 @@ from flightsw.downlink.radio import FOREVER_US
 from flightsw.environment.faults import Faults
 from flightsw.geolocation import Geolocation
 from flightsw.passfile import PassHeader, PassReader
+from flightsw.suspects import of_sensor
 from flightsw.telecommands import Opening
 
 
@@ -53,7 +54,7 @@ class RunContext:
     ) -> RunContext:
         """Checks that the payload can fly the pass with those options. A bench unit gives an `opening`."""
         header, faults = reader.header, Faults(options.faults)
-        payload.roles(header)
+        roles = payload.roles(header)
         if payload.contacts is not None:
             check_contacts(payload.contacts, header, may_wait=bool(options.spool) or options.until_s is not None)
         faults.check_model(payload)
@@ -66,7 +67,7 @@ class RunContext:
         number = int(content[:8], 16)
         on_board = [fault for fault in options.faults if not fault.startswith("packet-")]
         opening = replace(opening or Opening(), flight=os.urandom(8).hex() if clock == "real" else " ".join(on_board))
-        trace = options.trace
+        opening, trace = replace(opening, suspects=of_sensor(opening.suspects, header.width, roles)), options.trace
         return cls(payload, header, reader.ties, faults, clock, trace, until_us, number, traced, identity, opening)
 
     def as_flight(self, earlier: int) -> RunContext:

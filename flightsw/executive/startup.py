@@ -33,6 +33,8 @@ from flightsw.pipeline.acquisition.ground_lines import ground_lines
 from flightsw.protocol.packets import Cause
 from flightsw.state.ring import Ring
 from flightsw.state.run_state import LadderState, Orders, RunState, UploadState
+from flightsw.state.sensor import HealthState
+from flightsw.suspects import of_sensor
 from flightsw.telecommands import Command, Opening
 
 if TYPE_CHECKING:
@@ -192,6 +194,9 @@ class _Run:
         summary["alerts"].update(unsent=spool.unsent_alerts, dropped=spool.dropped_alerts)
         summary["packets"].update(spool_bytes=spool.size_bytes, spool_peak_bytes=spool.peak_bytes)
         notes += [*self._context.opening.notes, *self._notes]
+        if remembered := sum(each.columns for each in self._context.opening.suspects):
+            until = "until `flightsw-ground command reset suspect-elements`"
+            notes.append(f"Earlier passes found {remembered:,} of the suspect elements, which the unit keeps {until}.")
         if self._folder.took_over:
             notes.append(
                 "An earlier release left this run unfinished. It was flown again, with its unsent packets kept."
@@ -240,7 +245,9 @@ def _opening_state(context: RunContext) -> RunState:
     for name, value in opening.thresholds.items():
         require(name in known and known[name].allows(value), f"the profile does not allow {name[:80]} to be {value:g}")
     orders = Orders(context.header.lines, thresholds=dict(opening.thresholds))
-    return RunState(LadderState((orders,)), uploads=UploadState(opening.contacts, opening.hot_spots))
+    remembered = of_sensor(opening.suspects, context.header.width, context.payload.roles(context.header))
+    health = HealthState(suspects=tuple(each.suspect for each in remembered))
+    return RunState(LadderState((orders,)), uploads=UploadState(opening.contacts, opening.hot_spots), health=health)
 
 
 def _plan(reader: PassReader, context: RunContext, threads: int, opening: Opening | None = None) -> Plan:

@@ -38,18 +38,18 @@ class Activation:
         self.in_flight: Selection | None = None
         started_with = f"{profile.name} {profile.model}"
         if store.kept.started_with != started_with:
-            store.assume(started_with=started_with, history=(Selection(),), restarts=0, links={})
-        store.assume(history=self._pinned_history())
+            store.set_in_memory(started_with=started_with, history=(Selection(),), restarts=0, links={})
+        store.set_in_memory(history=self._pinned_history())
         try:
             self.original = self.payload = self._load(store.kept.history[0])
         except _UNLOADABLE:
             self.original = self.payload = self._load(Selection())
         self._fall_back_to(store.kept.history, "")
         if not self.selection.proven:
-            store.insist(restarts=store.kept.restarts + 1)
+            store.save_best_effort(restarts=store.kept.restarts + 1)
             if store.kept.restarts >= MAX_RESTARTS:
                 self._give_up(f"the unit restarted {MAX_RESTARTS} times before it had flown a pass")
-        store.assume(links={**self._links(), **store.kept.links})
+        store.set_in_memory(links={**self._links(), **store.kept.links})
 
     @property
     def selection(self) -> Selection:
@@ -66,7 +66,7 @@ class Activation:
             refuse_unless(
                 len(history) > 1, Failure.WRONG_STATE, "the unit already flies its original model and profile"
             )
-            self._store.change(history=history[:-1], restarts=0, notice="")
+            self._store.save(history=history[:-1], restarts=0, notice="")
             self._fall_back_to(history[:-1], "")
 
     def follow_install(self) -> None:
@@ -78,12 +78,12 @@ class Activation:
         link, target = next(iter(moved.items()))
         with contextlib.suppress(RefusalError), self._alone():
             with self._store.lock:
-                self._store.assume(history=self._pinned_history())
+                self._store.set_in_memory(history=self._pinned_history())
             try:
                 self._adopt(replace(self.selection, model=target, origin="installed", proven=False), lambda _: None)
             except _UNLOADABLE as error:
                 notice = f"The model installed as {Path(link).name} is not in use: {error}."
-                self._store.insist(links={**seen, link: target}, notice=notice)
+                self._store.save_best_effort(links={**seen, link: target}, notice=notice)
 
     def begin_pass(self) -> Payload:
         with self._store.lock:
@@ -101,7 +101,7 @@ class Activation:
                 return self._store.kept.notice
             if networks_ran and not failure:
                 proven = tuple(replace(each, proven=True) if each is flown else each for each in history)
-                self._store.insist(history=proven, restarts=0)
+                self._store.save_best_effort(history=proven, restarts=0)
             return ""
 
     @contextlib.contextmanager
@@ -174,7 +174,7 @@ class Activation:
             if len(later) > MAX_HISTORY:
                 later.remove(next((each for each in later[:-1] if not each.proven), later[0]))
             history = (first, *later)
-            self._store.change(history=history, restarts=0, notice="", links=self._links(payload))
+            self._store.save(history=history, restarts=0, notice="", links=self._links(payload))
             self.payload = payload if later and later[-1] is selection else self.payload
 
     def _give_up(self, reason: str) -> None:
@@ -194,7 +194,7 @@ class Activation:
                 why, history = why or f"A model or profile was rolled back, because {error}", history[:-1]
         if why:
             notice = f"{why}. The unit now flies {_described(self.payload)}."
-            self._store.insist(history=tuple(history), restarts=0, notice=notice)
+            self._store.save_best_effort(history=tuple(history), restarts=0, notice=notice)
             print(f"flightsw: {notice}", file=sys.stderr)
 
     def _load(self, selection: Selection) -> Payload:

@@ -1,18 +1,19 @@
-"""The thresholds and tables that operators have changed: for one pass, or kept."""
+"""The thresholds and tables that operators have changed, for one pass or kept, and the sensor's suspect elements."""
 
 from __future__ import annotations
 
 import threading
-from typing import NamedTuple, Union
+from typing import Any, NamedTuple, Union
 
 from flightsw.base.errors import unknown
 from flightsw.config.payload import Payload
 from flightsw.protocol.reports import Failure, Origin, RefusalError, refuse_unless
+from flightsw.suspects import MAX_REMEMBERED, newly_found
 from flightsw.telecommands import Command, LoadContacts, LoadHotSpots, Opening, SetThreshold, parameter_id
 from flightsw.uplink.store import Store
 
 Change = Union[SetThreshold, LoadContacts, LoadHotSpots]
-CONTACTS, HOT_SPOTS = "contacts", "hot-spots"
+CONTACTS, HOT_SPOTS, SUSPECTS = "contacts", "hot-spots", "suspect-elements"
 _TABLE_FIELDS = {CONTACTS: "contacts", HOT_SPOTS: "hot_spots"}
 
 
@@ -57,9 +58,9 @@ class Settings:
         name = _name(change)
         with self._store.lock:
             if keep and isinstance(change, SetThreshold):
-                self._store.change(thresholds={**self._store.kept.thresholds, name: change.value})
+                self._store.save(thresholds={**self._store.kept.thresholds, name: change.value})
             elif keep:
-                self._store.change(**vars(change))
+                self._store.save(**vars(change))
             with self._lock:
                 if keep:
                     self._replace(name, change)
@@ -70,12 +71,13 @@ class Settings:
         """Returns one setting to the profile's, or with no name all. A table in flight stays until its pass ends."""
         with self._store.lock:
             kept = self._store.kept
-            known = [*payload.thresholds, *kept.thresholds, *_TABLE_FIELDS]
+            known = [*payload.thresholds, *kept.thresholds, *_TABLE_FIELDS, SUSPECTS]
             if name and name not in known:
                 raise unknown_setting(name, known)
             names = [name] if name else known
             thresholds = {each: value for each, value in kept.thresholds.items() if each not in names}
-            self._store.change(thresholds=thresholds, **{_TABLE_FIELDS[n]: None for n in names if n in _TABLE_FIELDS})
+            tables = {field: None for table, field in _TABLE_FIELDS.items() if table in names}
+            self._store.save(thresholds=thresholds, suspects=() if SUSPECTS in names else kept.suspects, **tables)
             with self._lock:
                 for each in names:
                     changed = each in payload.thresholds and (each in kept.thresholds or each in self._taken)
@@ -88,7 +90,8 @@ class Settings:
         notes = [kept.notice] if kept.notice else []
         unfit = ", ".join(name for name in kept.thresholds if name not in thresholds)
         notes += [f"The profile in force does not allow the kept value of {unfit}."] if unfit else []
-        return Opening("", payload.profile_digest, thresholds, kept.contacts, kept.hot_spots, tuple(notes))
+        tables = kept.contacts, kept.hot_spots
+        return Opening("", payload.profile_digest, thresholds, *tables, tuple(notes), suspects=kept.suspects)
 
     def take(self) -> list[Command]:
         """Returns the changes that the pass in flight has not yet had."""
@@ -98,7 +101,11 @@ class Settings:
             self._lasting, self._waiting = {}, {}
         return list(changes.values())
 
-    def end_pass(self) -> None:
+    def end_pass(self, opening: Opening, summary: dict[str, Any] | None) -> None:
+        """Remembers only the elements that the pass itself found, so that a reset in flight holds."""
+        if summary and (found := newly_found(summary["suspect_elements"], summary["pass"]["width"], opening.suspects)):
+            with self._store.lock:
+                self._store.save_best_effort(suspects=(*self._store.kept.suspects, *found)[-MAX_REMEMBERED:])
         with self._lock:
             self._flying, self._taken, self._lasting = False, {}, {}
 
@@ -117,7 +124,8 @@ class Settings:
             rows = getattr(ordered.get(name), field, own[name] if its_kept is None else its_kept)
             origin = _origin(name in ordered, its_kept is not None)
             found.append(Setting(name, None if rows is None else len(rows), origin))
-        return found
+        suspects = sum(each.columns for each in kept.suspects)
+        return [*found, Setting(SUSPECTS, suspects or None, _origin(False, bool(suspects)))]
 
     def _kept_thresholds(self, payload: Payload) -> dict[str, float]:
         known, kept = payload.thresholds, self._store.kept.thresholds

@@ -1,4 +1,4 @@
-"""kept.json: all that a unit remembers of its operators' changes. It is one file, so each change is all or nothing."""
+"""kept.json: all that a unit remembers between passes. It is one file, so each change is all or nothing."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from flightsw.base.errors import InputError, require
 from flightsw.base.files import sync_folders, write_durably
 from flightsw.base.packed_table import PackedTable, json_pieces
 from flightsw.base.schema import build, check_version, parse_json
+from flightsw.suspects import Remembered
 from flightsw.telecommands import check_tables
 
 FORMAT_VERSION = 2
@@ -36,6 +37,7 @@ class Kept:
     thresholds: Dict[str, float] = field(default_factory=dict)
     contacts: Optional[Tuple[Tuple[float, ...], ...]] = None
     hot_spots: Optional[PackedTable] = None
+    suspects: Tuple[Remembered, ...] = ()
     started_with: str = ""  # the profile and model to which `history` belongs
     history: Tuple[Selection, ...] = (Selection(),)  # the original first, and the one in force last
     restarts: int = 0  # while the one in force has been unproven
@@ -55,7 +57,7 @@ class Store:
         self.folder, self.lock = folder, threading.RLock()
         self.kept = _read(folder / FILE)
 
-    def change(self, **changes: Any) -> None:
+    def save(self, **changes: Any) -> None:
         """Returns once the change is on the disk. If the disk refuses it, nothing changes."""
         with self.lock:
             kept = dataclasses.replace(self.kept, format_version=FORMAT_VERSION, **changes)
@@ -63,14 +65,14 @@ class Store:
             self.kept = kept
             sync_folders(self.folder)
 
-    def insist(self, **changes: Any) -> None:
+    def save_best_effort(self, **changes: Any) -> None:
         """For the unit's own decisions, which hold until it restarts even if the disk refuses them."""
         with self.lock:
             with contextlib.suppress(OSError):
-                self.change(**changes)
-            self.assume(**changes)
+                self.save(**changes)
+            self.set_in_memory(**changes)
 
-    def assume(self, **changes: Any) -> None:
+    def set_in_memory(self, **changes: Any) -> None:
         """For what need not reach the disk until something else does."""
         with self.lock:
             self.kept = dataclasses.replace(self.kept, **changes)

@@ -41,7 +41,7 @@ def test_keeping_journalling_and_using_a_full_table_makes_no_copy_of_it(tmp_path
     state.uploads.hot_spots = FULL
     tracemalloc.start()
     try:
-        store.change(hot_spots=FULL)
+        store.save(hot_spots=FULL)
         append_checkpoint(tmp_path / "journal.log", Checkpoint("pass", state, (), None, 0, 1))
         HotSpots(FULL)
         peak_bytes = tracemalloc.get_traced_memory()[1]

@@ -18,7 +18,7 @@ from ground_tools.cli.main import main as ground
 from ground_tools.decode import read_downlink
 from tests.flight.uplink.fuzzing import TABLE, transfer
 from tests.support.bench_rig import PATIENT, Cable, flags, serving, until, variant
-from tests.support.synthetic import PROFILE, Flown, fly, options
+from tests.support.synthetic import PROFILE, Flown, fly, landscape, options, write_pass
 
 
 class Rig:
@@ -57,6 +57,22 @@ def refused(code, action, *arguments):
     with pytest.raises(RefusalError, match=f"failure code {code:d}") as caught:
         action(*arguments)
     return str(caught.value)
+
+
+def test_suspect_elements_outlast_passes_and_restarts_until_they_are_reset(tmp_path, rig, bundle, scene):
+    counts = landscape(320, 96, fires=90)
+    counts[5, :, 40:42] = 900
+    found = rig.restart() and rig.fly(write_pass(tmp_path / "stuck.pass", counts, line_period_s=0.001))
+    assert [(each["band"], each["column"]) for each in found["suspect_elements"]] == [("swir2", 40), ("swir2", 41)]
+    for _ in range(2):
+        assert rig.restart().get("suspect-elements")["suspect-elements"].value == 2
+        later = rig.fly(scene)
+        assert (later["status"], later["suspect_elements"]) == ("degraded", found["suspect_elements"])
+    assert any("reset suspect-elements" in note for note in later["notes"])
+    sets, trace = (*PATIENT, *later["bench"]["replay_settings"]), tmp_path / "run/trace.jsonl"
+    assert fly(scene, tmp_path / "again", bundle, *sets, trace=trace).bytes == Flown(tmp_path / "run").bytes
+    assert rig.fly()["status"] == "nominal", "a narrower pass is from another sensor"
+    assert rig.ground("reset", "suspect-elements") == 0 and rig.restart() and rig.fly(scene)["status"] == "nominal"
 
 
 def test_kept_settings_outlast_passes_and_restarts_and_play_back(tmp_path, rig, bundle, scene, capsys):

@@ -99,7 +99,9 @@ class Board:
             barred = self.text(f"{SERVICE_CGROUP}/memory.swap.max") == "0"
         else:
             barred = self.text(Path(SERVICE_CGROUP).with_name("memory.swap.max")) is not None
-        return "off for the service" if barred else None if devices is None else "on"
+        if barred:
+            return "off for the service"
+        return None if devices is None else "on"
 
     def temperature_c(self) -> float | None:
         """Returns the temperature of the hottest zone. An offline zone reads -256, and is left out."""
@@ -147,18 +149,22 @@ class EventCounters:
 
     def ever(self) -> bool | None:
         """Returns whether there has been an event since boot, or None if that cannot be read."""
-        return any_sign(None if count is None else count > 0 for count in self._counts())
+        return any_or_unknown(None if count is None else count > 0 for count in self._counts())
 
     def increased(self) -> bool | None:
         """Returns whether there has been an event since the last call, or None if that cannot be read."""
         previous, self._previous = self._previous, self._counts()
-        return any_sign(None if old is None or new is None else new > old for old, new in zip(previous, self._previous))
+        return any_or_unknown(
+            None if old is None or new is None else new > old for old, new in zip(previous, self._previous)
+        )
 
 
-def any_sign(signs: Iterable[bool | None]) -> bool | None:
-    """Returns True if any sign shows. It returns False only if there are signs and every one could be read."""
-    found = set(signs)
-    return True if True in found else False if found == {False} else None
+def any_or_unknown(readings: Iterable[bool | None]) -> bool | None:
+    """As `any`, but None in place of False if there are no readings or one is missing."""
+    found = set(readings)
+    if True in found:
+        return True
+    return False if found == {False} else None
 
 
 def whole_number(text: str | None, base: int = 10) -> int | None:

@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 from backends.boards import BoardState, Problem
-from backends.boards.linux import Board, EventCounters, any_sign
+from backends.boards.linux import Board, EventCounters, any_or_unknown
 
 FLIGHT_MODES = {3: "MODE_10W_2CORE", 4: "MODE_10W_4CORE", 5: "MODE_10W_DESKTOP"}  # as nvpmodel.conf is shipped
 SET_MODE = "run `sudo nvpmodel -m 4`"
@@ -32,7 +32,7 @@ class Probe(Board):
             temperature_c=self.temperature_c(),
             power_w=self._power_w(),
             cpu_mhz=self.cpu_mhz(),
-            throttled=any_sign([self._too_hot(), self._over_current.increased()]),
+            throttled=any_or_unknown([self._too_hot(), self._over_current.increased()]),
             gpu_memory_mib=self.meminfo_mib("NvMapMemUsed"),
         )
 
@@ -75,4 +75,4 @@ class Probe(Board):
 
     def _too_hot(self) -> bool | None:
         steps = (self.number(limiter / "cur_state") for limiter in self._limiters)
-        return any_sign(None if step is None else step > 0 for step in steps)
+        return any_or_unknown(None if step is None else step > 0 for step in steps)

@@ -26,7 +26,7 @@ def prepare(model: Path, batch: int, preparation: Preparation) -> Iterator[tuple
 
 @contextlib.contextmanager
 def _without_first_notice() -> Iterator[None]:
-    """Hides the line about XNNPACK that the library writes to standard error once in a process, true or not."""
+    """Hides the library's one-time notice on standard error that XNNPACK is in use, which may be untrue."""
     if not _FIRST_MODEL.acquire(blocking=False) or sys.__stderr__ is None:
         yield
         return

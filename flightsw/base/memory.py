@@ -16,6 +16,8 @@ HEADROOM_MIB = 0.5
 LINUX = sys.platform == "linux"
 MEMORY_MEASURE = "VmHWM" if LINUX else "ru_maxrss (portable; it may include the parent's peak)"
 _STATUS = Path("/proc/self/status")
+_LIBC = ctypes.CDLL(None)
+_IS_GLIBC = hasattr(_LIBC, "malloc_trim")
 #: M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX, and M_MXFAST, whose unmerged scraps would split the heap.
 _MALLOC_OPTIONS = ((-1, 16 << 20), (-3, 4 << 20), (-8, 1), (1, 0))
 
@@ -39,9 +41,7 @@ def may_have_peaked_over(limit_mib: float) -> bool:
 @contextlib.contextmanager
 def settled_heap() -> Iterator[None]:
     """Returns start-up's freed heap to the system, and hides the rest from the collector, so that it stays quick."""
-    libc = ctypes.CDLL(None)
-    if hasattr(libc, "malloc_trim"):
-        libc.malloc_trim(0)
+    trim_heap()
     gc.freeze()
     try:
         yield
@@ -56,7 +56,18 @@ def empty_free_lists() -> None:
 
 def tune_allocator() -> None:
     """Has glibc's malloc keep what a block frees, in one arena. Otherwise page faults cost more than the gate does."""
-    libc = ctypes.CDLL(None)
-    if hasattr(libc, "malloc_trim"):
-        for option, value in _MALLOC_OPTIONS:
-            libc.mallopt(option, value)
+    for option, value in _MALLOC_OPTIONS if _IS_GLIBC else ():
+        _LIBC.mallopt(option, value)
+
+
+def trim_heap() -> None:
+    if _IS_GLIBC:
+        _LIBC.malloc_trim(0)
+
+
+def reset_peak() -> None:
+    """Frees what earlier work left and starts the peak afresh, so that each pass answers for its own memory."""
+    gc.collect()
+    trim_heap()
+    with contextlib.suppress(OSError):
+        Path("/proc/self/clear_refs").write_bytes(b"5")

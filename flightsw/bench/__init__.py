@@ -1,1 +1,1 @@
-"""The bench unit: the flight loop behind a TCP link. docs/formats.md has the protocol."""
+"""The serving unit: the flight loop behind a bench link, a camera and a radio. docs/formats.md has the protocols."""

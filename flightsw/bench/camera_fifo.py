@@ -19,11 +19,11 @@ def take_passes(unit: Unit, path: Path, timeout_s: float) -> None:
     """Makes the FIFO, and starts the thread that waits on it. The unit's user and group may write to it."""
     require(not path.exists() or path.is_fifo(), f"{path} is in the way of the camera's FIFO; move it")
     if not path.exists():
-        _renew(path)
+        _make_fifo(path)
     threading.Thread(target=_serve_writers, args=(unit, path, timeout_s), name="camera", daemon=True).start()
 
 
-def _renew(path: Path) -> None:
+def _make_fifo(path: Path) -> None:
     """Puts a new FIFO under the name, with the old one's permissions."""
     fresh, earlier = path.with_name(f".{path.name}.partial"), path.stat() if path.exists() else None
     try:
@@ -42,17 +42,18 @@ def _serve_writers(unit: Unit, path: Path, timeout_s: float) -> None:
     while not unit.stopping:
         try:
             if not path.is_fifo():
-                _renew(path)
+                _make_fifo(path)
             descriptor = os.open(path, os.O_RDONLY)
             try:
-                _renew(path)
+                _make_fifo(path)
                 while _fly_next(unit, PipeFeed(descriptor, timeout_s)):
                     pass
             finally:
                 os.close(descriptor)
         except (InputError, OSError) as error:
             log(f"the camera's pass was not flown: {error}")
-            time.sleep(_RETRY_S * (not path.is_fifo()))
+            if not path.is_fifo():
+                time.sleep(_RETRY_S)
 
 
 def _fly_next(unit: Unit, feed: PipeFeed) -> bool:

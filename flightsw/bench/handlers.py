@@ -24,8 +24,6 @@ from flightsw.uplink.staging import TABLE, read_table
 Kind = Tuple[int, int]  # a telecommand's service and subtype
 _ORIGINS = {"original": Origin.PROFILE, "activated": Origin.ACTIVATED, "installed": Origin.INSTALLED}
 _report_numbers = itertools.count()
-
-
 #: An upload's timers run for this long, and for as long as the link takes over some packets.
 _TIMER_S, _TIMER_PACKETS = 1.0, 4
 
@@ -123,9 +121,8 @@ class Handlers:
             raise unknown_setting(name, [setting.name for setting in settings])
         for each, value, origin, limits, profile_value in chosen:
             text, number = (f"{each}={value}", None) if isinstance(value, str) else (each, value)
-            numbers = dict(
-                zip(("value", "low", "high", "profile_value"), (number, *(limits or (None, None)), profile_value))
-            )
+            low, high = limits or (None, None)
+            numbers = {"value": number, "low": low, "high": high, "profile_value": profile_value}
             known = {field: math.nan if number is None else number for field, number in numbers.items()}
             self._report(reports.SETTING, text.encode(errors="replace"), origin=origin, **known)
 

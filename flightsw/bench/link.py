@@ -11,14 +11,11 @@ import re
 import select
 import struct
 import time
-
-# This is what hmac exports, without the OpenSSL that it loads.
-from _operator import _compare_digest as compare_digest
 from pathlib import Path
 from typing import Any, Callable
 
 from flightsw.base.errors import InputError, require
-from flightsw.base.hashing import blake2b
+from flightsw.base.hashing import blake2b, compare_digest
 from flightsw.base.schema import check_version, read_document
 
 MAGIC = b"FSWLINK\n"
@@ -29,7 +26,7 @@ DATA_BYTES = 32 << 10
 TAG_BYTES = 16
 TICK_S = 0.2
 
-_GREETING = struct.Struct(">8sH?16s")  # magic, version, whether the sender has a key, nonce
+_GREETING = struct.Struct(">8sH?16s")  # magic, version, a byte that is always 1, nonce
 _HEAD = struct.Struct(">BI")  # kind, payload bytes
 
 
@@ -92,13 +89,12 @@ def _make_key(path: Path) -> None:
         raise InputError(f"cannot make a key in {path.parent} ({error.strerror}); give --key-file") from None
 
 
-def parse_greeting(data: bytes) -> bool:
-    """Checks a greeting, and returns whether its sender has a key."""
+def parse_greeting(data: bytes) -> None:
     if len(data) != _GREETING.size or not data.startswith(MAGIC):
         raise LinkError("the peer does not speak the bench link")
     _, version, keyed, _ = _GREETING.unpack(data)
     check_version(version, FORMAT_VERSION, "the peer's link")
-    return keyed
+    require(keyed, "the peer has no key; upgrade it")
 
 
 def encode_frame(kind: Frame, payload: bytes | memoryview, key: bytes, number: int) -> bytes:
@@ -141,13 +137,10 @@ class Channel:
 
     def greet(self, key: bytes) -> None:
         """The key itself is never sent. Each direction's key comes from it and from both ends' fresh nonces."""
-        ours, theirs = _GREETING.pack(MAGIC, FORMAT_VERSION, bool(key), os.urandom(16)), bytearray(_GREETING.size)
+        ours, theirs = _GREETING.pack(MAGIC, FORMAT_VERSION, True, os.urandom(16)), bytearray(_GREETING.size)
         self._write(ours)
         self._fill(memoryview(theirs), time.monotonic() + self.timeout_s)
-        if parse_greeting(bytes(theirs)) != bool(key):
-            raise InputError(
-                "the peer has no key; upgrade it, or give it --key-file" if key else "the peer needs its --key-file"
-            )
+        parse_greeting(bytes(theirs))
         if ours == theirs:
             raise LinkError("the peer only echoes what it is sent")
         self._send_key = blake2b(ours + theirs, digest_size=32, key=key).digest()

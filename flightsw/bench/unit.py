@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-import ctypes
 import dataclasses
 import functools
-import gc
 import itertools
 import os
 import queue
@@ -26,7 +24,7 @@ from flightsw.base.errors import EXIT_BAD_INPUT, EXIT_BUDGET, BudgetError, Input
 from flightsw.base.memory import MIB
 from flightsw.bench.link import TICK_S, Channel, Frame
 from flightsw.bench.outbox import Outbox
-from flightsw.bench.pacing import always_in_contact, on_bench, shared_digest
+from flightsw.bench.pacing import always_in_contact, check_hashes, on_bench
 from flightsw.bench.sources import LinkFeed, LoopedPass, receive_held
 from flightsw.bench.systemd import Watchdog
 from flightsw.config.options import RunOptions
@@ -40,7 +38,7 @@ from flightsw.passfile import PassReader
 from flightsw.protocol.reports import Failure, RefusalError, refuse_unless
 from flightsw.telecommands import Command, Opening, Start
 from flightsw.uplink.activation import Activation
-from flightsw.uplink.examination import examine
+from flightsw.uplink.preflight import preflight
 from flightsw.uplink.receiver import Receiver
 from flightsw.uplink.settings import Settings
 from flightsw.uplink.staging import Staging
@@ -58,7 +56,6 @@ CAMERA = "camera-pass"
 #: When a pass's packets are all made, it waits this long for a port that takes none: on a bench, and in a single run.
 _BENCH_PATIENCE_S, _RUN_PATIENCE_S = 5.0, 30.0
 _PASS_ERRORS = (InputError, BackendError, BudgetError, OSError, MemoryError)
-_LIBC = ctypes.CDLL(None)
 
 
 def log(line: str) -> None:
@@ -143,14 +140,14 @@ class Unit:
 
     def admit(self, start: Start, channel: Channel | None) -> PassRequest:
         """Reserves the unit for a pass, which `launch` must follow."""
-        Faults(start.faults)
+        Faults(start.faults)  # refuses any that is unknown
         refuse_unless(channel or start.held, Failure.WRONG_STATE, "a pass cannot be fed over the radio")
         options = RunOptions(threads=start.threads or self._threads, clock="real", faults=start.faults)
         self.activation.follow_install()
         self._claim()
         try:
             payload = self.activation.begin_pass()
-            _check_hashes(start, payload, self.activation.original)
+            check_hashes(start, payload, self.activation.original)
             paced = on_bench(payload, start.line_rate_hz)
             refuse_unless(self._held or not start.held, Failure.WRONG_STATE, "the unit holds no pass")
             self.outbox.create(start.run)
@@ -237,10 +234,11 @@ class Unit:
 
     def _complete(self, request: PassRequest) -> None:
         outcome: dict[str, Any] = {"error": None, "held_mib": 0.0 if request.feed else self._held_mib}
-        failure, own = None, request.run == CAMERA
-        _start_afresh()
+        failure, from_camera = None, request.run == CAMERA
+        memory.reset_peak()
         try:
-            radio = self._radio(request, None if own else _BENCH_PATIENCE_S) if own or self.has_radio else None
+            patience_s = None if from_camera else _BENCH_PATIENCE_S
+            radio = self._radio(request, patience_s) if from_camera or self.has_radio else None
             request.summary = self._fly(request, radio)
         except _PASS_ERRORS as error:
             status = EXIT_BUDGET if isinstance(error, (BudgetError, MemoryError)) else EXIT_BAD_INPUT
@@ -248,8 +246,8 @@ class Unit:
             failure = self._model_failure(request, error)
         outcome["notice"] = self._end_pass(request, failure) or None
         outcome["feed_failure"] = request.feed and request.feed.failure
-        _start_afresh()
-        if not own:
+        memory.reset_peak()
+        if not from_camera:
             self.outbox.seal(request.run, outcome)
         elif request.summary:
             log(" ".join([f"pass {request.summary['pass']['number']} was", *describe(request.summary).splitlines()]))
@@ -260,7 +258,7 @@ class Unit:
         request.done.set()
 
     def _end_pass(self, request: PassRequest, failure: str | None) -> str:
-        """Returns the notice, if the pass has cost an unproven model its place."""
+        """Returns the notice, if an unproven model failed in this pass and was rolled back."""
         summary = request.summary
         if summary and {"backend", "watchdog"} & set(summary["budgets_broken"]):
             failure = "its first pass failed in its backend"
@@ -285,7 +283,7 @@ class Unit:
         return PassRadio(transmitter, wait, copied=patience_s is not None)
 
     def _model_failure(self, request: PassRequest, error: Exception) -> str | None:
-        """Tells whether it was an unproven model, and not the pass, that kept a flight from starting."""
+        """Returns the reason, if it was an unproven model and not the pass that kept a flight from starting."""
         if isinstance(error, WrongTablesError):
             return str(error)
         if isinstance(error, BackendError):
@@ -293,7 +291,7 @@ class Unit:
         flown = self.activation.in_flight
         try:
             if flown and not flown.proven:
-                examine(request.payload.profile, lambda _: self._watchdog.feed())
+                preflight(request.payload.profile, lambda _: self._watchdog.feed())
         except RefusalError as refusal:
             return f"it no longer passes its checks: {refusal}"
         return None
@@ -303,9 +301,8 @@ class Unit:
             request.feed.on_wait, request.feed.stopping = self._watchdog.feed, request.abort.is_set
         reader, payload = request.open(), request.payload
         block_s = payload.line_period_us(reader.header) / 1e6 * payload.profile.sensor.block_lines
-        unpaced = request.run == CAMERA  # it feeds the watchdog while it waits
         slow = f"a block of lines would take over {MAX_BLOCK_S:g} s; choose a higher line rate"
-        require(unpaced or block_s <= MAX_BLOCK_S, slow)
+        require(request.run == CAMERA or block_s <= MAX_BLOCK_S, slow)  # waiting for a camera feeds the watchdog
         commands = functools.partial(self._each_step, request)
         return run_pass(
             reader,
@@ -322,40 +319,7 @@ class Unit:
     def _each_step(self, request: PassRequest) -> list[Command]:
         self._watchdog.feed()
         if next(self._steps) % _TRIM_STEPS == 0:
-            _trim_heap()
+            memory.trim_heap()
         if self.stopping:
             request.abort.set()
         return self.settings.take()
-
-
-def _check_hashes(start: Start, payload: Payload, original: Payload) -> None:
-    """Refuses a bench that expects another model or profile than the unit's."""
-    accepted = [payload, original] if start.as_activated else [payload]
-    hashes = {
-        "model": (start.model_sha256, [each.bundle.digest for each in accepted], payload.bundle.manifest.name),
-        "profile": (
-            start.profile_sha256,
-            [*map(shared_digest, accepted), payload.profile_digest],
-            payload.profile.name,
-        ),
-    }
-    for what, (theirs, ours, name) in hashes.items():
-        refuse_unless(
-            theirs in ours,
-            Failure.MISMATCH,
-            f"the {what} hashes differ: the bench has {theirs[:12]}, the unit {ours[0][:12]} ({name}). "
-            "Give both the same --profile, --backend and --set",
-        )
-
-
-def _trim_heap() -> None:
-    if hasattr(_LIBC, "malloc_trim"):  # only glibc has it
-        _LIBC.malloc_trim(0)
-
-
-def _start_afresh() -> None:
-    """Frees what earlier passes and uploads left, and resets the peak, so that each pass answers for its own memory."""
-    gc.collect()
-    _trim_heap()
-    with contextlib.suppress(OSError):
-        Path("/proc/self/clear_refs").write_bytes(b"5")

@@ -13,7 +13,7 @@ import threading
 from pathlib import Path
 from typing import Any, Callable, Sequence, TypeVar, cast
 
-from flightsw.base.errors import require
+from flightsw.base.errors import InputError
 from flightsw.downlink.packet_queue import Queue
 from flightsw.downlink.spool_state import QUEUE_FILES, QUEUED, STATE_FILE, SpoolState, read_state, write_state
 from flightsw.protocol.packets import FIRES, Priority
@@ -72,11 +72,10 @@ class Spool:
         self.lock = threading.RLock()
         self.on_offer: Callable[[], None] = lambda: None
         self._sent = self._taken_back = 0  # by a transmitter, and not yet counted
-        recorded = self.record(durably=True)
-        if not recorded:
+        if not self.record(durably=True):
             self.close()
-        unable = "so the spool could not record its losses; free some space, or choose another"
-        require(recorded, f"the disk that holds {folder} is full or read-only, {unable}")
+            unable = "so the spool could not record its losses; free some space, or choose another"
+            raise InputError(f"the disk that holds {folder} is full or read-only, {unable}")
 
     @property
     def packets(self) -> int:
@@ -91,7 +90,7 @@ class Spool:
         return sum(queue.end - queue.start + queue.memory_bytes for queue in self.queues)
 
     def set_budget(self, limit_bytes: float, max_packet_bytes: int) -> None:
-        """Every packet needs room for a whole slot, so that a small one never gets in where an alert did not."""
+        """Each packet needs room for one of full size, so that a small one never gets in where an alert did not."""
         self._limit_bytes, self._slot_bytes = limit_bytes, min(max_packet_bytes, int(limit_bytes / 8))
 
     @_locked

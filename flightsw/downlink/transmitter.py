@@ -34,7 +34,7 @@ _ORDER = (*QUEUED[: Priority.STATUS], Priority.LINK, *QUEUED[Priority.STATUS :])
 _MOST_ANSWERS = 256
 _MOST_BACKLOG_BYTES = 256  # in the port's own buffer, where an alert could not overtake it
 _PACE_S = 0.01  # it runs no further ahead of the link's rate, and makes up for no longer a delay
-_DATING_S = 0.25  # a burst packet dates what follows, so another goes once delays add up to this
+_MOST_DRIFT_S = 0.25  # the ground times packets from the last burst packet, so another goes once delays reach this
 _RECORDING_S = 60.0  # a pass whose start is further from now is a recording
 
 
@@ -53,8 +53,11 @@ class Transmitter(contextlib.ExitStack):
         self._own_schedule: tuple[Table | None, Schedule] = None, Schedule(ALWAYS, None, 0)
         self._recent: collections.deque[tuple[Priority, bytes]] = collections.deque()
         self._recent_bytes, self._losses, self._bursts = 0, port.losses, TelemetryState()
-        self._began_s = self._free_s = self._moved_s = self._recorded_s = time.monotonic()
-        self._undated_s, self._clock_offset_s = math.inf, 0.0
+        self._began_s = time.monotonic()
+        self._free_s = self._began_s  # when the link will have carried all that the port has taken
+        self._progress_s = self._began_s  # when a packet last went, or there was none to send
+        self._recorded_s = self._began_s  # when the spool last wrote down what had gone
+        self._drift_s, self._clock_offset_s = math.inf, 0.0
         self._wake, self._closing, self._stuck = threading.Event(), False, False
         with contextlib.ExitStack() as stack:
             folder.mkdir(parents=True, exist_ok=True)
@@ -74,21 +77,21 @@ class Transmitter(contextlib.ExitStack):
     def begin_pass(self, start_s: float | None) -> None:
         """A recording's bursts are dated on its own clock, so that the ground's latencies hold for it too."""
         offset_s = (start_s or self._link().epoch_posix_s) - time.time()
-        self._clock_offset_s, self._undated_s = offset_s if abs(offset_s) > _RECORDING_S else 0.0, math.inf
+        self._clock_offset_s, self._drift_s = offset_s if abs(offset_s) > _RECORDING_S else 0.0, math.inf
 
     def wait_until_sent(self, stopping: Callable[[], bool], patience_s: float, for_contacts: bool) -> None:
         """Returns when the spool is empty, or the port has taken nothing for `patience_s`, or no contact will come.
 
         Without `for_contacts` it waits only through the contact that is open.
         """
-        self._moved_s, deadline_s = max(self._moved_s, time.monotonic()), self.until_s
+        self._progress_s, deadline_s = max(self._progress_s, time.monotonic()), self.until_s
         while self.spool.packets or self.answers or self._port.backlog_bytes():
             now_s, (contact, now_us) = time.monotonic(), self._contact()
             if contact is None or (contact.start_us > now_us and not for_contacts):
                 return
             if stopping():
-                deadline_s = min(deadline_s, now_s + LINGER_S * (contact.start_us <= now_us))
-            if now_s >= min(deadline_s, max(self._moved_s, self._free_s) + patience_s):
+                deadline_s = min(deadline_s, now_s + LINGER_S if contact.start_us <= now_us else now_s)
+            if now_s >= min(deadline_s, max(self._progress_s, self._free_s) + patience_s):
                 return
             time.sleep(_PACE_S)
 
@@ -97,40 +100,41 @@ class Transmitter(contextlib.ExitStack):
         self._wake.set()
         self._thread.join()
         if self._stuck or self._port.losses != self._losses or self._port.backlog_bytes():
-            self._take_back()
+            self._requeue_recent()
         self.spool.finish()
 
     def _transmit(self) -> None:
         while not self._closing:
             self._wake.clear()
             try:
-                self._turn()
+                self._send_next()
             except OSError:  # the spool's disk has failed, perhaps for a moment
                 time.sleep(TICK_S)
 
-    def _turn(self) -> None:
+    def _send_next(self) -> None:
         """Sends one packet, or waits a little."""
         backlog_bytes = self._port.backlog_bytes()
         if self._port.losses != self._losses:
-            self._take_back()
+            self._requeue_recent()
         ahead_s = self._free_s - time.monotonic()
         if backlog_bytes is None or backlog_bytes > _MOST_BACKLOG_BYTES or ahead_s > _PACE_S:
             time.sleep(TICK_S if backlog_bytes is None else min(max(ahead_s, _PACE_S / 5), TICK_S))
             return
         contact, now_us = self._contact()
-        rate_bps = contact.rate_bps if contact and contact.start_us <= now_us else self._link().rate_bps
-        in_contact = contact and contact.start_us <= now_us and time.monotonic() < self.until_s
-        room_bytes = (contact.end_us - now_us) * rate_bps / 8e6 if contact and in_contact else 0
+        rate_bps, room_bytes = self._link().rate_bps, 0.0
+        if contact and contact.start_us <= now_us:
+            rate_bps = contact.rate_bps
+            room_bytes = (contact.end_us - now_us) * rate_bps / 8e6 if time.monotonic() < self.until_s else 0
         found = self._next(room_bytes)
         if found is None:
-            self._rest()
+            self._idle()
             return
         priority, packet = found
-        self._catch_up()
+        self._absorb_delay()
         if priority == Priority.LINK:
-            self._undated_s = math.inf
-        elif contact and self._undated_s > _DATING_S:
-            self._undated_s = 0.0
+            self._drift_s = math.inf
+        elif contact and self._drift_s > _MOST_DRIFT_S:
+            self._drift_s = 0.0
             self._send(priority, self._burst(rate_bps, (now_us - contact.opened_us) / 1e6), rate_bps, queued=False)
             return
         self._send(priority, packet, rate_bps, queued=True)
@@ -155,9 +159,10 @@ class Transmitter(contextlib.ExitStack):
                 room_bytes = 0
         return None
 
-    def _catch_up(self) -> None:
+    def _absorb_delay(self) -> None:
+        """Time in which the link stood idle is not made up by sending faster."""
         late_s = max(time.monotonic() - self._free_s - _PACE_S, 0)
-        self._free_s, self._undated_s = self._free_s + late_s, self._undated_s + late_s
+        self._free_s, self._drift_s = self._free_s + late_s, self._drift_s + late_s
 
     def _burst(self, rate_bps: int, open_s: float) -> bytes:
         link, now_s = self._link(), time.time() + self._clock_offset_s + max(self._free_s - time.monotonic(), 0)
@@ -174,8 +179,8 @@ class Transmitter(contextlib.ExitStack):
                 return
             rest = rest[self._port.write(rest) :]
             self._stuck = bool(rest)
-        self._catch_up()
-        self._moved_s, self._free_s = time.monotonic(), self._free_s + 8 * len(packet) / rate_bps
+        self._absorb_delay()
+        self._progress_s, self._free_s = time.monotonic(), self._free_s + 8 * len(packet) / rate_bps
         if priority == Priority.LINK:
             self.answers.popleft()
             return
@@ -184,16 +189,16 @@ class Transmitter(contextlib.ExitStack):
                 self.copy.write(packet, priority)
             if queued and self.spool.remove_sent(priority, packet):
                 self._remember(priority, packet)
-        if self._moved_s > self._recorded_s + TICK_S:
-            self._recorded_s = self._moved_s
+        if self._progress_s > self._recorded_s + TICK_S:
+            self._recorded_s = self._progress_s
             self.spool.record()
 
-    def _rest(self) -> None:
-        if self._moved_s > self._recorded_s:
+    def _idle(self) -> None:
+        if self._progress_s > self._recorded_s:
             self.spool.tidy()
-        self._recorded_s = self._moved_s = max(self._moved_s, time.monotonic())
+        self._recorded_s = self._progress_s = max(self._progress_s, time.monotonic())
         if self._free_s < time.monotonic():
-            self._undated_s = math.inf
+            self._drift_s = math.inf
         self._wake.wait(TICK_S)
 
     def _remember(self, priority: Priority, packet: bytes) -> None:
@@ -202,7 +207,7 @@ class Transmitter(contextlib.ExitStack):
         while self._recent_bytes - len(self._recent[0][1]) >= REPEATED_BYTES:
             self._recent_bytes -= len(self._recent.popleft()[1])
 
-    def _take_back(self) -> None:
+    def _requeue_recent(self) -> None:
         self._losses, self._stuck = self._port.losses, False
         for priority in QUEUED:
             self.spool.take_back(priority, [packet for its, packet in self._recent if its == priority])

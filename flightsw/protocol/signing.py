@@ -8,10 +8,7 @@ from __future__ import annotations
 
 import os
 
-# This is what hmac exports, without the OpenSSL that it loads.
-from _operator import _compare_digest as compare_digest
-
-from flightsw.base.hashing import blake2b
+from flightsw.base.hashing import blake2b, compare_digest
 from flightsw.protocol import ccsds
 from flightsw.protocol.reports import Failure, refuse_unless
 

@@ -18,7 +18,7 @@ from flightsw.config.payload import Payload
 from flightsw.config.profile import BUILT_IN, Profile
 from flightsw.protocol.reports import Failure, RefusalError, refuse_unless
 from flightsw.uplink import versions
-from flightsw.uplink.examination import Report, examine
+from flightsw.uplink.preflight import Report, preflight
 from flightsw.uplink.staging import BUNDLE, CALIBRATION, Staging, read_profile
 from flightsw.uplink.store import Selection, Store
 
@@ -57,11 +57,11 @@ class Activation:
 
     def activate(self, name: str, report: Report) -> None:
         """Checks a model, a profile or tables, and makes them the next pass's. A failure changes nothing."""
-        with self._alone():
+        with self._exclusively():
             self._adopt(self._select(name), report)
 
     def roll_back(self) -> None:
-        with self._alone(), self._store.lock:
+        with self._exclusively(), self._store.lock:
             history = self._store.kept.history
             refuse_unless(
                 len(history) > 1, Failure.WRONG_STATE, "the unit already flies its original model and profile"
@@ -76,7 +76,7 @@ class Activation:
         if not moved or self._changing.locked():
             return
         link, target = next(iter(moved.items()))
-        with contextlib.suppress(RefusalError), self._alone():
+        with contextlib.suppress(RefusalError), self._exclusively():
             with self._store.lock:
                 self._store.set_in_memory(history=self._pinned_history())
             try:
@@ -105,7 +105,8 @@ class Activation:
             return ""
 
     @contextlib.contextmanager
-    def _alone(self) -> Iterator[None]:
+    def _exclusively(self) -> Iterator[None]:
+        """Refuses a second change meanwhile. Afterwards it deletes the versions that nothing needs."""
         refuse_unless(self._changing.acquire(blocking=False), Failure.BUSY, "another activation is under way")
         try:
             yield
@@ -163,7 +164,7 @@ class Activation:
     def _adopt(self, selection: Selection, report: Report) -> None:
         try:
             profile = self._profile_of(selection)
-            examine(profile, report)
+            preflight(profile, report)
             payload = Payload.load(profile, simulated=False)
         except (InputError, BudgetError) as error:
             raise RefusalError(Failure.CHECK_FAILED, str(error)) from None

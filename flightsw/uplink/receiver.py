@@ -42,7 +42,7 @@ class _FaultError(RefusalError):
 
 @dataclass
 class _Timer:
-    """Of a transaction whose sender waits for the receiver."""
+    """Repeats a NAK or a Finished to a sender that only listens."""
 
     header: Header
     route: str | None  # by which the sender was last heard; None after a restart

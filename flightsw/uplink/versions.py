@@ -42,10 +42,10 @@ def _parts(path: Path) -> Iterator[bytes]:
 
 
 def remove_others(state: Path, needed: Iterable[str]) -> None:
-    """Removes every version in which none of those paths lies. A name is never left on half a version."""
+    """Removes every version in which none of those paths lies. Each is renamed first, so none is left half deleted."""
     paths = [(state / path).resolve() for path in needed]
-    doomed = state / FOLDER / "partial"
-    remove_tree(doomed)
+    trash = state / FOLDER / "partial"
+    remove_tree(trash)
     for version in list((state / FOLDER).glob("*")):
         if not any(version.resolve() in (path, path.parent) for path in paths):
-            remove_tree(version.rename(doomed))
+            remove_tree(version.rename(trash))

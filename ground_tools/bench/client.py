@@ -52,7 +52,7 @@ class Client(Commander):
             self.max_packet_bytes = self.greeting["max_packet_bytes"]
         except InputError as error:
             self.close()
-            hint = "; do both ends have the same key?" if self.key and self.channel.sent else ""
+            hint = "; do both ends have the same key?" if self.channel.sent else ""
             raise type(error)(f"{self.address}: {error}{hint}") from None
 
     def close(self) -> None:

@@ -17,7 +17,7 @@ from flightsw.executive.journal import Checkpoint, append_checkpoint
 from flightsw.executive.memory_plan import plan_memory
 from flightsw.state.run_state import RunState
 from flightsw.telecommands import MAX_HOT_SPOTS, LoadHotSpots, Opening
-from flightsw.uplink.examination import check_serving_memory
+from flightsw.uplink.preflight import check_serving_memory
 from flightsw.uplink.store import Store
 
 FULL = PackedTable(np.linspace((-60, -180, 100), (60, 180, 900), MAX_HOT_SPOTS))

@@ -264,8 +264,6 @@ def test_by_default_only_the_same_user_can_command_a_unit(tmp_path, bundle, monk
     with serving(tmp_path / "state", *flags(bundle)) as unit:
         assert (tmp_path / "mine/flightsw/key").stat().st_mode & 0o777 == 0o600
         assert ground(["command", "ping", f"--unit={unit.address}"]) == 0
-        with pytest.raises(InputError, match="needs its --key-file"):
-            Client(unit.address, b"")
         (tmp_path / "mine/flightsw/key").chmod(0o644)
         with pytest.raises(InputError, match="other users can open"):
             Client(unit.address)
@@ -283,8 +281,8 @@ def test_the_key_is_needed_and_never_sent(tmp_path, bundle):
     key = secrets.token_bytes(32)
     (tmp_path / "key").write_text(key.hex())
     with serving(tmp_path / "state", *flags(bundle), f"--key-file={tmp_path / 'key'}") as unit:
-        for wrong, cause in ((b"", "needs its --key-file"), (key[::-1], "same key")):
-            with pytest.raises(InputError, match=cause):
+        for wrong in (b"", key[::-1]):
+            with pytest.raises(InputError, match="same key"):
                 Client(unit.address, wrong)
         with Cable(unit.address) as cable, Client(cable.address, key) as client:
             assert reports.ALIVE in client.command(telecommands.PING)

@@ -1,4 +1,4 @@
-"""Proves that a profile and its model can fly here. It is done in a child process, which a bad model may crash."""
+"""Checks that a profile and its model can fly here. It is done in a child process, which a bad model may crash."""
 
 from __future__ import annotations
 
@@ -31,12 +31,12 @@ _PROGRESS, _VERDICT = b"progress: ", b"verdict: "
 _CHILD = """
 import sys
 sys.path[:] = [{root!r}, *filter(None, sys.path)]
-from flightsw.uplink.examination import main
+from flightsw.uplink.preflight import main
 main({parent})
 """
 
 
-def examine(profile: Profile, report: Report) -> None:
+def preflight(profile: Profile, report: Report) -> None:
     """Checks hashes, budgets, known answers and the memory plan, and builds any engine. Raises RefusalError if not."""
     code = _CHILD.format(root=str(Path(__file__).parents[2]), parent=os.getpid())
     with _python_child(code, json.dumps(dataclasses.asdict(profile)).encode()) as output:

@@ -23,6 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     data = os.environ.get("FLIGHTSW_DATA") or None
     parser.add_argument("--data", type=Path, default=data, metavar="DIR", help="real imagery (default: $FLIGHTSW_DATA)")
     parser.add_argument("--fold", type=int, metavar="N", help="keep this split of --data out too, like the test set")
+    parser.add_argument("--without", metavar="LANDSCAPE", help="for ember-scar: keep this landscape's ground out")
     parser.add_argument("--from", dest="base", metavar="BUNDLE", help="fine-tune this bundle's head: a name or folder")
     parser.add_argument("--bands", metavar="A,B,C", help="the bands that the network reads (default: the recipe's)")
     parser.add_argument("--steps", type=int, metavar="N", help="batches to train on (default: the recipe's)")
@@ -42,7 +43,7 @@ def main(args: argparse.Namespace) -> int:
     from ground_tools.train.api import train
 
     if args.data is None and args.scenes is None:
-        print("No real imagery: training on procedural ground alone. Give --scenes LIST.csv, or see docs/data.md.")
+        print("No real imagery: training on procedural ground alone. Give --scenes, or see docs/evaluation.md.")
     given = {"sun_elevation_deg": args.sun_elevation, "scale": args.scale, "offset": args.offset}
     train(
         args.recipe,
@@ -54,6 +55,7 @@ def main(args: argparse.Namespace) -> int:
         seed=args.seed,
         data=args.data,
         fold=args.fold,
+        without=args.without,
         options=IngestOptions(**{name: value for name, value in given.items() if value is not None}),
         profile=args.profile,
         ones=args.ones,

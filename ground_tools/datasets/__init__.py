@@ -1,4 +1,4 @@
-"""The real imagery that docs/data.md describes. None of it ships with the project."""
+"""The real imagery that docs/evaluation.md describes. None of it ships with the project."""
 
 from __future__ import annotations
 
@@ -26,6 +26,6 @@ def using_data(folder: Path | None) -> Iterator[None]:
 
 def data_folder() -> Path:
     folder = _chosen.get() or os.environ.get(DATA_VARIABLE, "")
-    require(folder, f"set {DATA_VARIABLE} to the folder of real imagery; docs/data.md lists its sources")
+    require(folder, f"set {DATA_VARIABLE} to the folder of real imagery; docs/evaluation.md lists its sources")
     require(Path(folder).is_dir(), f"{DATA_VARIABLE} is {folder}, which is not a folder")
     return Path(folder)

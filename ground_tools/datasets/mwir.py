@@ -100,7 +100,7 @@ def backgrounds(data: Path, split: Split) -> list[Background]:
 def load(data: Path, source: ThermalSource) -> Scene:
     """Returns a scene with every thermal band that it has. A series comes as a sheet of its day or night chips."""
     folder = data / "mwir" / source.folder
-    require(folder.is_dir(), f"{folder} is missing; docs/data.md lists the sources of the thermal scenes")
+    require(folder.is_dir(), f"{folder} is missing; docs/evaluation.md lists the sources of the thermal scenes")
     options = IngestOptions(roles=("mwir", "t4"), optional_roles=("t11", "swir"))
     if not source.series:
         return load_scene(folder, options)

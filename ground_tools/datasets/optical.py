@@ -23,6 +23,7 @@ from flightsw.bands import OPTICAL_ROLES
 from flightsw.base.errors import require, unknown
 from ground_tools.datasets import data_folder
 from ground_tools.datasets.held_out import TEST_SET
+from ground_tools.datasets.landscapes import landscape_of
 from ground_tools.science import optical_rules
 from ground_tools.science.scene import Scene
 
@@ -31,7 +32,7 @@ TEST_FOLD = 1
 PIXEL_M = 30.0
 DNBR_BURNT = 0.27
 DNBR_UNBURNT = 0.10
-NBR_GREEN = 0.27
+NBR_GREEN, NBR_SAVANNA_SCAR = 0.27, 0.05
 _METRES_PER_DEGREE = 111_320
 
 #: `fire` has real fire or lava, `scar` an agency's perimeter; `fire-free` and `town` (towns and industry) have neither.
@@ -67,6 +68,10 @@ class Sample:
     ignore_fire: np.ndarray
     fire_mask: np.ndarray | None = None  # a user's own label
     fingerprint: str = ""  # of a user's own scene
+
+    @property
+    def landscape(self) -> str:
+        return "" if self.fingerprint else landscape_of(self.name)
 
     @cached_property
     def fire(self) -> np.ndarray:
@@ -104,7 +109,7 @@ def load(name: str) -> Sample:
 
 def _find(pattern: str) -> Path:
     paths = sorted(data_folder().glob(pattern))
-    require(paths, f"{data_folder()} has no {pattern}; docs/data.md lists where each file comes from")
+    require(paths, f"{data_folder()} has no {pattern}; docs/evaluation.md lists where each file comes from")
     return paths[0]
 
 
@@ -174,18 +179,22 @@ def _corumba_scar(scene: Scene) -> tuple[np.ndarray, np.ndarray]:
     """Returns the scar's label, from the fall in the burn ratio over 16 days. It is an algorithm's label."""
     before = load("corumba-before")
     fall = optical_rules.nbr(before.scene.values) - optical_rules.nbr(scene.values)
-    return fall > DNBR_BURNT, ~((fall > DNBR_BURNT) | ((fall < DNBR_UNBURNT) & ~before.ignore_scar))
+    burnt, unburnt = fall > DNBR_BURNT, (fall < DNBR_UNBURNT) & ~before.ignore_scar & ~before.scar
+    return burnt, ~burnt & ~unburnt
 
 
-def _older_scars(scene: Scene) -> tuple[np.ndarray, np.ndarray]:
-    """Labels only green ground as unburnt, since nobody has mapped the older scars."""
-    return np.zeros(scene.shape, bool), optical_rules.grow(optical_rules.nbr(scene.values) < NBR_GREEN)
+def _savanna_scars(scene: Scene) -> tuple[np.ndarray, np.ndarray]:
+    """Labels the plainest scars by their burn ratio, and green ground as unburnt. Nobody has mapped the rest."""
+    ratio = optical_rules.nbr(scene.values)
+    burnt = (ratio < NBR_SAVANNA_SCAR) & (scene.values["swir2"] > 0.08)
+    return burnt, ~burnt & optical_rules.grow(ratio < NBR_GREEN)
 
 
-def _kakadu_scar(scene: Scene) -> tuple[np.ndarray, np.ndarray]:
-    """Labels the plainest scars by their burn ratio. It is too rough to score against."""
-    burnt = optical_rules.nbr(scene.values) < 0.05
-    return burnt, ~burnt & _older_scars(scene)[1]
+def _myanmar_scar(scene: Scene) -> tuple[np.ndarray, np.ndarray]:
+    """Labels dark clearings with a low burn ratio as scar, and forest as unburnt. Paler clearings are unknown."""
+    ratio = optical_rules.nbr(scene.values)
+    burnt = (ratio < -0.05) & (scene.values["nir"] < 0.15)
+    return burnt, ~burnt & (ratio < NBR_GREEN)
 
 
 def _cold_lava(scene: Scene) -> tuple[np.ndarray, np.ndarray]:
@@ -246,9 +255,9 @@ def _place(name: str, fold: int, kind: Kind, read: Callable[[], Scene], group: s
 def _sources() -> Iterable[Source]:
     yield _place("corumba", 0, "fire", partial(_product, "landsat/corumba/*_20190825_*.gz"), scar=_corumba_scar)
     before = partial(_product, "landsat/corumba/*_20190809_*.gz")
-    yield _place("corumba-before", 0, "fire-free", before, "corumba", scar=_older_scars)
+    yield _place("corumba-before", 0, "fire-free", before, "corumba", scar=_savanna_scars)
     yield _place(
-        "kakadu", 1, "fire", partial(_rasters, "landsat/kakadu/band{}.tif", (*"234567",), 1), scar=_kakadu_scar
+        "kakadu", 1, "fire", partial(_rasters, "landsat/kakadu/band{}.tif", (*"234567",), 1), scar=_savanna_scars
     )
     for level in ("L1", "L2"):
         read = partial(_product, f"landsat/momotombo/*_{level}*.gz")
@@ -310,6 +319,9 @@ def _sentinel() -> Iterable[Source]:
     yield _place("ireland", 2, "fire-free", ireland)
     yield _place("brandenburg", 0, "fire-free", partial(rasters, "sentinel2/brandenburg/*_{}.jp2", _SENTINEL_20_M))
     yield _place("congo", 1, "fire-free", partial(rasters, "sentinel2/congo/{}.tif", _SENTINEL_20_M, offset=1000))
+    roles, names = ("blue", "green", "red", "nir", "swir2"), ("B02", "B03", "B04", "B8A", "B12")
+    myanmar = partial(rasters, "sentinel2/myanmar/*_{}.jp2", names, offset=1000, roles=roles)
+    yield _place("myanmar", 2, "fire", myanmar, scar=_myanmar_scar)
     for day in ("20200802", "20210708"):
         read = partial(rasters, f"sentinel2/red-clover/crop{day}/{{}}.tif", _SENTINEL_20_M)
         yield _place(f"red-clover-{day}", 1, "fire-free", read, "red-clover")

@@ -14,6 +14,7 @@ PROVENANCE, PROVENANCE_VERSION = "provenance.json", 1
 class Provenance:
     held_out_folds: dict[str, int]  # by head; one that is not listed may have seen any scene
     own_scenes: dict[str, tuple[str, ...]] = field(default_factory=dict)  # by head, the user's that it learnt from
+    left_out_landscapes: dict[str, str] = field(default_factory=dict)  # by head
     format_version: int = PROVENANCE_VERSION
 
 

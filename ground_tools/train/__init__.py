@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 #: Name: the module whose own `RECIPES` holds it, and what it trains.
 RECIPES = {
     "ember-fire": ("optical.ember_fire", "EmberNet's fire head, on simulated and real fire added to real backgrounds"),
-    "ember-scar": ("optical.ember_scar", "EmberNet's scar head, on the CAL FIRE perimeters"),
+    "ember-scar": ("optical.ember_scar", "EmberNet's scar head, on real scars moved onto every landscape"),
     "tinyfirenet": ("optical.tinyfirenet", "TinyFireNet, on injected fire and real scars"),
     "mobilenet-v3-small": ("optical.tinyfirenet", "MobileNetV3-Small, TinyFireNet's rival, on the same windows"),
     "trimmed-unet": ("optical.tinyfirenet", "a U-Net, TinyFireNet's rival, on the pixels of the same windows"),

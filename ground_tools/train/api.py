@@ -28,6 +28,7 @@ def train(
     seed: int = 0,
     data: Path | str | None = None,
     fold: int | None = None,
+    without: str | None = None,
     options: IngestOptions | None = None,
     profile: str | Path | None = None,
     ones: Literal["fire", "scar"] = "fire",
@@ -38,6 +39,7 @@ def train(
     `scenes` is a CSV of your own scenes, read with `options`; without it the recipe reads `data`, or $FLIGHTSW_DATA.
     If they are raw, `profile` has the tables and offsets that correct them.
     `base` is the name or folder of a bundle to fine-tune, and `bands` are those that the network is to read.
+    `fold` and `without` leave a split or a landscape of the built-in scenes out.
     """
     require(1 <= threads <= 1024, "--threads must be 1 to 1024")
     for role in bands:
@@ -56,5 +58,6 @@ def train(
     start = dataclasses.replace(load_profile("pi3-landsat"), model=str(base)).bundle_folder() if base else None
     torch.set_num_threads(threads)
     folder = Path(imagery) if imagery else None
-    recipes.train(recipes.TrainingRun(recipe, Path(out), folder, seed, steps, fold, listed, start, tuple(bands)))
+    job = recipes.TrainingRun(recipe, Path(out), folder, seed, steps, fold, listed, start, tuple(bands), without)
+    recipes.train(job)
     return Path(out)

@@ -23,7 +23,7 @@ def base_head(folder: Path, label: str) -> Head:
 def load_weights(network: torch.nn.Module, folder: Path, label: str, roles: Sequence[str] = ()) -> None:
     """Gives `network` the float weights of the bundle's head for `label`, which must have the same layers.
 
-    With `roles`, the network's first layer reads those bands. A band that it drops hands its weights to the next.
+    With `roles`, the network's `first_layers` read those bands. A dropped band hands its weights to the next.
     """
     head = base_head(folder, label)
     graph = onnx.load(folder / Bundle.load(folder).model(head, "onnx").path, load_external_data=False).graph
@@ -31,9 +31,10 @@ def load_weights(network: torch.nn.Module, folder: Path, label: str, roles: Sequ
     stored = {tensor.name: torch.tensor(numpy_helper.to_array(tensor)) for tensor in inline}
     try:
         weights = {name: stored[f"network.{name}"] for name in network.state_dict()}
-        if roles:
-            first = next(iter(weights))
-            weights[first] = torch.einsum("ochw,cb->obhw", weights[first], _band_map(head, roles))
+        for name, module in network.named_modules():
+            if roles and module in network.first_layers:  # type: ignore[operator]
+                key = f"{name}.weight"
+                weights[key] = torch.einsum("ochw,cb->obhw", weights[key], _band_map(head, roles))
         network.load_state_dict(weights)
     except (KeyError, RuntimeError):
         raise InputError(

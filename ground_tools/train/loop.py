@@ -14,11 +14,13 @@ from ground_tools.progress import track
 from ground_tools.train.recipe import TrainingRun, load_tensors, save_tensors
 
 CHECKPOINT_PERIOD_S = 30
+ROUND_STEPS, LEAST_GAIN, FLAT_ROUNDS = 500, 0.02, 2
+Loss = Callable[[np.random.Generator], torch.Tensor]
 
 
 def fit(
     network: torch.nn.Module,
-    loss_of_batch: Callable[[np.random.Generator], torch.Tensor],
+    loss_of_batch: Loss,
     job: TrainingRun,
     steps: int,
     learning_rate: float = 1e-3,
@@ -61,6 +63,33 @@ def fit(
             print(f"{stage}: step {step + 1} of {steps}, mean loss {np.mean(losses):.4f}", flush=True)
             losses, saved_at = [], time.monotonic()
     network.eval()
+
+
+def fit_until_flat(
+    network: torch.nn.Module,
+    loss_of_batch: Loss,
+    validation_loss: Loss,
+    job: TrainingRun,
+    most_steps: int,
+    learning_rate: float,
+    stage: str,
+    validation_batches: int,
+) -> int:
+    """Trains in rounds, and returns the steps taken.
+
+    A round that takes under LEAST_GAIN off the best validation loss halves the rate, and FLAT_ROUNDS in a row end it.
+    """
+    best, flat, steps = math.inf, 0, 0
+    while flat < FLAT_ROUNDS and steps < most_steps:
+        count, name = min(ROUND_STEPS, most_steps - steps), f"{stage}-{steps // ROUND_STEPS + 1}"
+        bfloat16 = torch.cpu._is_avx512_bf16_supported()
+        fit(network, loss_of_batch, job, count, learning_rate, stage=name, warm_up_steps=count // 10, bfloat16=bfloat16)
+        with torch.no_grad():
+            loss = np.mean([validation_loss(np.random.default_rng(n)).item() for n in range(validation_batches)])
+        print(f"{name}: validation loss {loss:.4f}", flush=True)
+        flat = flat + 1 if loss > (1 - LEAST_GAIN) * best else 0
+        best, steps, learning_rate = min(best, float(loss)), steps + count, learning_rate / (2 if flat else 1)
+    return steps
 
 
 def channels_first(tiles: np.ndarray) -> torch.Tensor:

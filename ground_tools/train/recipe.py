@@ -13,11 +13,12 @@ from typing import Any, Optional
 import numpy as np
 import torch
 
-from flightsw.base.errors import InputError, require
+from flightsw.base.errors import InputError, require, unknown
 from flightsw.base.files import replacing, write_durably
 from flightsw.base.schema import load_json
 from flightsw.bundle import Bundle, Head
 from ground_tools.datasets import using_data
+from ground_tools.datasets.landscapes import LANDSCAPES
 from ground_tools.datasets.provenance import read_provenance
 from ground_tools.datasets.scene_list import SceneList
 from ground_tools.train import load_recipe
@@ -25,7 +26,7 @@ from ground_tools.train import load_recipe
 FORMAT_VERSION = 1
 RECORD = "training.json"
 RESULT = "trained.pt"
-_OPTIONS = {"scenes": "--scenes", "base": "--from", "bands": "--bands"}
+_OPTIONS = {"scenes": "--scenes", "base": "--from", "bands": "--bands", "without": "--without"}
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,7 @@ class TrainingRun:
     scenes: SceneList | None = None  # the user's own, in place of `data`
     base: Path | None = None  # a bundle to fine-tune
     bands: tuple[str, ...] = ()  # none means the recipe's own
+    without: str | None = None  # a landscape of the built-in scenes to leave out
 
     def __post_init__(self) -> None:
         require(0 <= self.seed < 1 << 32, "the seed must be 0 to 4294967295")
@@ -50,6 +52,9 @@ class TrainingRun:
         require(
             self.scenes is None or self.fold is None, "--fold is for the built-in scenes; a list has its own splits"
         )
+        if self.without and self.without not in LANDSCAPES:
+            raise unknown("landscape", self.without, LANDSCAPES)
+        require(not (self.without and (self.scenes or self.base)), "--without goes with neither --scenes nor --from")
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +84,7 @@ class Recipe:
     network: Callable[..., torch.nn.Module]
     train: Callable[[TrainingRun], Trained]
     formats: tuple[str, ...] = ("onnx", "tflite")
-    options: tuple[str, ...] = ()  # those of `scenes`, `base` and `bands` that it takes
+    options: tuple[str, ...] = ()  # those of `scenes`, `base`, `bands` and `without` that it takes
     test_fold: int | None = None  # the split of optical scenes that it never reads
 
 
@@ -143,6 +148,8 @@ def _settings(job: TrainingRun) -> dict[str, Any]:
         settings |= {"from": str(job.base.resolve()), "from_digest": Bundle.load(job.base).digest}
     if job.bands:
         settings["bands"] = list(job.bands)
+    if job.without:
+        settings["without"] = job.without
     return settings
 
 
@@ -164,6 +171,10 @@ def held_out_fold(folder: Path) -> int | None:
     record = _read_record(folder)
     recorded = record.held_out_fold is not None or "from" in record.settings
     return record.held_out_fold if recorded else record.settings.get("fold")
+
+
+def left_out_landscape(folder: Path) -> str | None:
+    return _read_record(folder).settings.get("without")
 
 
 def base_bundle(folder: Path) -> Path | None:

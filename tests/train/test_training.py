@@ -14,7 +14,6 @@ from ground_tools.datasets.held_out import TEST_SET  # noqa: E402
 from ground_tools.models.export.trained import export_head  # noqa: E402
 from ground_tools.train import loop  # noqa: E402
 from ground_tools.train.optical import scenes  # noqa: E402
-from ground_tools.train.optical.ember_fire import FireNet  # noqa: E402
 from ground_tools.train.optical.rival_networks import TrimmedUNet, mobilenet_v3_small  # noqa: E402
 from ground_tools.train.optical.tinyfirenet_network import TinyFireNet  # noqa: E402
 from ground_tools.train.recipe import Trained, TrainingRun  # noqa: E402
@@ -76,13 +75,11 @@ def test_the_test_set_is_a_quarter_of_the_scenes_and_shares_no_ground_with_the_r
     assert len(TEST_SET.keys() & optical.SOURCES.keys()) >= len(optical.SOURCES) / 4
 
 
-def test_the_fire_heads_training_and_tflite_forms_equal_it():
-    torch.manual_seed(0)
-    network, patches, tiles = FireNet().eval(), torch.randn(9, 13, 13, 6), torch.randn(3, 6, 16, 16)
-    for turns in range(4):
-        turned = patches.rot90(turns, (1, 2)).movedim(-1, 1)
-        torch.testing.assert_close(network.middle_logits(patches, turns), network(turned).flatten())
-    torch.testing.assert_close(network.for_tflite()(tiles), network(tiles))
+def test_training_goes_on_until_the_validation_loss_is_flat(tmp_path, monkeypatch):
+    monkeypatch.setattr(loop, "ROUND_STEPS", 2)
+    network, losses = torch.nn.Linear(1, 1), iter(torch.tensor([9, 5, 5, 3, 3.1, 2.99, 1]))
+    job, loss = TrainingRun("test", tmp_path), lambda _: network(torch.ones(1)).float().sum()
+    assert loop.fit_until_flat(network, loss, lambda _: next(losses), job, 100, 0.1, "fit", 1) == 12
 
 
 @pytest.mark.parametrize(

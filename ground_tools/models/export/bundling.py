@@ -41,6 +41,7 @@ class HeadFiles:
     held_out_fold: int | None = None  # of the real scenes, if training left one out
     pixel_size_m: tuple[float, float] | None = None  # the range that it was trained for
     own_scenes: tuple[str, ...] = ()  # the fingerprints of the user's scenes that it learnt from
+    left_out_landscape: str | None = None
 
 
 def write_bundle(folder: Path, heads: Sequence[HeadFiles], name: str | None = None, base: Path | None = None) -> Bundle:
@@ -61,12 +62,15 @@ def write_bundle(folder: Path, heads: Sequence[HeadFiles], name: str | None = No
     seen, names = read_provenance(source) if earlier else Provenance({}), {head.name for head in kept}
     folds = {head: fold for head, fold in seen.held_out_folds.items() if head in names}
     own_scenes = {head: scenes for head, scenes in seen.own_scenes.items() if head in names}
+    landscapes = {head: landscape for head, landscape in seen.left_out_landscapes.items() if head in names}
     for files in heads:
         kept.append(_pack(files, contents))
         if files.held_out_fold is not None:
             folds[files.head.name] = files.held_out_fold
         if files.own_scenes:
             own_scenes[files.head.name] = files.own_scenes
+        if files.left_out_landscape:
+            landscapes[files.head.name] = files.left_out_landscape
         sections[files.head.name] = files.card
     manifest = Manifest(
         name or (present.name if present else folder.resolve().name),
@@ -79,7 +83,7 @@ def write_bundle(folder: Path, heads: Sequence[HeadFiles], name: str | None = No
         *(f"{_SECTION}{h.name}\n\n{sections.get(h.name, '').strip()}" for h in manifest.heads),
     ]
     contents[CARD] = "\n\n".join(card).strip().encode() + b"\n"
-    contents[PROVENANCE] = json.dumps(dataclasses.asdict(Provenance(folds, own_scenes))).encode() + b"\n"
+    contents[PROVENANCE] = json.dumps(dataclasses.asdict(Provenance(folds, own_scenes, landscapes))).encode() + b"\n"
     contents[MANIFEST] = json.dumps(dataclasses.asdict(manifest), indent=1).encode() + b"\n"
     owned = {*present.sha256, CARD, PROVENANCE, MANIFEST} if present else set()
     for file in contents.keys() - owned:

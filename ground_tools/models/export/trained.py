@@ -19,7 +19,7 @@ from ground_tools.models.export.bundling import HeadFiles, run_model, write_bund
 from ground_tools.models.export.convert import write_onnx, write_tflite
 from ground_tools.progress import track
 from ground_tools.train.loop import predict
-from ground_tools.train.recipe import Trained, base_bundle, held_out_fold, load_trained
+from ground_tools.train.recipe import Trained, base_bundle, held_out_fold, left_out_landscape, load_trained
 
 MAX_ONNX_ERROR = 1e-3  # of the largest logit
 MAX_MEAN_SCORE_ERROR = 0.02
@@ -48,6 +48,7 @@ def export(runs: Sequence[Path], out: Path, name: str | None = None) -> Bundle:
                 held_out_fold=held_out_fold(run),
                 pixel_size_m=trained.pixel_size_m,
                 own_scenes=trained.own_scenes,
+                left_out_landscape=left_out_landscape(run),
             )
             for run, (recipe, trained) in track(zip(runs, loaded, strict=True), "Exporting", len(runs))
         ]

@@ -21,11 +21,18 @@ class Burn:
     smoke_depth: np.ndarray  # for add_aerosol
 
 
-def flames_glowing(rng: np.random.Generator, lines: np.ndarray, columns: np.ndarray, glow: np.ndarray) -> Flames:
-    """Returns flames of random temperature, each of the area that adds `glow` to swir2 under an overhead sun, before
-    blur.
+def flames_glowing(
+    rng: np.random.Generator,
+    lines: np.ndarray,
+    columns: np.ndarray,
+    glow: np.ndarray,
+    range_k: tuple[float, float] = TEMPERATURE_RANGE_K,
+) -> Flames:
+    """Returns flames of random temperature, each of the area that adds `glow` to swir2 under an overhead sun.
+
+    That is before blur. One that is too cool for it fills its pixel.
     """
-    temperature_k = rng.uniform(*TEMPERATURE_RANGE_K, len(glow))
+    temperature_k = rng.uniform(*range_k, len(glow))
     area_m2 = glow * WHITE_RADIANCE["swir2"] * PIXEL_AREA_M2 / planck_radiance(temperature_k, WAVELENGTH_UM["swir2"])
     return Flames(lines, columns, np.minimum(area_m2, PIXEL_AREA_M2), temperature_k)
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy import special
 
@@ -16,6 +18,7 @@ FIRE_K = (600.0, 1200.0)
 #: Reflected sunlight at 2.16 um over that at 3.9 um, for clouds and ground. Fire's emission gives 0.1 to 1.6.
 SWIR_RATIO = (9.0, 30.0)
 Radiances = dict[str, np.ndarray]
+Field = np.ndarray | float
 
 
 def radiances(t4: np.ndarray, t11: np.ndarray, night: bool, window: Window) -> Radiances:
@@ -51,17 +54,30 @@ def add_sunlit_decoys(bands: Radiances, window: Window, cover: float) -> None:
     surfaces = {"rock": (rock_k, rock_k - vapour_k, rock_albedo), "cumulus": (cloud_k, cloud_k, cloud_albedo)}
     for name, (t4_k, t11_k, albedo) in surfaces.items():
         share = _patches(window, name, cover) * (open_ground | (name != "rock"))
-        surface = {
-            "t4": (1 - albedo) * planck_radiance(t4_k, WAVELENGTHS_UM["t4"]) + sun * albedo * WHITE_RADIANCE["t4"],
-            "t11": planck_radiance(t11_k, WAVELENGTHS_UM["t11"]),
-            "swir": sun * albedo * _field(window, f"{name} colour", 1.1, 2.4) * WHITE_RADIANCE["swir"],
-        }
-        for role, band in bands.items():
-            band += share * (surface[role] - band)
+        cover_with(bands, share, t4_k, t11_k, albedo, sun, _field(window, f"{name} colour", 1.1, 2.4))
     lakes = round(cover * window.lines * window.width / 3000)
     shine = glint((window.lines, window.width), lakes, np.random.default_rng(window.seed))
     bands["t4"] += shine
     bands["swir"] += shine * WHITE_RADIANCE["swir"] / WHITE_RADIANCE["t4"]
+
+
+def cover_with(
+    bands: Radiances, share: np.ndarray, t4_k: Field, t11_k: Field, albedo: Field, sun: Field, swir_gain: Field
+) -> None:
+    """Covers that share of each pixel with a sunlit surface. Its albedo at 2.16 um is `swir_gain` times that at 3.9."""
+    surface = {
+        "t4": (1 - albedo) * planck_radiance(t4_k, WAVELENGTHS_UM["t4"]) + sun * albedo * WHITE_RADIANCE["t4"],
+        "t11": planck_radiance(t11_k, WAVELENGTHS_UM["t11"]),
+        "swir": sun * albedo * swir_gain * WHITE_RADIANCE["swir"],
+    }
+    for role, band in bands.items():
+        band += share * (surface[role] - band)
+
+
+def cloud_free(bands: Radiances) -> np.ndarray:
+    """Returns where a fire could show: whatever is over 262 K at 11 um, and less than 20 K warmer at 3.9 um."""
+    t4, t11 = (brightness_temperature_k(bands[role], WAVELENGTHS_UM[role]) for role in ("t4", "t11"))
+    return (t11 > 262) & (t4 - t11 < 20)
 
 
 def add_fires(bands: Radiances, excess: np.ndarray, window: Window) -> None:
@@ -93,19 +109,18 @@ def burning_scene(
     prevalence: float,
     mix: FireMix,
     decoy_cover: float = 0.03,
+    more_decoys: Callable[[Radiances, Window, np.random.Generator], None] | None = None,
 ) -> tuple[dict[str, np.ndarray], np.ndarray]:
-    """Returns values by role, and the fires' excess radiance at 3.9 um.
-
-    No fire shows through cloud, which is taken to be whatever is under 262 K at 11 um, or 20 K warmer at 3.9 um.
-    """
+    """Returns values by role, and the fires' excess radiance at 3.9 um. No fire shows through cloud."""
     rng, window = np.random.default_rng(seed), Window(seed, *t4.shape)
     bands = radiances(t4, t11, night, window)
     if decoy_cover:
         add_cirrus(bands, window, night, decoy_cover)
     if decoy_cover and not night:
         add_sunlit_decoys(bands, window, decoy_cover)
-    t4, t11 = (brightness_temperature_k(bands[role], WAVELENGTHS_UM[role]) for role in ("t4", "t11"))
-    excess = fires_at_prevalence((t11 > 262) & (t4 - t11 < 20), prevalence, mix, rng)
+    if more_decoys and not night:
+        more_decoys(bands, window, rng)
+    excess = fires_at_prevalence(cloud_free(bands), prevalence, mix, rng)
     add_fires(bands, excess, window)
     return measured(bands, rng), excess
 

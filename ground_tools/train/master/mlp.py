@@ -23,7 +23,7 @@ from ground_tools.train.recipe import Recipe, Trained, TrainingRun
 
 STEPS, BATCH = 6000, 4096
 #: Of the clear pixels that pass the gate in training, the share that the network for injected fire may call fire.
-FALSE_SHARE = 1e-4
+FALSE_SHARE = 2e-4
 CHANNELS = (
     Channel("t4", mean=320.0, std=25.0, clip=(-1.6, 2.0)),
     Channel("t11", mean=290.0, std=25.0, clip=(-2.0, 2.0)),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
@@ -21,7 +22,8 @@ from ground_tools.science.candidates import candidates
 from ground_tools.science.scene import Scene
 from ground_tools.science.thermal_rules import threshold_rule
 from ground_tools.simulate.optical.landscape import Window
-from ground_tools.simulate.thermal.master import burning_scene
+from ground_tools.simulate.thermal import daylight
+from ground_tools.simulate.thermal.master import Radiances, burning_scene
 from ground_tools.simulate.thermal.mwir import FireMix, fire_truth, log_uniform, procedural_ground
 from ground_tools.train.recipe import TrainingRun
 
@@ -75,7 +77,7 @@ def injected(job: TrainingRun, crops: int) -> Split:
     picture = max((image for image, _ in images), key=lambda image: np.count_nonzero(image.values["swir"] > 4))
     ground = "real VIIRS and SLSTR scenes and procedural ground" if job.data else "procedural ground alone"
     description = (
-        f"Trained on {len(parts[0].fire):,} pixels: fire, sun-heated rock, sunlit cloud and glint injected into "
+        f"Trained on {len(parts[0].fire):,} pixels: fire, desert, hot rock, sunlit cloud and glint injected into "
         f"{ground}. All SWIR is simulated. It has seen no real fire and no MASTER data."
     )
     return Split(parts[0], parts[1], picture, _passed(gate, picture), description)
@@ -94,12 +96,20 @@ def _burning_crop(scenes: Sequence[Background], rng: np.random.Generator) -> tup
         t4, t11 = procedural_ground(Window(seed, CROP, CROP), night)
     climate_k = rng.uniform(-5, 12)
     mix = FireMix((0.3, log_uniform(rng, 3, 100)), rng.uniform(0.2, 0.7), 0.4, 0.01)
-    values, excess = burning_scene(t4 + climate_k, t11 + climate_k, night, seed, 0.012, mix, 0.04)
+    with_swir = rng.random() >= 0.15
+    decoys = partial(daylight.add_any, with_swir=True) if with_swir else _some_desert
+    values, excess = burning_scene(t4 + climate_k, t11 + climate_k, night, seed, 0.012, mix, 0.04, decoys)
     np.minimum(values["t4"], rng.choice([367, 411, 500, 900]), out=values["t4"])  # where sensors saturate
-    if rng.random() < 0.15:
+    if not with_swir:
         values["swir"][:] = np.nan
     fire, fringe = fire_truth(excess)
     return Pixels(values, fire, np.full(fire.shape, night)), ~(fringe | suspect)
+
+
+def _some_desert(bands: Radiances, window: Window, rng: np.random.Generator) -> None:
+    """With no SWIR, one pixel of sunlit cumulus or glint is just like fire, so only desert is taught."""
+    if rng.random() < 0.3:
+        daylight.add_desert(bands, window, rng)
 
 
 def pseudo_labelled(job: TrainingRun) -> Split:

@@ -8,12 +8,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from flightsw.bands import FILL, Band, planck_radiance
+from flightsw.bands import FILL, Band, brightness_temperature_k, planck_radiance
 from flightsw.bundle import Channel
 from flightsw.pipeline.conditioning.self_calibration.block import condition_block
 from ground_tools.datasets.mwir import Background
 from ground_tools.progress import track
 from ground_tools.simulate.optical.landscape import Window
+from ground_tools.simulate.thermal import daylight, master
 from ground_tools.simulate.thermal.microbolometer import Microbolometer
 from ground_tools.simulate.thermal.mwir import (
     WAVELENGTH_UM,
@@ -23,6 +24,7 @@ from ground_tools.simulate.thermal.mwir import (
     glint,
     log_uniform,
 )
+from ground_tools.train import imperfections
 from ground_tools.train.thermal.backgrounds import Ground, cut_edges, random_crop
 from ground_tools.train.thermal.gated import IGNORED
 
@@ -48,7 +50,8 @@ def training_blocks(ground: Ground, count: int, seed: int) -> Iterator[Block]:
 
 def describe_blocks(ground: Ground, count: int) -> str:
     return (
-        f"Trained on {count:,} simulated blocks of {SHAPE[0]} x {SHAPE[1]} pixels: fire and glint injected into "
+        f"Trained on {count:,} simulated blocks of {SHAPE[0]} x {SHAPE[1]} pixels: fire, glint, desert and "
+        "cumulus injected into "
         f"{ground.description}, seen through simulated sensors."
     )
 
@@ -69,6 +72,8 @@ def random_block(scenes: Sequence[Background], rng: np.random.Generator) -> Bloc
         radiance -= np.minimum(np.roll(excess, rng.integers(1, 4), rng.integers(2)) * 0.03, 0.5 * radiance)
     fire, fringe = fire_truth(excess, FAINTEST_RADIANCE)
     labels = np.where(fire | real_fire, 1, np.where(fringe | suspect, IGNORED, 0)).astype(np.int8)
+    if rng.random() < 0.15:
+        labels[:, imperfections.interpolate_columns([radiance], rng, 0.02)] = IGNORED
     sensor = _sensor(rng)
     counts = sensor.counts(radiance, rng)
     if rng.random() < 0.15:  # the hottest pixels of some sensors fold over to cold, or to fill
@@ -90,6 +95,12 @@ def _ground(scenes: Sequence[Background], rng: np.random.Generator) -> tuple[np.
     kelvin, fire = crop.t4, crop.fire
     if crop.t11 is not None and rng.random() < 0.1:
         kelvin, fire = crop.t11, np.zeros(SHAPE, bool)
+    elif crop.t11 is not None and not crop.night and rng.random() < 0.25:
+        window = Window(int(rng.integers(1 << 31)), *SHAPE)
+        bands = master.radiances(kelvin, crop.t11, False, window)
+        bare = bands["t4"].copy()
+        (daylight.add_desert, daylight.add_cumulus_field)[rng.integers(2)](bands, window, rng)
+        kelvin, fire = brightness_temperature_k(bands["t4"], master.WAVELENGTHS_UM["t4"]), fire & (bands["t4"] == bare)
     radiance = planck_radiance(kelvin + rng.uniform(-6, 8), WAVELENGTH_UM).astype(np.float32)
     if rng.random() < 0.25:
         radiance = ndimage.gaussian_filter(radiance, rng.uniform(0.4, 0.8), radius=1)

@@ -1,4 +1,4 @@
-"""DenseMAE's encoder and its two heads. docs/thermal-models.md lists the sizes that the paper leaves open."""
+"""DenseMAE's encoder and its two heads. docs/models.md lists the sizes that the paper leaves open."""
 
 from __future__ import annotations
 

@@ -9,15 +9,16 @@ from torch.nn import functional
 from flightsw.bundle import Channel, Head, Target
 from ground_tools.science.scene import Scene
 from ground_tools.train.base_model import load_weights
+from ground_tools.train.layers import Crop
 from ground_tools.train.mwir.blocks import DEVIATIONS, PIXEL_SIZE_M, PROFILE, describe_blocks, training_blocks
 from ground_tools.train.recipe import Recipe, Trained, TrainingRun
 from ground_tools.train.thermal.backgrounds import Ground
 from ground_tools.train.thermal.gated import FINE_TUNING_STEPS, GatedTiles, describe_steps, train_on_tiles
-from ground_tools.train.thermal.network import Crop, ThermalEmberNet
+from ground_tools.train.thermal.network import ThermalEmberNet
 
 CORE, HALO = 8, 12
-STEPS, STEPS_PER_BLOCK = 6000, 4
-CONTRAST_GAIN, PRIOR_SHIFT = 16.0, 2.0
+STEPS, STEPS_PER_BLOCK = 14_000, 5
+CONTRAST_GAIN, PRIOR_SHIFT = 16.0, 1.75
 #: 1 at fill and 0 elsewhere.
 FILL_FLAG = Channel("mwir", std=1e12, missing=1.0)
 HEAD = Head(

@@ -1,4 +1,4 @@
-"""HR-U-Net++, DenseMAE's supervised rival. docs/thermal-models.md lists the choices that the paper leaves open."""
+"""HR-U-Net++, DenseMAE's supervised rival. docs/models.md lists the choices that the paper leaves open."""
 
 from __future__ import annotations
 

@@ -12,6 +12,7 @@ from scipy import ndimage
 
 from flightsw.bands import OPTICAL_ROLES, planck_radiance
 from flightsw.gate.engine import Gate
+from ground_tools.datasets.landscapes import RAYLEIGH_PATH, through_air
 from ground_tools.datasets.optical import Sample, swir_only_fires
 from ground_tools.science.candidates import candidates
 from ground_tools.science.optical_rules import grow
@@ -19,7 +20,8 @@ from ground_tools.science.scene import Scene
 from ground_tools.simulate.optical import physics, wildfire
 from ground_tools.simulate.optical.landscape import Window, landscape, ramp
 from ground_tools.simulate.optical.physics import Canvas, Flames
-from ground_tools.train.optical import lookalikes, real_fire
+from ground_tools.train import imperfections
+from ground_tools.train.optical import lookalikes, real_fire, scar_tiles
 from ground_tools.train.recipe import TrainingRun
 
 PROCEDURAL_BACKGROUNDS = 4
@@ -62,7 +64,10 @@ class PaintingMix:
     point_count: int = 1
     point_glow: tuple[float, float] = (0.1, 1.5)
     sheet: float = 0  # a straight front, or an area that burns evenly
+    faint_front: float = 0  # an even line of cool or weak fire along the edge of its scar
+    smoke: float = 0  # over the whole image
     real_fire: float = 0
+    real_decoys: float = 0
     decoys: float = 0
     decoy_count: int = 1
     cloud: float = 0
@@ -82,6 +87,12 @@ class Palette:
     fires: Sequence[real_fire.CutOut]
 
     @cached_property
+    def decoys(self) -> list[np.ndarray]:
+        """The real fire-free candidates of each land that has any, as `lookalikes.cut_decoys` gives them."""
+        cut = (lookalikes.cut_decoys(land.values, land.places) for land in self.lands)
+        return [decoys for decoys in cut if len(decoys)]
+
+    @cached_property
     def cloudy(self) -> list[Background]:
         return [land for land in self.lands if len(land.cloud_edges) >= _LEAST_CLOUD_EDGE]
 
@@ -98,6 +109,8 @@ def palette(
             fires += real_fire.cut_outs(burning[-1].values, sample.fire)
         if sample.kind != "fire" or sample.fire_mask is not None:  # the rules miss faint fire; a user's mask is trusted
             hot = sample.ignore_fire | grow(sample.fire, 2)
+            if not sample.fingerprint:
+                hot |= grow(real_fire.probable_fires(sample.scene.values))
             images.append(({role: np.where(hot, np.nan, plane) for role, plane in values.items()}, sample.scar))
     if job.data and not job.scenes:
         swir = swir_only_fires().values
@@ -150,6 +163,8 @@ def paint(
     _vary_surface(canvas, rng)
     if rng.random() < mix.decoys:
         physics.add_decoys(canvas, rng, int(rng.integers(1, mix.decoy_count + 1)), max(blur, 0.3))
+    if rng.random() < mix.real_decoys and material.decoys:
+        lookalikes.paste_real_decoys(canvas, rng, material.decoys, int(rng.integers(1, mix.decoy_count // 2 + 2)))
     if shift_bands:
         lookalikes.shift_bands(canvas, rng)
     fires, smoke = [], None
@@ -160,6 +175,11 @@ def paint(
         physics.add_scar(canvas, burn.severity, char_colour(rng))
         if rng.random() < 0.7:
             fires, smoke = [burn.front], burn.smoke_depth * _log_uniform(rng, 0.05, 2.5)
+    if rng.random() < mix.faint_front:
+        fires += _faint_front(canvas, rng)
+    if rng.random() < mix.smoke:
+        thickness = Window(int(rng.integers(1 << 32)), side, side).noise("smoke", _log_uniform(rng, 10, 100), 3)
+        smoke = _log_uniform(rng, 0.3, 4) * np.exp(rng.uniform(0, 0.6) * thickness)
     if rng.random() < mix.glint:
         lookalikes.add_specular_glint(canvas, rng, int(rng.integers(1, 6)), blur)
     if rng.random() < mix.cloud:
@@ -199,10 +219,25 @@ def _sheet(rng: np.random.Generator, side: int) -> Flames:
     depth = _log_uniform(rng, 0.5, side / 3)
     lines, columns = np.nonzero((np.abs(along) < _log_uniform(rng, depth, side)) & (np.abs(across) < depth))
     glow = _log_uniform(rng, 0.2, 1.0 if rng.random() < 0.55 else 3000)
-    kelvin = rng.uniform(600, 1500)
+    kelvin = rng.uniform(500, 1500)
     share = glow * physics.WHITE_RADIANCE["swir2"] / planck_radiance(kelvin, physics.WAVELENGTH_UM["swir2"])
     area_m2 = min(float(share), 1) * physics.PIXEL_AREA_M2
     return Flames(lines, columns, np.full(len(lines), area_m2), np.full(len(lines), kelvin))
+
+
+def _faint_front(canvas: Canvas, rng: np.random.Generator) -> list[Flames]:
+    """Paints a field or a blob of char. Most burn evenly along one side, and the rest show what a cold edge is like."""
+    side, angle = canvas.shape[0], math.pi / 4 * rng.integers(8) if rng.random() < 0.4 else rng.uniform(0, 2 * math.pi)
+    burnt = scar_tiles.patch_shape(rng, side) & wildfire.fuel(canvas)
+    physics.add_scar(canvas, burnt * np.float32(rng.uniform(0.8, 1)), char_colour(rng))
+    behind = np.rint(rng.uniform(0.8, 3.4) * np.array([math.sin(angle), math.cos(angle)])).astype(int)
+    lines, columns = np.nonzero(burnt & ~np.roll(burnt, behind, (0, 1)))
+    if rng.random() < 0.25:
+        return []
+    glow = _log_uniform(rng, 0.08, 0.5) * np.exp(rng.normal(0, rng.uniform(0, 0.4), len(lines)))
+    kelvin = _log_uniform(rng, 400, 1100)
+    down, across = rng.uniform(-0.5, 0.5, 2) * (rng.random() < 0.6)
+    return [wildfire.flames_glowing(rng, lines + down, columns + across, glow, (kelvin, 1.1 * kelvin))]
 
 
 def _cloudy_crop(rng: np.random.Generator, material: Palette, side: int) -> Canvas:
@@ -222,7 +257,7 @@ def _cloud_opacity(rng: np.random.Generator, material: Palette, side: int) -> np
 
 def _crop(rng: np.random.Generator, background: Background, side: int, places: np.ndarray) -> Canvas:
     """Returns a crop round one of `places`, mirrored at the background's edges and turned at random."""
-    shape, slack = background.scar.shape, max(min(side // 4, side // 2 - CONTEXT_PIXELS - 1), 0)
+    shape, slack = background.scar.shape, max(min(side // 4, side // 2 - CONTEXT_PIXELS - 4), 0)
     centre = places[rng.integers(len(places))] + rng.integers(-slack, slack + 1, 2)
     axes = []
     for middle, length in zip(centre, shape, strict=True):
@@ -256,12 +291,8 @@ def _vary_surface(canvas: Canvas, rng: np.random.Generator) -> None:
 
 
 def char_colour(rng: np.random.Generator) -> np.ndarray:
-    """Returns a colour for burnt ground, from black grass ash to pale burnt soil, whose swir2 can exceed its swir1."""
-    nir = rng.uniform(0.04, 0.15)
-    swir1 = nir * rng.uniform(1.0, 1.9)
-    return np.array(
-        [*(rng.uniform(0.4, 0.8) * nir * np.array([0.7, 0.85, 1])), nir, swir1, swir1 * rng.uniform(0.85, 1.25)]
-    )
+    """Returns a colour for burnt ground, under any of the haze that its scene may have."""
+    return through_air(scar_tiles.char_spectrum(rng), rng.uniform(0, 0.06) * RAYLEIGH_PATH)
 
 
 def _vary_air(canvas: Canvas, rng: np.random.Generator, smoke: np.ndarray | None) -> None:
@@ -270,11 +301,17 @@ def _vary_air(canvas: Canvas, rng: np.random.Generator, smoke: np.ndarray | None
     haze = 0.3 * (rng.uniform(0, 0.13) - min(clearest, 0.1)) / 0.1
     physics.add_aerosol(canvas, haze * (rng.random() < 0.7), rng.uniform(2, 3.5), 0.25)
     if smoke is not None:
-        physics.add_aerosol(canvas, smoke, rng.uniform(1.3, 2.2), rng.uniform(0.2, 0.4))
+        physics.add_aerosol(canvas, smoke, rng.uniform(1.3, 2.4), rng.uniform(0.2, 0.45))
 
 
 def _vary_sensor(canvas: Canvas, rng: np.random.Generator) -> None:
-    physics.sense(canvas, rng, _log_uniform(rng, 0.0002, 0.002), rng.uniform(0.95, 2.0))
+    physics.sense(canvas, rng, _log_uniform(rng, 0.0002, 0.003), rng.uniform(0.95, 2.0))
+    others = [plane for role, plane in canvas.values.items() if role != "swir2"]
+    if rng.random() < 0.08:
+        imperfections.misregister(others, rng)
+    if rng.random() < 0.06:
+        imperfections.interpolate_columns(others, rng, 0.04)
+        canvas.glow[:, imperfections.interpolate_columns([canvas.values["swir2"]], rng, 0.04)] = np.nan
     if rng.random() < 0.6:
         reading = rng.choice((MENDED_FOLD, MENDED_FOLD, math.nan, 0.0, rng.uniform(0, 0.6)))
         physics.fold(canvas, rng, rng.uniform(0.2, 1), reading, rng.uniform(1.2, 3))

@@ -1,12 +1,14 @@
-"""What looks like fire because each band sees it elsewhere, or because it is a mirror: cloud, aircraft and glint."""
+"""What looks like fire because each band sees it elsewhere, or because it shines: cloud, aircraft, glint, roofs."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from scipy import ndimage
 
+from flightsw.bands import OPTICAL_ROLES
 from ground_tools.simulate.optical.physics import Canvas
 
 MAX_PARALLAX_PIXELS = 3.3
@@ -18,6 +20,8 @@ _BAND_DELAYS = (
     (0, 0, 0, 0, 0.5, 1),  # a SWIR camera of its own
 )
 _SHADOW_DEPTH = (0.2, 0.3, 0.4, 0.6, 0.7, 0.7)
+_DECOY_WINDOW = np.outer(*[np.array([0.3, 1, 1, 1, 0.3], np.float32)] * 2)
+_MOST_DECOYS = 2000
 
 
 def band_shifts(rng: np.random.Generator, pixels: float) -> np.ndarray:
@@ -48,8 +52,8 @@ def shift_bands(canvas: Canvas, rng: np.random.Generator) -> None:
 def add_parallax_cloud(canvas: Canvas, rng: np.random.Generator, opacity: np.ndarray) -> None:
     """Adds cloud of water or ice, and its shadow, in a slightly different place in each band."""
     shifts = band_shifts(rng, rng.uniform(0, MAX_PARALLAX_PIXELS))
-    swir1 = rng.uniform(0.45, 1.0)
-    spectrum = rng.uniform(0.3, 1.0) * np.array([1, 1, 1, rng.uniform(1, 1.15), swir1, swir1 * rng.uniform(0.6, 1.0)])
+    swir1 = rng.uniform(0.2, 1.0)
+    spectrum = rng.uniform(0.3, 1.0) * np.array([1, 1, 1, rng.uniform(1, 1.15), swir1, swir1 * rng.uniform(0.6, 1.1)])
     shadow_strength, shadow_offset = rng.uniform(0.5, 1.3) * (rng.random() < 0.6), rng.integers(-14, 15, 2)
     for index, plane in canvas.optical:
         seen = shifted(opacity, shifts[index])
@@ -85,3 +89,32 @@ def add_specular_glint(canvas: Canvas, rng: np.random.Generator, count: int, blu
         shifts = band_shifts(rng, rng.uniform(0, 1.2) * (rng.random() < 0.4))
         for index, plane in canvas.optical:
             plane += shifted(cover, shifts[index]) * (spectrum[index] - plane)
+
+
+def cut_decoys(values: Mapping[str, np.ndarray], places: np.ndarray) -> np.ndarray:
+    """Returns the 5 x 5 pixels round each place and the median of their rim, shaped (places, 2, band, 5, 5).
+
+    They are mostly roofs, bare patches and small clouds. A scene that lacks a band gives none.
+    """
+    if not set(OPTICAL_ROLES) <= values.keys():
+        return np.empty(0)
+    bands = np.pad([values[role] for role in OPTICAL_ROLES], ((0, 0), (2, 2), (2, 2)), constant_values=np.nan)
+    lines, columns = places[:: len(places) // _MOST_DECOYS + 1].T
+    squares = np.lib.stride_tricks.sliding_window_view(bands, (5, 5), (1, 2))[:, lines, columns].swapaxes(0, 1)
+    squares = squares[np.isfinite(squares).all((1, 2, 3))]
+    rim = np.median(squares[..., _DECOY_WINDOW < 1], -1)[..., None, None]
+    return np.stack([squares, np.broadcast_to(rim, squares.shape)], 1)
+
+
+def paste_real_decoys(canvas: Canvas, rng: np.random.Generator, decoys: Sequence[np.ndarray], count: int) -> None:
+    """Lays real fire-free candidates on other ground, each turned, and with less or more contrast than it had."""
+    weights = np.sqrt([len(scene) for scene in decoys])
+    for scene in rng.choice(len(decoys), count, p=weights / weights.sum()):
+        square, rim = np.rot90(decoys[scene][rng.integers(len(decoys[scene]))], int(rng.integers(4)), (2, 3))
+        top, left = rng.integers(0, np.subtract(canvas.shape, 4))
+        strength = np.exp(rng.uniform(-0.3, 0.6) + rng.normal(0, 0.05, (6, 1, 1)))
+        excess = (square - rim) * _DECOY_WINDOW
+        cover = np.abs(excess).max(0) / max(np.abs(excess).max(), 1e-3)
+        for index, plane in canvas.optical:
+            ground = plane[top : top + 5, left : left + 5]
+            ground += strength[index] * excess[index] + cover * (rim[index] - ground)

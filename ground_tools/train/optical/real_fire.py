@@ -23,6 +23,21 @@ def swir_excess(values: Mapping[str, np.ndarray]) -> np.ndarray:
     return values["swir2"] - values["swir1"] > _SWIR_ONLY_EXCESS
 
 
+def probable_fires(values: Mapping[str, np.ndarray]) -> np.ndarray:
+    """Returns the points of an unlabelled scene that rise as a small flame does: most in swir2, and not in red or NIR.
+
+    Stubble and rubbish burn in most farmland, so these cannot be taught as fire-free.
+    """
+    found = np.zeros(values["swir2"].shape, bool)
+    if "swir1" in values:
+        excess = values["swir2"] - 0.9 * values["swir1"]
+        for line, column in np.argwhere(excess > ndimage.uniform_filter(np.nan_to_num(excess), 5) + 0.05):
+            box = np.s_[max(line - 1, 0) : line + 2, max(column - 1, 0) : column + 2]
+            rise = {role: plane[line, column] - np.median(plane[box]) for role, plane in values.items()}
+            found[line, column] = rise["swir2"] > max(0.09, 1.6 * rise["swir1"]) and rise["red"] + rise["nir"] < 0.015
+    return found & (values["blue"] < 0.2)
+
+
 def cut_outs(values: Mapping[str, np.ndarray], fire: np.ndarray) -> list[CutOut]:
     """Returns each fire and the pixels that touch it, less the brighter ground round it. Long fronts come in parts."""
     if not set(_ROLES) <= set(values):

@@ -39,7 +39,7 @@ def training_scenes(job: TrainingRun, required_roles: Sequence[str]) -> Training
         return TrainingScenes([], "No real scene.")
     samples = optical.samples(folds=folds)
     left_out = "the test set" if job.fold in (None, optical.TEST_FOLD) else f"the test set or split {job.fold}"
-    note = f"The {len(samples)} optical scenes of docs/data.md that are not in {left_out}\n  ({_CREDIT})."
+    note = f"The {len(samples)} optical scenes of docs/evaluation.md that are not in {left_out}\n  ({_CREDIT})."
     return TrainingScenes(samples, note)
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 
 import torch
@@ -32,6 +32,7 @@ def contrasts(roles: Sequence[str]) -> torch.Tensor:
 
 
 @torch.no_grad()
-def mix_inputs(weights: torch.Tensor, matrix: torch.Tensor) -> None:
-    """Changes a first layer's weights so that it gives for an input what it gave for `matrix` times that input."""
-    weights.copy_(torch.einsum("ochw,cb->obhw", weights, matrix))
+def mix_inputs(layers: Iterable[torch.nn.Module], matrix: torch.Tensor) -> None:
+    """Changes a network's first layers so that it gives for an input what it gave for `matrix` times that input."""
+    for weights in (layer.get_parameter("weight") for layer in layers):
+        weights.copy_(torch.einsum("ochw,cb->obhw", weights, matrix))

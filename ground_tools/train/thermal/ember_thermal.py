@@ -20,8 +20,8 @@ from ground_tools.train.thermal.network import ThermalEmberNet
 
 PROFILE = "pi3-thermal"
 CORE, HALO = 4, 8
-STEPS, STEPS_PER_BLOCK = 9000, 5
-CONTRAST_GAIN, PRIOR_SHIFT = 4.0, 2.7
+STEPS, STEPS_PER_BLOCK = 36_000, 4
+CONTRAST_GAIN, PRIOR_SHIFT = 4.0, 2.1
 PIXEL_SIZE_M = (100.0, 4000.0)
 #: All lie within about 3 of zero, since INT8 gives them one scale. The last is 1 at fill and 0 elsewhere.
 CHANNELS = (

@@ -16,6 +16,7 @@ from flightsw.bundle import Head
 from flightsw.config.loading import load_profile
 from ground_tools.science.candidates import candidates
 from ground_tools.science.scene import Scene
+from ground_tools.train.layers import batch_normalised
 from ground_tools.train.loop import channels_first, fit, predict
 from ground_tools.train.recipe import TrainingRun
 from ground_tools.train.thermal.network import ContrastGains, ThermalEmberNet
@@ -95,7 +96,7 @@ def train_on_tiles(
         run_stages(FINE_TUNING_RATE, FINE_TUNING_RATE)
     else:
         parametrize.register_parametrization(network.stem, "weight", ContrastGains(contrast_gain))
-        with network.batch_normalised():
+        with batch_normalised(network):
             run_stages(6e-3, 4e-3)
         parametrize.remove_parametrizations(network.stem, "weight")
     network.decide[-1].bias.data -= prior_shift

@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Iterator
-
 import torch
 from torch import nn
 from torch.nn import functional
-from torch.nn.utils import fuse_conv_bn_eval
 
 from flightsw.bundle import Head
+from ground_tools.train.layers import Crop, layer
 
 _CELL = 4  # the side of the squares over which the context is pooled
 
@@ -42,36 +39,6 @@ class ThermalEmberNet(nn.Module):
         context = functional.interpolate(self.context(pooled), scale_factor=_CELL, mode="bilinear")
         return self.decide(torch.cat([self.centre(features), self.detail(features), context], 1))
 
-    @contextlib.contextmanager
-    def batch_normalised(self) -> Iterator[None]:
-        """Adds batch normalisation, to train from scratch, and then folds it into the convolutions."""
-        places = [
-            (layers, index)
-            for layers in (self.detail, self.context, self.decide)
-            for index, layer in enumerate(layers)
-            if isinstance(layer, nn.Identity)
-        ]
-        for layers, index in places:
-            layers[index - 1].bias, layers[index] = None, nn.BatchNorm2d(layers[index - 1].out_channels)
-        yield
-        self.eval()
-        for layers, index in places:
-            layers[index - 1], layers[index] = fuse_conv_bn_eval(layers[index - 1], layers[index]), nn.Identity()
-
-
-class Crop(nn.Module):
-    """Outside training it is a dilated convolution, because a slice would fix a TFLite model's batch at 1."""
-
-    def __init__(self, margin: int, channels: int = 16) -> None:
-        super().__init__()
-        self.margin = margin
-        self.register_buffer("middle", functional.pad(torch.ones(channels, 1, 1, 1), (1, 1, 1, 1)), persistent=False)
-
-    def forward(self, features: torch.Tensor) -> torch.Tensor:
-        if self.training:
-            return features[..., self.margin : -self.margin, self.margin : -self.margin]
-        return functional.conv2d(features, self.middle, dilation=self.margin, groups=len(self.middle))
-
 
 class _Average(nn.Module):
     """Outside training it is a convolution, because XNNPACK has no INT8 average pooling."""
@@ -99,5 +66,4 @@ class ContrastGains(nn.Module):
 
 
 def _layer(inputs: int, outputs: int, size: int, dilation: int = 1) -> tuple[nn.Module, ...]:
-    """Returns a convolution, the place of its batch normalisation, and its activation."""
-    return nn.Conv2d(inputs, outputs, size, dilation=dilation), nn.Identity(), nn.ReLU6()
+    return *layer(inputs, outputs, size, dilation=dilation), nn.ReLU6()

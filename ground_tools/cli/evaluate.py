@@ -31,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--firms", type=Path, metavar="CSV", help="match events within 10 minutes and 800 m")
     add = parser.add_argument_group("with a suite").add_argument
     add("--suite", metavar="NAME", help="one of those below (default: optical)")
-    add("--folds", type=Path, metavar="DIR", help="holds bundles MODEL-fold0, MODEL-fold1..., each blind to that split")
+    add("--folds", type=Path, metavar="DIR", help="holds bundles named MODEL-foldN or MODEL-without-LANDSCAPE")
     add("--fold", type=int, metavar="N", help="score only this split's scenes")
     add("--seed", type=int, default=0, metavar="N", help="of the injected fires (default: 0)")
     add_input_options(parser)

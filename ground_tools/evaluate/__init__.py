@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 #: Name: the function in `suites` that takes a `Request` and gives `Results`, and what it scores.
 SUITES = {
     "optical": ("optical:evaluate", "fire, false alarms and scars on the real optical scenes"),
+    "landscapes": ("landscapes:evaluate", "real scars moved onto each landscape, and false scar there"),
     "injected": ("injected:evaluate", "detection probability against the area of fire injected into real scenes"),
     "ablation": ("ablation:evaluate", "TinyFireNet as the published gate gains its steps one by one"),
     "mwir": ("mwir:evaluate", "the single-band detectors on injected fire, under a change of gain, and on real scenes"),
@@ -25,7 +26,7 @@ SUITES = {
 
 @dataclass(frozen=True)
 class Request:
-    """With no `profiles`, a suite flies its own. `folds` holds bundles named MODEL-fold0, MODEL-fold1 and so on."""
+    """With no `profiles`, a suite flies its own. `folds` holds bundles named MODEL-foldN or MODEL-without-LAND."""
 
     profiles: tuple[str, ...] = ()
     backend: str | None = None

@@ -55,7 +55,7 @@ def _chosen_names(request: Request, kinds: Iterable[optical.Kind] = ()) -> list[
         and (not kinds or source.kind in kinds)
         and any(fnmatch.fnmatchcase(name, pattern) for pattern in request.scenes or ("*",))
     ]
-    require(names, "no scene of this suite matches --scenes and --fold; docs/data.md names the scenes")
+    require(names, "no scene of this suite matches --scenes and --fold; docs/evaluation.md names the scenes")
     return names
 
 

@@ -167,7 +167,7 @@ def _confusion(entry: _ScoredDetector) -> Table:
         unknown = (sample.ignore_fire | sample.ignore_scar) & ~sample.fire
         truth = np.select([unknown, sample.fire, sample.scar], [NOT_EXAMINED, FIRE, SCAR])
         matrix += metrics.confusion(sent.detections, truth)
-    note = f"Pixels of real scenes ({entry.detector.standing}), against the vote and the scar labels of docs/data.md."
+    note = f"Pixels of real scenes ({entry.detector.standing}), against the fire and scar labels of docs/evaluation.md."
     return metrics.confusion_table(f"Confusion matrix: {entry.detector.name}", note, matrix)
 
 

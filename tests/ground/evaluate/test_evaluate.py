@@ -106,14 +106,14 @@ def test_the_vote_agrees_with_two_other_implementations(data, name, pixels):
 
 
 def test_the_shipped_embernet_has_not_regressed_on_the_test_set(data):
-    scenes = ("kakadu", "pereira-p00570", "alabama", "texas", "red-clover-2020*", "calfire-BELLA*", "calfire-AVE*")
+    scenes = ("kakadu", "pereira-p00570", "alabama", "texas", "red-clover-2020*", "calfire-*")
     results = run_suite("optical", Request(("pi3-landsat",), scenes=scenes))
     fire, false, scars = (row(results, title, "pi3-landsat") for title in ("Fire", "False fire", "Burn scars"))
     assert (fire["scenes"], results.warnings) == ("held out, fold 1", [])
     assert row(results, "Tiers", "pi3-landsat")["in likely alerts, %"] >= 95
     assert fire["recall"] >= 0.97
     assert false["countryside: events"] + false["towns and industry: events"] <= 2
-    assert scars["IoU"] >= 0.7
+    assert scars["IoU"] >= 0.75
     assert scars["false scar, %"] <= 0.05
 
 

@@ -16,7 +16,7 @@ def pytest_addoption(parser):
 
 @pytest.fixture(scope="session")
 def data():
-    """The folder of real imagery that docs/data.md describes."""
+    """The folder of real imagery that docs/evaluation.md describes."""
     folder = os.environ.get("FLIGHTSW_DATA")
     if not folder:
         pytest.skip("set FLIGHTSW_DATA to run the tests on real imagery")

@@ -11,7 +11,10 @@ thresholds:
   day_t4_k: {value: 296, source: measured, range: [220, 330]}
   day_point_rise_k: {value: 7.5, source: measured, range: [0.5, 30]}
   area_t4_k: {value: 322, source: assumed, range: [280, 400]}
-  area_difference_k: {value: 15, source: assumed, range: [0, 60]}
+  area_difference_k: {value: 22, source: assumed, range: [0, 60]}
+  sunlit_t4_k: {value: 305, source: assumed, range: [220, 400]}  # even a low sun takes a cloud's side near this
+  cumulus_t4_k: {value: 318, source: assumed, range: [220, 400]}
+  cumulus_fall_k: {value: 1, source: assumed, range: [-10, 30]}
 gates:
   fire:
     reach: 2
@@ -29,6 +32,15 @@ gates:
           - [t4 > day_t4_k, peak(t4) > day_point_rise_k]
           - [t4 > day_t4_k + 10, contrast(t4) > 2 * day_point_rise_k]
           - [t4 > area_t4_k]
+      - name: sunlit cumulus  # the cloud gate marks these pixels as not examined
+        action: veto
+        when: day
+        any:
+          - [t11 < evidence_t11_k, t4 < sunlit_t4_k, t4 - t11 > sunlit_cloud_difference_k]
+          - - t11 < evidence_t11_k
+            - t4 < cumulus_t4_k
+            - t4 - t11 > sunlit_cloud_difference_k
+            - contrast(-t11) > cumulus_fall_k  # a fire cannot cool its pixel at 11 um
       - {name: hot at night, action: admit, when: night, any: [[t4 > night_t4_k, t4 - t11 > night_difference_k]]}
       - name: hotter than any ground  # a large fire can saturate T4, and so leave no difference
         action: admit

@@ -1,14 +1,14 @@
 # Scar candidates: each 16 x 16 cell in which two of the 16 sampled pixels look burnt. The network judges all of it.
 thresholds:
-  scar_nbr: {value: 0.0, source: measured, range: [-0.3, 0.5]}
-  scar_char_nbr: {value: 0.17, source: measured, range: [-0.3, 0.5]}  # fresh char is dark in every band
+  scar_nbr: {value: -0.03, source: measured, range: [-0.3, 0.5]}
+  scar_char_nbr: {value: 0.15, source: measured, range: [-0.3, 0.5]}  # fresh char is dark in every band
   scar_char_nir: {value: 0.14, source: measured, range: [0.0, 0.4]}
   scar_water_swir2: {value: 0.05, source: measured, range: [0.0, 0.2]}
-  scar_soil_swir1_per_swir2: {value: 1.3, source: measured, range: [1.0, 3.0]}
+  scar_soil_swir1_per_swir2: {value: 1.24, source: measured, range: [1.0, 3.0]}
   scar_bright_nir: {value: 0.3, source: measured, range: [0.1, 1.0]}
 alerts:
   scar_min_pixels: 48
-  scar_peak_percent: 90
+  scar_peak_percent: 95
 gates:
   scar:
     cell: 16

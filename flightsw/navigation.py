@@ -102,6 +102,8 @@ class Navigation:
             require((np.diff(self.tables[name][:, 0]) >= 1e-6).all(), f"the times of {name} must rise from row to row")
         for name, vectors in (("attitudes", self.attitudes[:, 1:]), ("sight", self.sight[:, :3])):
             require((np.abs(_length(vectors) - 1) < 1e-2).all(), f"each of {name} must have a length of 1")
+        onward = (self.sight[1:, :3] * self.sight[:-1, :3]).sum(1) > 0
+        require(onward.all(), "neighbouring columns of sight must look within 90 degrees of each other")
         aloft = _length(self.states[:, 1:4]) > POLAR_RADIUS_M - 500
         require(aloft.all(), "states puts the sensor inside the Earth; positions are in metres from its centre")
 

@@ -21,6 +21,7 @@ KINDS = ("gain", "dark", "bad")
 #: Gains are held as whole multiples of 1 / UNIT_GAIN.
 UNIT_GAIN = 1 << 14
 LEAST_GAIN, MOST_GAIN = 0.25, 4.0
+MAX_ELEMENTS = 4096 * 4096
 _HASHED_BYTES = 64 << 10
 
 
@@ -35,7 +36,7 @@ class Table:
     @classmethod
     def of(cls, role: str, gain: np.ndarray, dark: np.ndarray, bad: np.ndarray) -> Table:
         """A bad element's gain and dark level may be anything."""
-        gain, dark = np.where(bad, 1.0, gain), np.where(bad, 0.0, dark)
+        gain, dark = (np.where(bad, usual, part).astype(float, copy=False) for usual, part in ((1, gain), (0, dark)))
         _require_within(f"{role}.gain", gain, LEAST_GAIN, MOST_GAIN)
         lowest = max(float(np.min(np.nan_to_num(dark), initial=0)), -(MAX_COUNT // 2))
         _require_within(f"{role}.dark", dark, lowest, MAX_COUNT + lowest)
@@ -135,14 +136,16 @@ def _tables(archive: _Archive) -> tuple[tuple[int, ...], dict[str, Table]]:
         raise unknown("array", name, known)
     shape, tables = archive.array(names[0]).shape, {}
     require(len(shape) in (1, 2) and all(shape), f"{names[0]} must be shaped (width,) or (lines, width)")
+    require(np.prod(shape) <= MAX_ELEMENTS, f"{names[0]} is over the limit of {MAX_ELEMENTS:,} elements")
     for role in (role for role in UNITS if any(f"{role}.{kind}" in names for kind in KINDS)):
         arrays = {kind: archive.array(f"{role}.{kind}") for kind in KINDS if f"{role}.{kind}" in names}
         for kind, array in arrays.items():
             sizes = f"{role}.{kind} is shaped {array.shape} and {names[0]} {shape}"
             require(array.shape == shape, f"{sizes}; each needs every element")
-        gain, dark, bad = (arrays.get(kind, np.full(shape, kind == "gain")) for kind in KINDS)
+        gain, dark, bad = (arrays.get(kind, np.broadcast_to(kind == "gain", shape)) for kind in KINDS)
         require(not bad.all(), f"{role}.bad marks every element; it must be 0 at the good ones")
-        tables[role] = Table.of(role, gain.astype(float), dark.astype(float), bad != 0)
+        with np.errstate(invalid="ignore"):  # a signalling NaN is refused like any other
+            tables[role] = Table.of(role, gain, dark, bad != 0)
     return shape, tables
 
 

@@ -30,6 +30,7 @@ from typing import TYPE_CHECKING, Any
 
 from flightsw.cli.arguments import add_profile_options, add_radio_option
 from flightsw.cli.serve import DEFAULT_ADDRESS
+from ground_tools.text import counted
 
 if TYPE_CHECKING:
     from flightsw.protocol.packets import Kind
@@ -79,8 +80,8 @@ def main(args: argparse.Namespace) -> int:
     from ground_tools.bench import Client, RemoteUnit
 
     operands = _OPERANDS[args.action]
-    counted = sum(not operand.startswith("[") for operand in operands) <= len(args.operands) <= len(operands)
-    require(counted, f"{args.action} takes {' '.join(operands) or 'no operand'}")
+    fitting = sum(not operand.startswith("[") for operand in operands) <= len(args.operands) <= len(operands)
+    require(fitting, f"{args.action} takes {' '.join(operands) or 'no operand'}")
     require(args.action != "fetch" or args.out, "fetch needs --out DIR")
     require(args.action in ("set", "contacts", "hot-spots") or not args.keep, f"--keep does not go with {args.action}")
     unit = RemoteUnit(args.radio or args.unit, args.key_file)
@@ -165,7 +166,7 @@ def _get(client: Commander, name: str, as_json: bool) -> None:
 def _value(setting: Setting) -> str:
     if setting.value is None or isinstance(setting.value, str):
         return setting.value or "none"
-    return f"{setting.value:,.0f} rows" if setting.profile_value is None else f"{setting.value:.12g}"
+    return counted(round(setting.value), "row") if setting.profile_value is None else f"{setting.value:.12g}"
 
 
 def _about(setting: Setting) -> str:

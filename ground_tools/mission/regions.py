@@ -16,6 +16,9 @@ from flightsw.geolocation import unit_vectors
 from ground_tools.mission.scenario import Region
 
 MAX_GEOJSON_MIB = 16
+#: Mending an outline takes time for each place where it crosses itself.
+MAX_CROSSINGS = 10_000
+_SAMPLED_EDGES = 200
 _SIMPLIFIED_DEG = 0.005  # about 500 m
 
 
@@ -71,7 +74,22 @@ def _area_of(geometry: shapely.Geometry | None, where: str) -> shapely.Geometry:
     require(geometry is not None and not geometry.is_empty, no_area)
     longitude, latitude = np.abs(shapely.get_coordinates(geometry)).max(0)
     require(longitude <= 360 and latitude <= 90, f"{where} must be in degrees, with longitude before latitude")
+    tangled = f"{where} crosses itself over {MAX_CROSSINGS:,} times; its points must follow its outline in order"
+    require(shapely.is_valid(geometry) or _crossings(geometry) <= MAX_CROSSINGS, tangled)
     parts = shapely.get_parts(shapely.make_valid(shapely.force_2d(geometry), method="structure"))
     area = shapely.union_all(parts[shapely.area(parts) > 0])
     require(area.area > 1e-12, no_area)
     return shapely.simplify(area, _SIMPLIFIED_DEG)
+
+
+def _crossings(geometry: shapely.Geometry) -> float:
+    """Estimates how often the rings cross, from a sample of their edges."""
+    polygons = shapely.get_parts(shapely.get_parts(geometry))
+    points, rings = shapely.get_coordinates(shapely.get_rings(polygons), return_index=True)
+    edges = shapely.linestrings(np.stack([points[:-1], points[1:]], 1)[rings[:-1] == rings[1:]])
+    tree, step, crossings = shapely.STRtree(edges), len(edges) // _SAMPLED_EDGES + 1, 0.0
+    for edge in edges[::step]:
+        crossings += len(tree.query(edge, "crosses")) * step / 2
+        if crossings > MAX_CROSSINGS:
+            break
+    return crossings

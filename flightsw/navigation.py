@@ -1,7 +1,7 @@
 """Positions, footprints and angles of pixels, worked out on board from the spacecraft's own position and attitude.
 
 Vectors are along the last axis, in metres and Earth-fixed axes (WGS 84). Light is taken to travel in straight lines
-and in no time. docs/positions.md gives the conventions and what they leave out.
+and in no time. docs/alerts.md gives the conventions and what they leave out.
 """
 
 from __future__ import annotations

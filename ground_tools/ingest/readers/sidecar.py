@@ -97,7 +97,7 @@ class StatedErrors:
 
 @dataclass(frozen=True)
 class RecordedNavigation:
-    """Each table is a list of rows, or the name of a CSV or NPY file. docs/positions.md gives their columns."""
+    """Each table is a list of rows, or the name of a CSV or NPY file. docs/alerts.md gives their columns."""
 
     orbit: Optional[str] = None  # a file of two-line elements, or an OMM
     satellite: Any = None  # its name or number, if the file holds several

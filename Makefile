@@ -22,9 +22,12 @@ lint: .venv/dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Installing compiles the kernels, so it is done again when one changes.
+# Installing compiles the kernels, so it is done again when one changes. For the demo, pip shows its progress.
+QUIET := --quiet
+.venv/ground: QUIET :=
 .venv/ground .venv/dev .venv/train: .venv/%: pyproject.toml setup.py $(KERNELS) | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	@echo "Installing the libraries and compiling $(words $(KERNELS)) kernels, which takes a few minutes."
+	$(BIN)/python -m pip install $(QUIET) --editable ".[$*]"
 	touch $@
 
 $(BIN)/python:

@@ -19,12 +19,11 @@ def test_the_page_runs_as_written_and_ends_with_the_time_from_ignition_to_alert(
     environment = {**os.environ, "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     subprocess.run(["bash", "-euc", script], cwd=tmp_path, env=environment, check=True)
 
-    with (
-        rasterio.open(tmp_path / "trial/detections.tif") as found,
-        rasterio.open(tmp_path / "trial-truth.tif") as truth,
-    ):
-        detected, burning = found.read(1) == 1, truth.read(1) == 1
-    assert 2 * (detected & burning).sum() / (detected.sum() + burning.sum()) > 0.7
+    for run, truth in (("run", "raw-truth.tif"), ("framed", "frames-truth.tif")):
+        with rasterio.open(tmp_path / run / "detections.tif") as found, rasterio.open(tmp_path / truth) as true:
+            detected, burning = found.read(1) == 1, true.read(1) == 1
+        assert 2 * (detected & burning).sum() / (detected.sum() + burning.sum()) > 0.7
+        assert json.loads((tmp_path / run / "summary.json").read_text())["status"] == "nominal"
     size = json.loads((tmp_path / "size.json").read_text())
     assert size["boards"]["pi3"]["max_line_rate_hz"] > 70 and size["smallest_fire_m2"]["800"] > 0
     with (tmp_path / "trade/trade.csv").open(encoding="utf-8-sig") as file:

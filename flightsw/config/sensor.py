@@ -27,7 +27,7 @@ class Sensor:
     required_bands: Tuple[str, ...]  # a pixel that lacks one is not examined
     optional_bands: Tuple[str, ...] = ()
     fold_bands: Tuple[str, ...] = ()  # where the hottest pixels may read as fill
-    self_calibrate: Tuple[str, ...] = ()  # destriped and scaled from each block's own statistics
+    self_calibrate: Tuple[str, ...] = ()  # destriped from each block's own statistics; mwir is also scaled
     block_lines: int = 16
     #: Self-calibration leaves alone, as fire, a column or line this many deviations above its neighbours, and sets
     #: aside a large area far above that.

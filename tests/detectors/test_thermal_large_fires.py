@@ -2,8 +2,11 @@
 
 import numpy as np
 import pytest
+from scipy import ndimage
 
+from flightsw.bands import Band
 from ground_tools.evaluate.metrics import FIRE, NOT_EXAMINED
+from ground_tools.science.scene import Scene
 from tests.support.thermal_scenes import SHAPE, flown, ground, plain, scene, share_for, with_fire
 
 #: Each default profile and the bands that it is given, with the coolest fire that must be found at any size, by day
@@ -86,3 +89,22 @@ def test_a_hot_coast_beside_a_calm_sea_is_no_fire(roles):
     t4 = plain(292, (192, 256))
     t4[:, :70] = plain(318, (192, 70))
     assert not (flown("xavier-mwir", scene(roles, t4)).detections == FIRE).any()
+
+
+@pytest.mark.parametrize("burnt", [np.s_[100:], np.s_[:, 15:]], ids=["whole blocks", "from the first line"])
+def test_dense_ragged_fire_in_uncalibrated_counts_does_not_hide_itself(burnt):
+    rng, excess = np.random.default_rng(0), np.zeros((600, 128), np.float32)
+    texture = ndimage.gaussian_filter(rng.normal(size=excess.shape), 2)
+    excess[burnt] = 40 * np.exp(texture / texture.std())[burnt]
+    values = np.minimum(plain(20, excess.shape) + excess, 600)
+    found = flown("xavier-mwir", Scene("burn", {"mwir": values}, {"mwir": Band("mwir", 0.01)})).detections
+    assert np.isin(found[excess > 50], (FIRE, NOT_EXAMINED)).all()
+    assert (found[excess > 50] == FIRE).mean() > 0.98 and (found[excess == 0] == FIRE).mean() < 0.01
+
+
+@pytest.mark.parametrize("roles", ["t4", "t4,t11"])
+def test_self_calibrating_a_band_in_kelvin_loses_no_fire(roles):
+    share = np.zeros(SHAPE)
+    share[50, 50] = share[100:104, 20:200] = share[200:300, 100:200] = share_for(380)
+    burning = scene("t4 t11", *with_fire(*ground(), share))
+    assert (flown("pi3-thermal", burning, f"sensor.self_calibrate=[{roles}]").detections[share > 0] == FIRE).all()

@@ -7,7 +7,7 @@ from typing import Mapping, NamedTuple
 
 import numpy as np
 
-from flightsw.bands import FILL
+from flightsw.bands import FILL, Band
 from flightsw.base.runs import NOWHERE, Runs
 from flightsw.config.sensor import Sensor
 from flightsw.gate.engine import Gate
@@ -78,7 +78,7 @@ class Conditioning:
                 for waiting in (self._waiting, above) if above else (self._waiting,):
                     self._blank(waiting, outage)
         if block.lines and self._sensor.self_calibrate:
-            self._self_calibrate(self._waiting)
+            self._self_calibrate(self._waiting, above.block.bands if above else {})
         return self._finish(above, evidence) if above and above.block.lines else None, report
 
     def _known_faults(self, block: Block) -> Trust:
@@ -115,7 +115,7 @@ class Conditioning:
         for role, runs in trust.estimated.items():
             mend_kernel.estimate(counts, self._ring.roles.index(role), runs.edges)
 
-    def _self_calibrate(self, waiting: _Waiting) -> None:
+    def _self_calibrate(self, waiting: _Waiting, above: Mapping[str, Band]) -> None:
         from flightsw.pipeline.conditioning.self_calibration.block import condition_block  # spares others its memory
 
         block, ring = waiting.block, self._ring
@@ -123,7 +123,7 @@ class Conditioning:
         roles = [role for role in self._sensor.self_calibrate if role in ring.roles]
         for role in roles:
             own = counts[: block.lines, ring.roles.index(role)]
-            bands[role] = condition_block(own, block.bands[role], self._sensor.fire_deviations)
+            bands[role] = condition_block(own, block.bands[role], self._sensor.fire_deviations, above.get(role))
         raw, waiting.block, waiting.survey = waiting.survey, block._replace(bands=bands), survey_lines(counts)[0]
         waiting.rescaled = any(role in waiting.trust.missing for role in roles)
         for role in roles:

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
-from flightsw.bands import FILL, Band
+from flightsw.bands import FILL, RADIANCE, Band, planck_radiance
 from flightsw.pipeline.conditioning.self_calibration.block import condition_block
 
 BAND = Band("mwir", saturation=60000)
@@ -74,6 +74,63 @@ def test_a_fire_over_up_to_a_third_of_the_block_sets_neither_its_scale_nor_its_s
     counts, band = conditioned(image)
     assert band.scale == pytest.approx(unburnt.scale, rel=0.1)
     assert np.abs(counts - image).max() < 3 * NOISE
+
+
+def burning(share, strength=6000):
+    """Quiet ground, of which that share has ragged fire. Returns the counts, and the fire's excess."""
+    rng = np.random.default_rng(4)
+    excess = np.kron(strength * rng.lognormal(0, 0.9, (64, 54)), np.ones((3, 3)))[:, :160]
+    excess[:, round(160 * share) :] = 0
+    return np.minimum(9000 + rng.normal(0, NOISE, excess.shape) + excess, BAND.saturation).astype(np.uint16), excess
+
+
+@pytest.mark.parametrize("strength", [4000, 15000])
+@pytest.mark.parametrize("share", [0.1, 0.3, 0.5, 0.7, 0.85, 0.93, 1])
+def test_the_scale_is_kept_however_much_burns(share, strength):
+    unburnt = condition_block(burning(0)[0], BAND)
+    counts, excess = burning(share, strength)
+    band = condition_block(counts, BAND, above=unburnt if share == 1 else None)
+    assert 0.5 < band.scale / unburnt.scale < 1.1
+    assert (band.values(counts)[excess > 150 * NOISE] > 60).mean() > 0.98
+
+
+def test_the_scale_is_handed_on_through_fire_and_lost_lines_and_then_measured_afresh():
+    band = first = condition_block(burning(0)[0], BAND)
+    for counts in (burning(1)[0], np.zeros((192, 160), np.uint16), burning(1)[0], burning(1)[0]):
+        band = condition_block(counts, BAND, above=band)
+        assert band.scale == pytest.approx(first.scale)
+    shifted = np.rint(ground() + 20000).astype(np.uint16)
+    assert np.abs(condition_block(shifted, BAND, above=band).values(shifted)).max() < 30
+
+
+@pytest.mark.parametrize("share", [0.07, 0.2, 0.4])
+@pytest.mark.parametrize("noise", [0, 3], ids=["padding", "a calm sea"])
+def test_land_far_above_the_coolest_readings_is_no_fire(share, noise):
+    image, columns = ground(), round(160 * share)
+    image[:, :columns] = 100 + np.random.default_rng(5).normal(0, noise, (192, columns))
+    counts, band = conditioned(image)
+    assert np.nanmax(band.values(counts)) < 30
+
+
+@pytest.mark.parametrize("share", [0.3, 0.8, 1])
+def test_radiance_keeps_its_scale_with_no_ground_in_sight(share):
+    radiance = Band("mwir", 0.001, unit=RADIANCE, wavelength_um=3.8)
+    kelvin = 300 + np.random.default_rng(6).normal(0, 1, (192, 160))
+    kelvin[:, : round(160 * share)] += 80
+    counts = radiance.counts(planck_radiance(kelvin, 3.8))
+    values = condition_block(counts, radiance).values(counts)
+    assert values[kelvin > 350].min() > 60 > values[kelvin < 350].max(initial=0)
+
+
+@pytest.mark.parametrize("fire", [np.s_[90, 70], np.s_[:, 70], np.s_[90], np.s_[:, :130]], ids=str)
+def test_a_band_in_kelvin_only_loses_its_stripes(fire):
+    t4, rng = Band("t4", 0.02), np.random.default_rng(7)
+    kelvin = 300 + rng.normal(0, 0.2, (192, 160))
+    kelvin[fire] = 400
+    counts = t4.counts(kelvin + rng.normal(0, 1, 160))
+    assert condition_block(counts, t4) is t4
+    assert t4.values(counts)[fire].min() > 395
+    assert np.diff(t4.values(counts) - kelvin)[:80, 135:].std() < 0.5
 
 
 def test_an_element_stuck_hot_is_no_front_though_warm_ground_or_a_fire_lies_beside_it():

@@ -7,17 +7,19 @@ part: a large one is set aside before the block is scaled, and a straight front 
 from __future__ import annotations
 
 import functools
-import math
 
 import numpy as np
 
-from flightsw.bands import FILL, RADIANCE, Band, planck_radiance
+from flightsw.bands import FILL, Band
 from flightsw.pipeline.conditioning.self_calibration import rank_kernel as kernel
-from flightsw.pipeline.conditioning.self_calibration.fronts import (
+from flightsw.pipeline.conditioning.self_calibration.fronts import in_wide_front, is_ground_beside_fire, tell_fronts
+from flightsw.pipeline.conditioning.self_calibration.ground import (
+    MEDIAN_SIGMAS,
     FireLimits,
-    in_wide_front,
-    is_ground_beside_fire,
-    tell_fronts,
+    Scale,
+    around_rank,
+    fire_limits,
+    ground_scale,
 )
 
 #: The fewest readings that show an element to be stuck, and to be offset or noisy. A point fire spans at most 4.
@@ -31,61 +33,32 @@ _SEGMENT_READINGS = 24
 _NEIGHBOURS = 15
 _ERRATIC_RATIO = 4
 _ERRATIC_NEARBY = 3  # this many noisy elements among the neighbours do not hide each other
-_SCALE_SAMPLES = 32768
-_CLUTTER_RANK, _CLUTTER_SIGMAS = 0.85, 1.44  # 85% of a normal variable lies within 1.44 sigma
-_MEDIAN_SIGMAS = 0.6745  # and half of it within this
-_RANK_REACH = 0.03
-_SPAN_DEVIATIONS = 50  # the most that may lie between the 5th and 95th percentiles
-
-_HOTTEST_GROUND_K = 340.0
-#: In uncalibrated counts a large fire lies beyond a gap in the ranked readings, or else very far above their cooler
-#: half. Both distances are multiples of `fire_deviations`.
-_FIRE_GAP, _FIRE_FAR = 8, 24
-_GROUND_RANKS = np.linspace(0.5, 0.98, 25)
 _STRIPE_SIGMAS = 5  # no stripe stands this far out of the others
 _RECURRING_LINES = 3  # this many hot lines in a block come from a scanner's element
 
 
-def condition_block(counts: np.ndarray, band: Band, fire_deviations: float = FIRE_DEVIATIONS) -> Band:
-    """Mends uint16 `counts` (lines, width) in place. Returns the band that reads them as robust deviations.
+def condition_block(
+    counts: np.ndarray, band: Band, fire_deviations: float = FIRE_DEVIATIONS, above: Band | None = None
+) -> Band:
+    """Mends uint16 `counts` (lines, width) in place, and returns the band that reads them.
 
-    Failed elements become fill: they saw nothing, so their ground is not examined.
+    `mwir` is then read in robust deviations, and its failed elements become fill. `above` is what was returned for the
+    block before. The gates read every other band in its own unit, so that one only loses its stripes.
     """
-    limits = _fire_limits(counts, band, fire_deviations)
-    counts[:, _stuck_columns(counts, band.saturation, limits)] = FILL
-    offsets, failed = _stripes(counts, band.saturation, limits, are_elements=True)
-    kernel.remove_column_offsets(counts, offsets, band.saturation)
-    counts[:, failed] = FILL
-    offsets, failed = _stripes(counts.T, band.saturation, limits, are_elements=False)  # as a scanner's are
-    kernel.remove_line_offsets(counts, offsets, band.saturation)
-    counts[failed] = FILL
-    centre, deviation = _robust_scale(counts, limits.ceiling)
+    relative = band.role == "mwir"
+    earlier = Scale(-above.offset / above.scale, 1 / above.scale) if above and relative else None
+    limits = fire_limits(counts, band, fire_deviations, earlier)
+    if relative:
+        counts[:, _stuck_columns(counts, band.saturation, limits)] = FILL
+    for view, remove in ((counts, kernel.remove_column_offsets), (counts.T, kernel.remove_line_offsets)):
+        offsets, failed = _stripes(view, band.saturation, limits, are_elements=view is counts)  # a scanner's are lines
+        remove(counts, offsets, band.saturation)
+        if relative:
+            view[:, failed] = FILL
+    if not relative:
+        return band
+    centre, deviation = limits.scale or ground_scale(counts, limits.ceiling)
     return Band(band.role, 1 / deviation, -centre / deviation, saturation=band.saturation)
-
-
-def _fire_limits(counts: np.ndarray, band: Band, fire_deviations: float) -> FireLimits:
-    """Surveys a raw block with statistics that hold even if nearly half of it burns."""
-    calibrated = band.unit == RADIANCE and band.wavelength_um is not None
-    levels, bends = _ranked_sample(counts, band.saturation)
-    if not levels.size:
-        return FireLimits(FILL, math.inf, math.inf, band.saturation, calibrated)
-    # Taking each rank in turn for the warmest ground, these are its level and the ground's deviation.
-    tops = levels[(_GROUND_RANKS * (levels.size - 1)).astype(int)]
-    clutter = _around_rank(bends, 0.5) / 2 / _MEDIAN_SIGMAS
-    deviations = np.maximum((tops - _around_rank(levels, 0.05)) / _SPAN_DEVIATIONS, max(clutter, 1.0))
-    median, hot_offset = float(tops[0]), fire_deviations * float(deviations[0])
-    far_level, ceiling = median + _FIRE_GAP * hot_offset, math.inf
-    if band.unit == RADIANCE and band.wavelength_um:
-        hottest = band.count_at(float(planck_radiance(_HOTTEST_GROUND_K, band.wavelength_um)))
-        ceiling = hottest if hottest > median else math.inf
-    else:
-        gaps = _FIRE_GAP * fire_deviations * deviations[:-1]
-        beyond = np.flatnonzero(np.diff(tops) > gaps)
-        if beyond.size:
-            ceiling = float(tops[beyond[0]] + gaps[beyond[0]] / 2)
-        if _around_rank(levels, 0.95) > median + _FIRE_FAR * hot_offset:
-            ceiling = min(ceiling, far_level)
-    return FireLimits(median, hot_offset, far_level, math.ceil(min(ceiling, band.saturation)), calibrated)
 
 
 def _stuck_columns(counts: np.ndarray, saturation: int, limits: FireLimits) -> list[int]:
@@ -120,7 +93,7 @@ def _stripes(
     offsets, failed = _offsets(step), _erratic(scatter)
     sizes = np.abs(offsets)
     if sizes.max() > limits.hot_offset:
-        widest = max(limits.hot_offset, _STRIPE_SIGMAS * float(np.sort(sizes)[width // 2]) / _MEDIAN_SIGMAS)
+        widest = max(limits.hot_offset, _STRIPE_SIGMAS * float(np.sort(sizes)[width // 2]) / MEDIAN_SIGMAS)
         fronts, hot_elements = tell_fronts(counts, offsets, offsets > widest)
         if limits.calibrated or not (are_elements or np.count_nonzero(hot_elements) >= _RECURRING_LINES):
             fronts |= hot_elements
@@ -167,7 +140,7 @@ def _erratic(scatter: np.ndarray) -> np.ndarray:
     """Returns the columns, single or paired, whose steps to both sides scatter far more than their neighbours' do."""
     typical = _median(scatter)
     nearby = _running_rank(typical, _NEIGHBOURS - 1 - 2 * _ERRATIC_NEARBY)
-    usual = np.maximum(nearby, _around_rank(np.sort(typical), 0.9))
+    usual = np.maximum(nearby, around_rank(np.sort(typical), 0.9))
     wild = np.fmin.reduce(scatter, 0) > _ERRATIC_RATIO * np.maximum(usual, 1)
     wild = np.concatenate([[True], wild, [True]])
     erratic, pairs = wild[:-1] & wild[1:], wild[:-2] & wild[2:]
@@ -175,33 +148,6 @@ def _erratic(scatter: np.ndarray) -> np.ndarray:
     erratic[:-1] |= pairs
     erratic[1:] |= pairs
     return erratic
-
-
-def _robust_scale(counts: np.ndarray, ceiling: int) -> tuple[float, float]:
-    """Returns the median, and a deviation: the clutter between pixels, with floors of the span's share and a count."""
-    levels, bends = _ranked_sample(counts, ceiling)
-    if not levels.size:  # only fill and saturation
-        return FILL, 1.0
-    low, centre, high = (_around_rank(levels, rank) for rank in (0.05, 0.5, 0.95))
-    clutter = _around_rank(bends, _CLUTTER_RANK) / 2 / _CLUTTER_SIGMAS
-    return centre, max(clutter, (high - low) / _SPAN_DEVIATIONS, 1.0)
-
-
-def _ranked_sample(counts: np.ndarray, ceiling: int) -> tuple[np.ndarray, np.ndarray]:
-    """Returns the sorted readings under `ceiling` of some of a block's lines, and their sorted, doubled bends."""
-    bins = np.zeros(kernel.BINS, np.int32)
-    for every in (max(1, counts.size // _SCALE_SAMPLES), 1):
-        levels, bends = np.empty((2, counts[::every].size), np.int32)
-        found = kernel.sorted_levels(counts, every, ceiling, bins, levels)
-        if every == 1 or found >= _SCALE_SAMPLES // 16:
-            break
-    return levels[:found], bends[: kernel.sorted_bends(counts, every, ceiling, bins, bends)]
-
-
-def _around_rank(ordered: np.ndarray, rank: float) -> float:
-    """Returns a quantile as the mean of the ranks beside it. One rank moves in whole counts, and so with the gain."""
-    first, last = (int((rank + side * _RANK_REACH) * (ordered.size - 1)) for side in (-1, 1))
-    return float(ordered[first : last + 1].sum(dtype=np.float64)) / (last + 1 - first) if ordered.size else 0.0
 
 
 def _median(values: np.ndarray) -> np.ndarray:

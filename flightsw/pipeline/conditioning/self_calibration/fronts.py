@@ -2,26 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from flightsw.bands import FILL, MAX_COUNT
+from flightsw.pipeline.conditioning.self_calibration.ground import FireLimits
 
 _REACH = 7
 _WHOLE_SHARE = 0.9
 _END_READINGS = 4  # a column that is no warmer than its neighbours for this long is not a hot element
-
-
-@dataclass(frozen=True)
-class FireLimits:
-    """What is too hot to be ground in one block, in counts."""
-
-    median: float
-    hot_offset: float  # a column this far from its neighbours is no mere stripe
-    far_level: float  # a noisy column that stays above this may be a front
-    ceiling: int  # readings from here up take no part in the scale
-    calibrated: bool  # so the product's makers have already mended its hot elements
 
 
 def in_wide_front(counts: np.ndarray, column: int, level: float, limits: FireLimits, width: int) -> bool:

@@ -7,7 +7,8 @@ thresholds:
   water_ndwi: {value: 0.10, source: published, range: [-0.2, 0.5]}
   water_swir2: {value: 0.04, source: assumed, range: [0.0, 0.2]}
   cold_tir_k: {value: 270, source: assumed, range: [230, 300]}
-  scar_nbr: {value: 0.0, source: measured, range: [-0.3, 0.5]}
+  scar_nbr: {value: -0.10, source: published, range: [-0.3, 0.5]}
+  scar_bright_nir: {value: 0.3, source: measured, range: [0.1, 1.0]}
   scar_char_nbr: {value: 0.2, source: measured, range: [-0.3, 0.5]}  # fresh char is dark in every band
   scar_char_nir: {value: 0.14, source: measured, range: [0.0, 0.4]}
   scar_soil_swir1_per_swir2: {value: 1.4, source: measured, range: [1.0, 3.0]}
@@ -28,4 +29,5 @@ gates:
         any:
           - ["index(nir, swir2) < scar_nbr"]
           - [nir < scar_char_nir, "index(nir, swir2) < scar_char_nbr"]
+      - {name: bright ground, action: veto, any: [[nir > scar_bright_nir]]}
       - {name: soil and dry grass, action: veto, any: [[swir1 > scar_soil_swir1_per_swir2 * swir2]]}

@@ -64,6 +64,7 @@ def main(args: argparse.Namespace) -> int:
 
 def _describe(decoded: DecodedPass) -> str:
     from flightsw.protocol.coverage import fractions
+    from flightsw.protocol.packets import PassFlag
 
     pixels, status = decoded.map.pixel_counts(), decoded.summary["status"] if decoded.summary else "no summary"
     examined = fractions(pixels)[0]
@@ -72,6 +73,8 @@ def _describe(decoded: DecodedPass) -> str:
         parts += [*_findings(decoded), f"{math.floor(1000 * examined) / 10:g}% examined and received"]
     else:
         parts.append("no ground was examined and received, so fire was not assessed")
+    if PassFlag.OPEN_ENDED in decoded.flags:
+        parts.append(f"its end has not come, so nothing is known past line {decoded.map.lines:,}")
     gaps = {"under cloud": pixels["cloud"], "not received": pixels["not_received"], "never read": pixels["unread"]}
     parts += [f"{counted(count, 'pixel')} {why}" for why, count in gaps.items() if count]
     parts.append(f"{counted(decoded.packets, 'packet')}, {decoded.missing_packets:,} missing")

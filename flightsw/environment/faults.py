@@ -7,10 +7,7 @@ import math
 from dataclasses import dataclass
 from typing import Iterable, Iterator, Sequence
 
-import numpy as np
-
 from backends.runtimes import RUNTIMES
-from flightsw.bands import FILL
 from flightsw.base.errors import require, unknown
 from flightsw.base.schema import build
 from flightsw.config.payload import Payload
@@ -18,12 +15,27 @@ from flightsw.inference.workers import Call
 from flightsw.passfile import PassHeader, Strip
 
 _SPAN = ("line", "lines")
+_ELEMENTS, _ELEMENTS_BY = ((*_SPAN, "band", "column", "columns", key) for key in ("count", "by"))
+_OF_READINGS = ("-lines", "-band", "-pixel")
+_DEFAULTS = {
+    "corrupt-strip": {"lines": 1},
+    "lost-strip": {"lines": 1},
+    "repeated-lines": {"every": 1},
+    "late-band": {"by": 3},
+}
 #: Each fault's keys, and what it does.
 FAULTS = {
     "corrupt-strip": (_SPAN, "strips fail their checksum (one, unless `lines` is given)"),
     "lost-strip": (_SPAN, "strips never come (one, unless `lines` is given)"),
+    "blank-lines": (_SPAN, "every band reads as fill"),
+    "repeated-lines": ((*_SPAN, "band", "every"), "the last `every` lines come again and again, in one band or in all"),
     "dead-band": ((*_SPAN, "band"), "a band reads as fill"),
-    "stuck-pixel": ((*_SPAN, "band", "column", "count"), "one detector of a band repeats a count"),
+    "constant-band": ((*_SPAN, "band", "count"), "a band holds a count"),
+    "late-band": (("band", "by"), "a band sees the ground `by` lines late"),
+    "stuck-pixel": (_ELEMENTS, "detectors of a band repeat a count; 0 makes them dead"),
+    "warm-pixel": (_ELEMENTS_BY, "detectors read `by` counts high, or low if that is negative"),
+    "noisy-pixel": (_ELEMENTS_BY, "detectors read up to `by` counts high or low"),
+    "flickering-pixel": ((*_ELEMENTS_BY, "every"), "detectors jump `by` counts, on one line in `every`"),
     "model-bit": ((), "a bit of the model flips before it is checked"),
     "backend-nan": (_SPAN, "the network returns NaN"),
     "backend-error": (_SPAN, "the backend raises"),
@@ -44,14 +56,19 @@ class Fault:
     lines: int = 1 << 30
     band: str = ""  # the profile's last required band, if not given
     column: int = 0
+    columns: int = 1
     count: int = 65535
+    by: int = 6000
     ms: float = 500.0
     kib: float = 64.0
     every: int = 10
 
     def __post_init__(self) -> None:
         require(min(self.line, self.column, self.ms, self.kib) >= 0, "its values cannot be negative")
-        require(min(self.lines, self.every) >= 1, "lines and every must be at least 1")
+        require(min(self.lines, self.columns, self.every) >= 1, "lines, columns and every must be at least 1")
+        require(abs(self.by) <= 65535, "by must be within 65535 of zero")
+        held = {"late-band": self.by, "repeated-lines": self.every}.get(self.name, 1)
+        require(1 <= held <= 256, "it can hold back 1 to 256 lines")
         require(0 <= self.count <= 65535, "count must be 0 to 65535")
 
     def strikes(self, first_line: int, lines: int = 1) -> bool:
@@ -62,7 +79,7 @@ def parse_fault(text: str) -> Fault:
     name, _, rest = text.partition(":")
     if name not in FAULTS:
         raise unknown("fault", name, FAULTS)
-    values: dict[str, object] = {"lines": 1} if name.endswith("-strip") else {}
+    values: dict[str, object] = {**_DEFAULTS.get(name, {})}
     for key, _, value in (setting.partition("=") for setting in rest.split(",") if setting):
         if key not in FAULTS[name][0]:
             raise unknown(f"key of fault {name}", key, FAULTS[name][0] or ["(none)"])
@@ -86,25 +103,16 @@ class Faults:
             bundle.verify(name, bytes(content))
 
     def strips(self, strips: Iterator[Strip], header: PassHeader, default_band: str) -> Iterator[Strip]:
-        detectors = self._named("dead-band", "stuck-pixel")
-        for fault in detectors:
-            if (fault.band or default_band) not in header.roles:
-                raise unknown("band", fault.band, header.roles)
-            require(fault.column < header.width, f"column {fault.column} is outside a swath of {header.width}")
         missing = self._named("corrupt-strip", "lost-strip")
+        for fault in (fault for fault in self._faults if fault.name.endswith(_OF_READINGS)):
+            from flightsw.environment.faulty_sensor import FaultySensor
 
-        def with_faults() -> Iterator[Strip]:
-            for strip in strips:
-                for fault in detectors:
-                    top = fault.line - strip.first_line
-                    band = header.roles.index(fault.band or default_band)
-                    counts = strip.counts[max(top, 0) : max(top + fault.lines, 0), band]
-                    dead = fault.name == "dead-band"
-                    counts[:, np.s_[:] if dead else fault.column] = FILL if dead else fault.count
-                if not any(fault.strikes(strip.first_line, len(strip.counts)) for fault in missing):
-                    yield strip
-
-        return with_faults() if detectors or missing else strips
+            strips = map(FaultySensor(fault, header, default_band).spoil, strips)
+        if not missing:
+            return strips
+        return (
+            strip for strip in strips if not any(each.strikes(strip.first_line, len(strip.counts)) for each in missing)
+        )
 
     def inject(self, calls: Sequence[Call]) -> None:
         for fault, call in itertools.product(self._faults, calls):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 from dataclasses import dataclass, field
 from typing import Counter, Dict, Optional, Tuple
 
@@ -34,6 +35,19 @@ class Spell:
     kind: Optional[Fault] = None  # once it has been found to be a fault
 
 
+@dataclass(frozen=True)
+class Sighting:
+    """The lines on which some columns of a band have stood out, with nothing to show that they are real."""
+
+    first_line: int
+    end_line: int
+    raised: int = 0
+    lowered: int = 0
+    bursts: int = 0  # the separate stretches that those lines make
+    real: int = 0  # further lines, on which they stood out and did look real
+    prints: Tuple[int, ...] = ()  # of the ground beside them on some of those lines
+
+
 @dataclass
 class HealthState:
     """Owned by pipeline.conditioning.health."""
@@ -42,6 +56,9 @@ class HealthState:
     outages: Tuple[Outage, ...] = ()  # of the blocks that a restart would repeat
     gaps: Dict[str, Spell] = field(default_factory=dict)  # by band, or "" for all at once
     stills: Dict[str, Spell] = field(default_factory=dict)
+    sightings: Dict[str, Sighting] = field(default_factory=dict)  # by band, first and end column; the latest last
+    bursts: Counter[str] = field(default_factory=collections.Counter)  # by band, of elements that are not suspects
+    displaced: Tuple[str, ...] = ()  # the bands that are out of register
     bands_seen: Tuple[str, ...] = ()  # those that have had a reading
     widest_line: int = 0  # the most readings that a line has had
 

@@ -1,4 +1,4 @@
-"""Under any fault or broken budget, a pixel that is fire in the undisturbed run is fire or not examined.
+"""Under any fault or broken budget, a pixel that is fire or scar in the undisturbed run is never called clear.
 
 Each built-in profile flies its own simulated pass, so a new profile is covered, and a new fault must be listed here.
 """
@@ -18,6 +18,8 @@ from tests.support.synthetic import Flown
 
 DENIED = (Ground.CLEAR, Ground.NO_FIRE_SEEN, Ground.SCAR)
 ROOMY = "budgets.memory_mib=100000"  # the test's own process counts
+BAND_FAULTS = ("blank-lines", "repeated-lines", "constant-band", "late-band")
+ELEMENT_FAULTS = ("stuck-pixel", "warm-pixel", "noisy-pixel", "flickering-pixel")
 QUICK = ("pi3-landsat", "pi3-thermal")
 
 
@@ -78,7 +80,7 @@ def test_an_undisturbed_run_examines_practically_everything(trial):
 
 
 def test_every_fault_is_tried():
-    lines = {"corrupt-strip", "lost-strip", "dead-band", "stuck-pixel"}
+    lines = {"corrupt-strip", "lost-strip", "dead-band", *BAND_FAULTS, *ELEMENT_FAULTS}
     backend = {"backend-nan", "backend-error", "backend-slow", "backend-hang"}
     others = {"model-bit", "memory-leak", "disk-full", "packet-loss", "packet-repeat", "packet-reorder"}
     assert set(FAULTS) == lines | backend | others

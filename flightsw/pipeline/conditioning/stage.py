@@ -63,8 +63,8 @@ class Conditioning:
         counts, standing = self._ring.block(block.first_line), self._known_faults(block)
         self._mend(counts, standing)
         survey, still = survey_lines(counts, self._monitor.line_above)
-        report = self._monitor.review(block, survey, still, learn)
         above, self._waiting = self._waiting, _Waiting(block, survey, standing)
+        report = self._monitor.review(block, survey, still, (above.block, above.survey) if above else None, learn)
         lines = len(counts)
         if report.faulty or block.lost:
             self._distrust(self._waiting, part_of(report.faulty, 0, lines), report.ambiguous.on_lines(0, lines))

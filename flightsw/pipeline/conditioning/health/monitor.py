@@ -13,6 +13,8 @@ from flightsw.passfile import PassHeader
 from flightsw.pipeline.conditioning.health import stuck_kernel
 from flightsw.pipeline.conditioning.health.distrust import Distrust, Report
 from flightsw.pipeline.conditioning.health.gaps import Gaps
+from flightsw.pipeline.conditioning.health.outliers import Outliers
+from flightsw.pipeline.conditioning.health.register import Register
 from flightsw.pipeline.conditioning.health.repeats import Repeats
 from flightsw.protocol.packets import Fault
 from flightsw.state.block import Block
@@ -40,13 +42,24 @@ class Monitor:
             np.zeros(self._shape, np.uint8),
         )
         self._gaps = Gaps(header, ring.roles, self._decisive, sensor.unregistered_lines, state)
-        self._repeats = Repeats(ring, state)
+        self._repeats, self._outliers = Repeats(ring, state), Outliers(ring, state)
+        self._register = Register(ring, state)
         self.distrust = Distrust(ring, state)
 
-    def review(self, block: Block, survey: Survey, still: np.ndarray, learn: bool) -> Report:
-        """A step that only repeats an earlier one does not `learn`, but it rebuilds the recent history."""
-        if not block.lines:
-            return Report()
+    def review(
+        self, block: Block, survey: Survey, still: np.ndarray, above: tuple[Block, Survey] | None, learn: bool
+    ) -> Report:
+        """Takes a raw block, and the one above it as it has been mended.
+
+        A step that only repeats an earlier one does not `learn`, but it rebuilds the recent history.
+        """
+        if above and learn:
+            self._own.suspects += tuple(self._outliers.find(*above, block.first_line))
+        if block.lines:
+            self._review_raw(block, survey, still, learn)
+        return self.distrust.report(block, survey)
+
+    def _review_raw(self, block: Block, survey: Survey, still: np.ndarray, learn: bool) -> None:
         own, slot = self._own, block.first_line % len(self._ring.counts)
         known = self.distrust.is_known if learn else self.distrust.is_known.copy()
         stuck = self._stillness.follow(self._ring.counts, block.first_line, block.lines, still, known)
@@ -57,11 +70,11 @@ class Monitor:
                 *self._gaps.find(block, survey, self.line_above),
                 *self._repeats.find_standstills(block, survey, still),
                 *buffers,
+                *self._register.find(block),
             )
             if found or own.outages:
                 self._remember(found, block)
         self.line_above[:] = self._ring.counts[slot + block.lines - 1]
-        return self.distrust.report(block, survey)
 
     def _duty(self, band: Band, folding: bool) -> dict[str, object]:
         folds_over = band.count_at(_FOLD_LEVELS[band.unit]) if folding and band.unit in _FOLD_LEVELS else MAX_COUNT

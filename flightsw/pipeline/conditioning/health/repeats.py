@@ -87,7 +87,8 @@ class Repeats:
             constant = repeats + 1 >= _CONSTANT_LINES and self._should_vary(stretch, band, block, still)
             return Fault.CONSTANT if constant else None
         if repeats == 1:
-            return Fault.REPEATED if texture > 0.9 and stretch.ended and not self._is_mirror(stretch, band) else None
+            alone = texture > 0.9 and stretch.ended and not self._is_resampled(stretch, band)
+            return Fault.REPEATED if alone else None
         return Fault.REPEATED if repeats * texture >= 1.5 else None
 
     def _should_vary(self, stretch: Stretch, band: int, block: Block, still: np.ndarray) -> bool:
@@ -135,11 +136,13 @@ class Repeats:
         before, own = (counts[(block.first_line + row - back) % len(counts), band] for back in (2, 0))
         return 4 * _count((before == own) & (own != FILL)) < _count(own)
 
-    def _is_mirror(self, stretch: Stretch, band: int) -> bool:
-        """Where an image is reflected, as in padding, the lines after a repeat go back over those before it."""
+    def _is_resampled(self, stretch: Stretch, band: int) -> bool:
+        """An enlarged image repeats some whole columns too. One that is padded by reflection goes back over itself."""
         counts = self._ring.counts
-        before, after = (counts[line % len(counts), band] for line in (stretch.end_line - 3, stretch.end_line))
-        return 2 * _count((before == after) & (after != FILL)) > _count(after)
+        lines = counts[[(stretch.end_line + step) % len(counts) for step in (-3, -1, 0)], band]
+        before, _, after = lines
+        twins = _count(((lines[:, 1:] == lines[:, :-1]) & (lines[:, 1:] != FILL)).all(0))
+        return 200 * twins > _count(after) or 2 * _count((before == after) & (after != FILL)) > _count(after)
 
 
 def _count(values: np.ndarray) -> int:

@@ -254,15 +254,20 @@ class Stillness:
 
     @cython.cfunc
     def on_a_seam(self, group: Group, sharpness: cython.double) -> bint:
-        """Whether most bands have a sharp edge at one of the walls, as at a shore or where two scenes were joined."""
+        """Whether most bands have a sharp edge at one of the walls, as at a shore or where two scenes were joined.
+
+        Real ground is not still in every band, though a product's ragged border may be.
+        """
         lines, bands = min(group.lines, SLAB), self.counts.shape[1]
         edges_left: Py_ssize_t = 0
         edges_right: Py_ssize_t = 0
+        live: bint = (group.left == 0 or group.right == self.width) and group.line >= 2 * SLAB
         for band in range(bands):
             left, right = self.side(group, band, group.left, -1), self.side(group, band, group.right - 1, 1)
+            live |= self.varies(group, band)
             edges_left += band != self.band and _is_edge(left, lines, max(sharpness, 2))
             edges_right += band != self.band and _is_edge(right, lines, max(sharpness, 2))
-        return bands > 3 and 2 * max(edges_left, edges_right) >= bands - 1
+        return live and bands > 3 and 2 * max(edges_left, edges_right) >= bands - 1
 
     @cython.cfunc
     def judge_gap(self, group: Group) -> cython.int:

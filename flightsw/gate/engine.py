@@ -58,7 +58,7 @@ class Gate:
         }
         tests = [check.test for rule in rules for clause in rule.clauses for check in clause]
         self.margin = spec.reach if any(test.contextual for test in tests) else 0
-        self._read_roles = {role for test in tests for role, _ in test.weights}
+        self.read_roles = {role for test in tests for role, _ in test.weights}
         self._compiled_for: object = None
         self._needs: dict[object, list[tuple[str, list[list[int]]]]] = {}
 
@@ -140,7 +140,7 @@ class Gate:
         step = self.spec.sample
         if step == 1:
             return planes
-        roles = tuple(role for role in planes.roles if role in self._read_roles) or planes.roles
+        roles = tuple(role for role in planes.roles if role in self.read_roles) or planes.roles
         return planes.sampled(roles, step).surveyed()
 
 

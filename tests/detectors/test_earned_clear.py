@@ -16,7 +16,7 @@ from flightsw.protocol.packets import Ground
 from ground_tools.simulate import simulate
 from tests.support.synthetic import Flown
 
-DENIED = (Ground.CLEAR, Ground.NO_FIRE_SEEN, Ground.SCAR)
+DENIED = (Ground.CLEAR, Ground.NO_FIRE_SEEN)
 ROOMY = "budgets.memory_mib=100000"  # the test's own process counts
 BAND_FAULTS = ("blank-lines", "repeated-lines", "constant-band", "late-band")
 ELEMENT_FAULTS = ("stuck-pixel", "warm-pixel", "noisy-pixel", "flickering-pixel")
@@ -33,8 +33,9 @@ class Trial:
             self.path = simulate(folder / "scene.pass", name, seed, self.lines, 192)
             self.undisturbed = self.fly()
             self.fire = self.undisturbed.ground == Ground.FIRE
-            if self.fire.sum() >= 10:
+            if self.fire.sum() >= 10 and self.undisturbed.summary["pixels"]["scar"] != 0:
                 break
+        self.scar = self.undisturbed.ground == Ground.SCAR
         with PassReader.open(self.path) as reader:
             self.header, self.counts = reader.header, reader.read_counts()
         self.roles = [role for role in self.header.roles if role in self.profile.sensor.roles]
@@ -44,14 +45,18 @@ class Trial:
         return Flown(self.folder / "out", run_file(self.path, self.folder / "out", options))
 
     def near_fire(self, random):
-        """A line and a column within three pixels of a fire."""
-        at = random.choice(np.argwhere(self.fire)) + random.integers(-3, 4, 2)
+        """A line and a column within three pixels of a fire, or as often of a scar."""
+        at = random.choice(
+            np.argwhere(self.scar if self.scar.any() and random.integers(2) else self.fire)
+        ) + random.integers(-3, 4, 2)
         return np.clip(at, 0, np.array(self.fire.shape) - 1).tolist()
 
     def check(self, *sets, faults=(), may_lose=False):
         flown = self.fly(*sets, faults=faults)
-        lost = self.fire & np.isin(flown.ground, DENIED)
+        lost = self.fire & np.isin(flown.ground, (*DENIED, Ground.SCAR)) | self.scar & np.isin(flown.ground, DENIED)
         allowed = 0.01 * self.fire.sum() if may_lose and flown.summary["status"] != "nominal" else 0
+        if any("-pixel" in fault for fault in faults):  # an estimate may tip a pixel that is on the gate's threshold
+            allowed = max(allowed, 1)
         assert lost.sum() <= allowed, (sets, faults, np.argwhere(lost)[:5].tolist(), int(self.fire.sum()))
         return flown
 
@@ -117,6 +122,38 @@ def test_stuck_detectors(trial, random):
         )
         faults = [f"stuck-pixel:band={role},column={column},count={count},{span}"]
         trial.check(faults=faults, may_lose=bool(trial.profile.sensor.self_calibrate))
+
+
+def test_faults_of_any_kind_width_length_and_band(trial, random):
+    """A fault that is found is traced back. One that is too brief or too faint to find is only a change of scene."""
+    for kind in (*BAND_FAULTS, *ELEMENT_FAULTS, *ELEMENT_FAULTS):
+        (line, column), role = trial.near_fire(random), random.choice(trial.roles)
+        if kind == "late-band" and role == "mwir":  # which moves the fires, since no other band places them
+            continue
+        columns, lines = random.choice([1, 2, 3, 12, 40]), random.choice([64, 100, 9999])
+        counts = trial.counts[trial.header.roles.index(role)]
+        values = {
+            "band": role,
+            "line": max(line - random.integers(lines), 0),
+            "lines": lines,
+            "column": max(column - random.integers(columns), 0),
+            "columns": columns,
+            "count": random.choice([1, int(np.median(counts)), 65535]),
+            "by": random.choice([2, 3, 20]) if kind == "late-band" else random.choice([-1, 1]) * int(12 * counts.std()),
+            "every": random.choice([1, 8]) if kind == "repeated-lines" else 4,
+        }
+        fault = f"{kind}:" + ",".join(f"{key}={values[key]}" for key in FAULTS[kind][0])
+        summary = trial.fly(faults=[fault]).summary
+        if summary["status"] == "degraded" and (kind in BAND_FAULTS or len(summary["suspect_elements"]) >= columns):
+            trial.check(faults=[fault], may_lose=True)
+
+
+def test_one_more_bad_column_costs_only_a_few(trial, random):
+    faults, examined = [], trial.undisturbed.summary["examined_fraction"]
+    for column in random.permutation(trial.header.width)[:6]:
+        faults += [f"stuck-pixel:band={role},column={column},count=0" for role in trial.roles]
+        before, examined = examined, trial.fly(faults=faults).summary["examined_fraction"]
+        assert (before - examined) * trial.header.width < 6
 
 
 def test_a_stuck_detector_is_not_fire(trial, random):

@@ -24,13 +24,19 @@ class Surroundings(NamedTuple):
 
     missing: Mapping[str, Runs]
     unmended: Runs  # readings of a band that shows fire, which were found faulty only after the gate had used them
+    unblanked: Runs
     ambiguous: Runs
     estimated_columns: Runs  # on line 0: those of any block that its tiles may have read
 
     def unseen_by(self, gates: Sequence[Gate], required: Collection[str], night: bool, width: int) -> Runs:
-        """Returns the pixels for which those gates lacked a reading that might have passed them."""
+        """Returns the pixels for which those gates lacked a reading that might have passed them, or saw a false one."""
         needed = {*required, *(role for gate in gates for role in gate.needed_roles(night))}
-        unseen = missing = union(runs for role, runs in self.missing.items() if role in needed)
+        read = {role for gate in gates for role in gate.read_roles}
+        unseen = missing = union(
+            runs if role in needed else runs & self.unblanked
+            for role, runs in self.missing.items()
+            if role in needed | read
+        )
         for gate in gates if missing else ():
             cell, sample = gate.spec.cell, gate.spec.sample
             reached = missing.grown(gate.margin, width)
@@ -51,6 +57,7 @@ class Surroundings(NamedTuple):
 class _Note(NamedTuple):
     first_line: int
     missing: Mapping[str, Runs]
+    unblanked: Runs
     ambiguous: Runs
     estimated_columns: Runs
 
@@ -67,7 +74,9 @@ class Faults:
         trust = conditioned.trust
         if trust is not FULL_TRUST:
             columns = Runs.box(0, 1, 0, self._width) if conditioned.rescaled else trust.guessed_columns
-            self._notes.append(_Note(conditioned.block.first_line, trust.missing, trust.ambiguous, columns))
+            self._notes.append(
+                _Note(conditioned.block.first_line, trust.missing, trust.unblanked, trust.ambiguous, columns)
+            )
 
     def round(self, block: Block) -> Surroundings | None:
         """Returns None if there is no fault near the block. Earlier blocks cannot be asked about afterwards."""
@@ -76,14 +85,15 @@ class Faults:
         if not self._notes:
             return None
         missing: Mapping[str, Runs] = {}
-        unmended = ambiguous = columns = NOWHERE
+        unmended = unblanked = ambiguous = columns = NOWHERE
         for note in self._notes:
             offset = note.first_line - block.first_line
             near = part_of(note.missing, top - offset, bottom - offset, offset)
             missing, ambiguous = merged(missing, near), ambiguous | note.ambiguous.moved(offset)
+            unblanked |= note.unblanked.moved(offset)
             if offset > 0:
                 unmended |= union(runs.on_lines(0, block.lines) for role, runs in near.items() if role in FIRE_ROLES)
             if offset < bottom:
                 columns |= note.estimated_columns
         ambiguous = ambiguous.on_lines(0, block.lines)
-        return Surroundings(missing, unmended - ambiguous, ambiguous, columns)
+        return Surroundings(missing, unmended - ambiguous, unblanked, ambiguous, columns)

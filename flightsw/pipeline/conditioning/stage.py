@@ -72,7 +72,9 @@ class Conditioning:
                 ambiguous = report.ambiguous.on_lines(-lines, 0).moved(lines)
                 self._distrust(above, part_of(report.faulty, -lines, 0, lines), ambiguous)
                 earlier = report.ambiguous.on_lines(-_ALL_LINES, -lines).moved(lines)
-                above.trust |= Trust({}, part_of(report.faulty, -_ALL_LINES, -lines, lines), earlier)
+                above.trust |= Trust.lacking(part_of(report.faulty, -_ALL_LINES, -lines, lines), earlier)
+        if above and report.doubted_above:
+            above.trust |= Trust.lacking(report.doubted_above)
         for outage in report.outages:
             if outage.absent and outage.kind != Fault.DEAD:
                 for waiting in (self._waiting, above) if above else (self._waiting,):
@@ -101,7 +103,7 @@ class Conditioning:
             band = ring.roles.index(role)
             waiting.survey.update(counts, band, runs - (trust.missing.get(role, NOWHERE) & waiting.survey.fill([band])))
         unmended = {role: faulty.get(role, NOWHERE) & ambiguous | block.lost for role in ring.roles}
-        waiting.trust |= trust | Trust({}, part_of(unmended, 0, ring.geometry.block_lines), ambiguous)
+        waiting.trust |= trust | Trust({}, part_of(unmended, 0, ring.geometry.block_lines), ambiguous, ambiguous)
 
     def _blank(self, waiting: _Waiting, outage: Outage) -> None:
         top, band = waiting.block.first_line, self._ring.roles.index(outage.band)

@@ -23,7 +23,13 @@ class Trust:
 
     estimated: Mapping[str, Runs] = field(default_factory=dict)
     missing: Mapping[str, Runs] = field(default_factory=dict)
-    ambiguous: Runs = NOWHERE  # missing readings that were left as they came, since they may be fire
+    unblanked: Runs = NOWHERE  # missing readings that the gate saw as they came
+    ambiguous: Runs = NOWHERE  # those of them that were left on purpose, since they may be fire
+
+    @classmethod
+    def lacking(cls, missing: Mapping[str, Runs], ambiguous: Runs = NOWHERE) -> Trust:
+        """The trust of readings that are neither estimated nor blanked."""
+        return cls({}, missing, union(missing.values()), ambiguous)
 
     @classmethod
     def of(cls, faulty: Mapping[str, Runs], width: int) -> Trust:
@@ -37,7 +43,7 @@ class Trust:
         missing = merged(self.missing, other.missing)
         estimated = merged(self.estimated, other.estimated)
         estimated = _occupied({role: runs - missing.get(role, NOWHERE) for role, runs in estimated.items()})
-        return Trust(estimated, missing, self.ambiguous | other.ambiguous)
+        return Trust(estimated, missing, self.unblanked | other.unblanked, self.ambiguous | other.ambiguous)
 
     @cached_property
     def guessed(self) -> Runs:

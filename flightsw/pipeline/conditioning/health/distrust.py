@@ -32,6 +32,7 @@ class Report(NamedTuple):
     ambiguous: Runs = NOWHERE  # those of them that may be fire
     suspects: tuple[Suspect, ...] = ()  # which it is the first to show
     outages: tuple[Outage, ...] = ()  # of these, an absent band is to be blanked, but spoils nothing
+    doubted_above: Mapping[str, Runs] = {}  # odd readings in the block above, by its own lines; they stay as they are
 
 
 class Distrust:

@@ -53,11 +53,13 @@ class Monitor:
 
         A step that only repeats an earlier one does not `learn`, but it rebuilds the recent history.
         """
-        if above and learn:
-            self._own.suspects += tuple(self._outliers.find(*above, block.first_line))
+        witnesses = self._outliers.witnesses(*above) if above else []
+        if above and witnesses and learn:
+            self._own.suspects += tuple(self._outliers.learn(witnesses, above[0], block.first_line))
         if block.lines:
             self._review_raw(block, survey, still, learn)
-        return self.distrust.report(block, survey)
+        report = self.distrust.report(block, survey)
+        return report._replace(doubted_above=self._outliers.doubted(witnesses)) if witnesses else report
 
     def _review_raw(self, block: Block, survey: Survey, still: np.ndarray, learn: bool) -> None:
         own, slot = self._own, block.first_line % len(self._ring.counts)

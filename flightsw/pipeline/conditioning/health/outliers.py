@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+import functools
 import math
+import operator
 from dataclasses import replace
 from typing import Iterator, Mapping, NamedTuple
 
 from flightsw.bands import FIRE_ROLES, KELVIN, REFLECTANCE, Band
+from flightsw.base.runs import NOWHERE, Runs
+from flightsw.gate.mask_kernel import SLAB_LINES
 from flightsw.gate.planes import Survey
 from flightsw.pipeline.conditioning.health.outlier_kernel import find_outliers
+from flightsw.pipeline.conditioning.health.spike_kernel import find_spikes
 from flightsw.pipeline.conditioning.trust import MOST_ESTIMATED_COLUMNS
 from flightsw.protocol.packets import Fault
 from flightsw.state.block import Block
@@ -20,6 +25,7 @@ from flightsw.suspects import Suspect
 _FLOORS = {REFLECTANCE: (0.1, 0.02), KELVIN: (300.0, 3.0)}
 #: The lines that show a fault. One that looks like a fire or a scar needs more, and a wide one more again.
 _FEW_LINES, _FRONT_LINES, _AREA_LINES = 12, 32, 256
+_DOUBTED_LINES, _DOUBTED_COLUMNS = 4, 64  # the fewest of a slab, and the most
 _LEAST_SPAN = 28  # lines, which is more than a real patch of specks has been seen to cover
 #: Separate bursts show a fault when chance would so seldom bring them together in any column.
 _LEAST_BURSTS, _CHANCE, _CLUSTERING = 3, 1e-4, 10
@@ -37,7 +43,18 @@ class Witness(NamedTuple):
     lowered: int
     strong: bool
     real: bool  # it spreads, or shows in another band
-    prints: tuple[int, int]  # of the ground beside it
+    prints: tuple[int, ...]  # of the ground beside it
+
+    @property
+    def marked(self) -> int:
+        return self.raised | self.lowered
+
+    def is_like_a_target(self, role: str) -> bool:
+        return (
+            bool(self.raised)
+            if role in FIRE_ROLES
+            else _is_like_a_target(role, _bits(self.raised), _bits(self.lowered))
+        )
 
 
 class Outliers:
@@ -46,20 +63,37 @@ class Outliers:
         self._shows_fire = [role in FIRE_ROLES for role in ring.roles]
         self._floors_for: Mapping[str, Band] = {}
 
-    def find(self, block: Block, survey: Survey, found_line: int) -> Iterator[Suspect]:
+    def witnesses(self, block: Block, survey: Survey) -> list[Witness]:
         """Takes a block that has been mended and self-calibrated."""
         if block.bands is not self._floors_for:
             self._floors_for, self._floors = block.bands, [_floor(block.bands[role]) for role in self._ring.roles]
-        found = find_outliers(
-            self._ring.block(block.first_line), block.lines, survey.table, self._floors, self._shows_fire
-        )
+        given = self._ring.block(block.first_line), block.lines, survey.table, self._floors, self._shows_fire
+        found = {(*fields[:4],): fields for fields in (*find_outliers(*given), *find_spikes(*given))}
+        return list(map(Witness._make, found.values()))
+
+    def doubted(self, witnesses: list[Witness]) -> dict[str, Runs]:
+        """Returns the readings of a fault that may be too brief to name: far out, and like neither fire nor scar.
+
+        Real ground has lone specks of that kind, so they must recur in one element, or apart in those near it.
+        """
+        roles, doubted = self._ring.roles, {}
+        odd = [each for each in witnesses if each.strong and not (each.real or each.is_like_a_target(roles[each.band]))]
+        for witness in (each for each in odd if each.right - each.left <= _DOUBTED_COLUMNS):
+            near = (each for each in odd if (each.band, each.top) == (witness.band, witness.top))
+            masks = [each.marked for each in near if abs(each.left - witness.left) <= MOST_ESTIMATED_COLUMNS]
+            if _bits(functools.reduce(operator.or_, masks)) >= _DOUBTED_LINES:
+                role, (top, bottom) = roles[witness.band], (witness.top + row for row in _span(witness.marked))
+                doubted[role] = doubted.get(role, NOWHERE) | Runs.box(top, bottom, witness.left, witness.right)
+        return doubted
+
+    def learn(self, witnesses: list[Witness], block: Block, found_line: int) -> Iterator[Suspect]:
         sightings, bursts, condemned = self._own.sightings, self._own.bursts, set()
-        for witness in map(Witness._make, found):
+        for witness in witnesses:
             role = self._ring.roles[witness.band]
             key = f"{role} {witness.left} {witness.right}"
             if key in condemned:
                 continue
-            if witness.real and key not in sightings and 3 * _bits(witness.raised | witness.lowered) < _FEW_LINES:
+            if witness.real and key not in sightings and 3 * _bits(witness.marked) < _FEW_LINES:
                 continue
             before = sightings.pop(key, None)
             seen = _with_witness(before, witness, block.first_line)
@@ -74,24 +108,23 @@ class Outliers:
             del sightings[next(iter(sightings))]
 
     def _judge(self, seen: Sighting, role: str, columns: range) -> Fault | None:
-        lines, walled = seen.raised + seen.lowered, columns.start > 0 and columns.stop < self._ring.geometry.width
-        narrow, both_ways = len(columns) <= MOST_ESTIMATED_COLUMNS, 8 * min(seen.raised, seen.lowered) >= lines
-        like_fire = role in FIRE_ROLES and seen.raised > seen.lowered
-        like_ground = not walled or (not both_ways and (like_fire or (role == "nir" and seen.lowered > seen.raised)))
-        from_the_start = seen.first_line < _FEW_LINES
-        needed = (
-            _FEW_LINES if not like_ground else _FRONT_LINES if (narrow and walled) or from_the_start else _AREA_LINES
-        )
+        """An element is faulty once it has stood out steadily for long enough, or in too many bursts for chance."""
+        lines, span = seen.raised + seen.lowered, seen.end_line - seen.first_line
+        if span < _LEAST_SPAN or 3 * seen.real > lines:
+            return None
+        walled = columns.start > 0 and columns.stop < self._ring.geometry.width
+        narrow, steady = len(columns) <= MOST_ESTIMATED_COLUMNS, 3 * lines >= 2 * span
+        if walled and not _is_like_a_target(role, seen.raised, seen.lowered):
+            long_enough = lines >= _FEW_LINES
+        else:
+            is_area = not (narrow and walled) and seen.first_line >= _FEW_LINES
+            long_enough = lines >= (_AREA_LINES if is_area else _FRONT_LINES) and (steady or lines >= _AREA_LINES)
         urgent = narrow and role in FIRE_ROLES and seen.raised > 1  # each burst may be an alert
-        if seen.end_line - seen.first_line < _LEAST_SPAN or 3 * seen.real > lines:
+        if not (long_enough or self._is_beyond_chance(seen.bursts, role, urgent)):
             return None
-        if lines < needed and not self._is_beyond_chance(seen.bursts, role, urgent):
-            return None
-        if both_ways:
+        if 5 * min(seen.raised, seen.lowered) >= lines:
             return Fault.NOISY
-        if 3 * lines < 2 * (seen.end_line - seen.first_line):
-            return Fault.FLICKERING
-        return Fault.WARM if seen.raised > seen.lowered else Fault.COLD
+        return Fault.FLICKERING if not steady else Fault.WARM if seen.raised > seen.lowered else Fault.COLD
 
     def _is_beyond_chance(self, bursts: int, role: str, urgent: bool) -> bool:
         """The bursts in the band's other columns give the chance of so many in one. Common ones come in clusters."""
@@ -113,8 +146,8 @@ def _with_witness(seen: Sighting | None, witness: Witness, block_line: int) -> S
     A scanner with two elements leaves marks on every other line, so those are one burst. Faint bursts cluster in real
     ground, so those of a slab count as one.
     """
-    marked, top = witness.raised | witness.lowered, block_line + witness.top
-    first_line, end_line = top + (marked & -marked).bit_length() - 1, top + marked.bit_length()
+    marked, top = witness.marked, block_line + witness.top
+    first_line, end_line = (top + row for row in _span(marked))
     seen = seen or Sighting(first_line, -2)
     if witness.real:
         return replace(seen, real=seen.real + _bits(marked))
@@ -132,6 +165,15 @@ def _with_witness(seen: Sighting | None, witness: Witness, block_line: int) -> S
     )
 
 
+def _is_like_a_target(role: str, raised: int, lowered: int) -> bool:
+    """Fire raises a band that shows it, and a scar lowers the near infrared."""
+    return 8 * lowered < raised if role in FIRE_ROLES else role == "nir" and 8 * raised < lowered
+
+
+def _span(mask: int) -> tuple[int, int]:
+    return (mask & -mask).bit_length() - 1, mask.bit_length()
+
+
 def _bits(mask: int) -> int:
     return bin(mask).count("1")
 
@@ -140,4 +182,5 @@ def _suspect(role: str, witness: Witness, kind: Fault, seen: Sighting, found_lin
     """What may be a fire keeps its last line, so that one alert says so."""
     may_be_fire = role in FIRE_ROLES and kind in (Fault.WARM, Fault.FLICKERING) and seen.raised > seen.lowered
     kept = (seen.end_line - 1, seen.end_line) if may_be_fire else (0, 0)
-    return Suspect(role, witness.left, witness.right - witness.left, kind, seen.first_line, found_line, kept)
+    first_line = max(seen.first_line - SLAB_LINES, 0)  # its first lines may have passed for ground
+    return Suspect(role, witness.left, witness.right - witness.left, kind, first_line, found_line, kept)

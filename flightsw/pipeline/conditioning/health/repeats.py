@@ -87,7 +87,7 @@ class Repeats:
             constant = repeats + 1 >= _CONSTANT_LINES and self._should_vary(stretch, band, block, still)
             return Fault.CONSTANT if constant else None
         if repeats == 1:
-            alone = texture > 0.9 and stretch.ended and not self._is_resampled(stretch, band)
+            alone = texture > 0.9 and stretch.ended and stretch.end_line > 2 and not self._is_resampled(stretch, band)
             return Fault.REPEATED if alone else None
         return Fault.REPEATED if repeats * texture >= 1.5 else None
 
@@ -99,7 +99,11 @@ class Repeats:
         if not stretch.spell.sudden or (reflecting and block.night):
             return False
         if reflecting and count >= bands[band].saturation:
-            brightness = [each.values(row.max()) for each, row in zip(bands, line) if each.unit == REFLECTANCE]
+            brightness = [
+                each.values(np.sort(row)[len(row) * 3 // 4])
+                for each, row in zip(bands, line)
+                if each.unit == REFLECTANCE
+            ]
             return not np.nanmedian(brightness) > _BRIGHT
         if stretch.spell.first_line > 1:
             return True

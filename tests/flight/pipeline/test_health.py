@@ -30,7 +30,7 @@ def flown(tmp_path, bundle):
         ("warm-pixel:by=6000", "warm"),
         ("warm-pixel:by=-6000", "cold"),
         ("noisy-pixel:by=6000", "noisy"),
-        ("flickering-pixel:by=6000,every=5", "flickering"),
+        ("flickering-pixel:by=6000,every=8", "flickering"),
     ],
 )
 def test_a_faulty_element_is_named_and_raises_few_alerts_and_no_likely_one(flown, fault, kind, band, columns):

@@ -35,17 +35,17 @@ BEYOND_CHANCE, SEAM_BEYOND_CHANCE = cython.declare(double, 3), cython.declare(do
 RIM = cython.declare(Py_ssize_t, 8)
 
 
-def find_outliers(counts: Counts, lines: Py_ssize_t, survey: Survey, floors: list, shows_fire: list) -> list:
+def find_outliers(counts: Counts, lines: Py_ssize_t, survey: Survey, floors: list, target_signs: list) -> list:
     """Returns a Witness's fields for each group of columns that stands out, in a slab, by over its band's floor."""
     bands, width = counts.shape[1], counts.shape[2]
-    shape = survey.shape[0] >= 2, survey.shape[1], survey.shape[3], len(floors), len(shows_fire)
+    shape = survey.shape[0] >= 2, survey.shape[1], survey.shape[3], len(floors), len(target_signs)
     if (
         shape != (True, bands, width, bands, bands)
         or lines > min(counts.shape[0], SLAB * survey.shape[2])
         or bands > 16
     ):
         raise ValueError("the survey and the floors do not fit the counts")
-    search: Search = Search(counts, floors, shows_fire)
+    search: Search = Search(counts, floors, target_signs)
     for top in range(0, lines if width > 2 * NEIGHBOURS else 0, 16):
         search.start_slab(top, min(SLAB, lines - top))
         for extreme in range(2):
@@ -60,7 +60,7 @@ class Search:
     bands: Py_ssize_t
     width: Py_ssize_t
     floors: cython.int[16]
-    shows_fire: bint[16]
+    target_signs: cython.int[16]
     usual: cython.int[:, ::1]  # by band and chunk: the mean step between columns of the extremes in hand
     greatest: cython.int[:, ::1]
     edges: cython.int[::1]  # the columns of one band that start with a sharp step which no other band shares
@@ -71,13 +71,13 @@ class Search:
     examined: set
     found: list
 
-    def __init__(self, counts, floors: list, shows_fire: list):
+    def __init__(self, counts, floors: list, target_signs: list):
         self.counts, self.found, self.examined = counts, [], set()
         self.bands, self.width = self.counts.shape[1], self.counts.shape[2]
         self.usual, self.greatest = np.empty((2, self.bands, (self.width + CHUNK - 2) // CHUNK), np.intc)
         self.edges = np.empty(self.width, np.intc)
         for band in range(self.bands):
-            self.floors[band], self.shows_fire[band] = floors[band], shows_fire[band]
+            self.floors[band], self.target_signs[band] = floors[band], target_signs[band]
 
     @cython.cfunc
     def start_slab(self, top: Py_ssize_t, lines: Py_ssize_t) -> cython.void:
@@ -207,18 +207,38 @@ class Search:
     def looks_real(self, group: Group, own: Relief) -> bint:
         if own.spread > max(SPREAD * own.excess, BEYOND_CHANCE * own.chance / 1.4):  # as a mean of two walls
             return True
-        if group.right - group.left > RIM and not (group.raised and group.lowered) and own.wall > 1.15 * own.excess:
-            return True  # the walls of one fault would be of one height
-        hot: bint = self.shows_fire[group.band] and not group.lowered
+        uneven: bint = own.wall > 1.15 * own.excess or (group.raised and group.lowered)  # unlike one offset
+        if group.right - group.left > RIM and (uneven or self.bands == 1):
+            return True
+        if self.is_a_gap(group, own):
+            return True
+        hot: bint = self.target_signs[group.band] > 0 and not group.lowered
         for band in range(self.bands):
             other = self.relief(group, band)
             part = other.excess / other.texture / (own.excess / own.texture)
-            glows: bint = hot and self.shows_fire[band] and part > GLOW and other.excess > BEYOND_CHANCE * other.chance
+            glows: bint = (
+                hot and self.target_signs[band] > 0 and part > GLOW and other.excess > BEYOND_CHANCE * other.chance
+            )
             least = 0.5 if group.right - group.left > RIM else self.floors[band] / 2.0
             seam: bint = own.lines >= SLAB // 2 and other.wall > max(SEAM_BEYOND_CHANCE * other.chance, least)
             if band != group.band and (glows or seam or abs(part) > SHARED):
                 return True
         return False
+
+    @cython.cfunc
+    def is_a_gap(self, group: Group, own: Relief) -> bint:
+        """Whether it is only ordinary ground, between two things that stand out themselves."""
+        row: Py_ssize_t = 0
+        while not (group.raised | group.lowered) >> row & 1:
+            row += 1
+        sign, level = 1 if group.raised >> row & 1 else -1, self.at(group.band, row, group.left)
+        alike: Py_ssize_t = 0
+        tried: Py_ssize_t = 0
+        for step in range(1, 9):
+            for side in range(2):
+                far = self.at(group.band, row, group.right + 6 * step if side else group.left - 1 - 6 * step)
+                tried, alike = tried + (far != 0), alike + (far != 0 and 3 * sign * (level - far) < own.excess)
+        return 3 * alike > tried
 
     @cython.cfunc
     def relief(self, group: Group, band: Py_ssize_t) -> Relief:

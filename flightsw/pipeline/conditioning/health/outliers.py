@@ -23,8 +23,11 @@ from flightsw.suspects import Suspect
 
 #: An element that is out by less than this, from this level, is left alone. Other bands have no such floor.
 _FLOORS = {REFLECTANCE: (0.1, 0.02), KELVIN: (300.0, 3.0)}
+#: Fire raises a band that shows it, and a scar lowers the near infrared.
+_TARGET_SIGNS = {**dict.fromkeys(FIRE_ROLES, 1), "nir": -1}
 #: The lines that show a fault. One that looks like a fire or a scar needs more, and a wide one more again.
 _FEW_LINES, _FRONT_LINES, _AREA_LINES = 12, 32, 256
+_PAIR, _LONE_BAND_LINES = 2, 192
 _DOUBTED_LINES, _DOUBTED_COLUMNS = 4, 64  # the fewest of a slab, and the most
 _LEAST_SPAN = 28  # lines, which is more than a real patch of specks has been seen to cover
 #: Separate bursts show a fault when chance would so seldom bring them together in any column.
@@ -49,25 +52,22 @@ class Witness(NamedTuple):
     def marked(self) -> int:
         return self.raised | self.lowered
 
-    def is_like_a_target(self, role: str) -> bool:
-        return (
-            bool(self.raised)
-            if role in FIRE_ROLES
-            else _is_like_a_target(role, _bits(self.raised), _bits(self.lowered))
-        )
+    def may_be_a_target(self, role: str) -> bool:
+        return bool({1: self.raised, -1: self.lowered}.get(_TARGET_SIGNS.get(role, 0)))
 
 
 class Outliers:
     def __init__(self, ring: Ring, state: HealthState) -> None:
         self._ring, self._own = ring, state
-        self._shows_fire = [role in FIRE_ROLES for role in ring.roles]
+        self._target_signs = [_TARGET_SIGNS.get(role, 0) for role in ring.roles]
+        self._has_second_band = len({"t4" if role == "mwir" else role for role in ring.roles} & {*FIRE_ROLES}) > 1
         self._floors_for: Mapping[str, Band] = {}
 
     def witnesses(self, block: Block, survey: Survey) -> list[Witness]:
         """Takes a block that has been mended and self-calibrated."""
         if block.bands is not self._floors_for:
             self._floors_for, self._floors = block.bands, [_floor(block.bands[role]) for role in self._ring.roles]
-        given = self._ring.block(block.first_line), block.lines, survey.table, self._floors, self._shows_fire
+        given = self._ring.block(block.first_line), block.lines, survey.table, self._floors, self._target_signs
         found = {(*fields[:4],): fields for fields in (*find_outliers(*given), *find_spikes(*given))}
         return list(map(Witness._make, found.values()))
 
@@ -76,9 +76,12 @@ class Outliers:
 
         Real ground has lone specks of that kind, so they must recur in one element, or apart in those near it.
         """
-        roles, doubted = self._ring.roles, {}
-        odd = [each for each in witnesses if each.strong and not (each.real or each.is_like_a_target(roles[each.band]))]
-        for witness in (each for each in odd if each.right - each.left <= _DOUBTED_COLUMNS):
+        roles = self._ring.roles
+        doubted: dict[str, Runs] = {}
+        odd = [each for each in witnesses if each.strong and not (each.real or each.may_be_a_target(roles[each.band]))]
+        for witness in odd:
+            if not (0 < witness.left >= witness.right - _DOUBTED_COLUMNS and witness.right < self._ring.geometry.width):
+                continue
             near = (each for each in odd if (each.band, each.top) == (witness.band, witness.top))
             masks = [each.marked for each in near if abs(each.left - witness.left) <= MOST_ESTIMATED_COLUMNS]
             if _bits(functools.reduce(operator.or_, masks)) >= _DOUBTED_LINES:
@@ -110,12 +113,14 @@ class Outliers:
     def _judge(self, seen: Sighting, role: str, columns: range) -> Fault | None:
         """An element is faulty once it has stood out steadily for long enough, or in too many bursts for chance."""
         lines, span = seen.raised + seen.lowered, seen.end_line - seen.first_line
-        if span < _LEAST_SPAN or 3 * seen.real > lines:
+        if (span < _LEAST_SPAN and not self._adjoins_a_suspect(role, columns)) or 3 * seen.real > lines:
             return None
         walled = columns.start > 0 and columns.stop < self._ring.geometry.width
         narrow, steady = len(columns) <= MOST_ESTIMATED_COLUMNS, 3 * lines >= 2 * span
-        if walled and not _is_like_a_target(role, seen.raised, seen.lowered):
+        if walled and not _is_like_a_target(role, seen):
             long_enough = lines >= _FEW_LINES
+        elif steady and not self._has_second_band:  # only its shape can tell it from a front
+            return Fault.WARM if len(columns) <= _PAIR and lines >= _LONE_BAND_LINES else None
         else:
             is_area = not (narrow and walled) and seen.first_line >= _FEW_LINES
             long_enough = lines >= (_AREA_LINES if is_area else _FRONT_LINES) and (steady or lines >= _AREA_LINES)
@@ -125,6 +130,10 @@ class Outliers:
         if 5 * min(seen.raised, seen.lowered) >= lines:
             return Fault.NOISY
         return Fault.FLICKERING if not steady else Fault.WARM if seen.raised > seen.lowered else Fault.COLD
+
+    def _adjoins_a_suspect(self, role: str, columns: range) -> bool:
+        suspects = (each for each in self._own.suspects if each.band == role)
+        return any(each.column == columns.stop or each.column + each.columns == columns.start for each in suspects)
 
     def _is_beyond_chance(self, bursts: int, role: str, urgent: bool) -> bool:
         """The bursts in the band's other columns give the chance of so many in one. Common ones come in clusters."""
@@ -148,10 +157,10 @@ def _with_witness(seen: Sighting | None, witness: Witness, block_line: int) -> S
     """
     marked, top = witness.marked, block_line + witness.top
     first_line, end_line = (top + row for row in _span(marked))
-    seen = seen or Sighting(first_line, -2)
+    seen = seen or Sighting(first_line, 0)
     if witness.real:
         return replace(seen, real=seen.real + _bits(marked))
-    bursts = _bits(marked & ~(marked << 1 | marked << 2)) - (first_line <= seen.end_line + 1)
+    bursts = _bits(marked & ~(marked << 1 | marked << 2)) - (0 < seen.end_line >= first_line - 1)
     if bursts and not set(witness.prints).isdisjoint(seen.prints):
         return seen
     return Sighting(
@@ -165,9 +174,8 @@ def _with_witness(seen: Sighting | None, witness: Witness, block_line: int) -> S
     )
 
 
-def _is_like_a_target(role: str, raised: int, lowered: int) -> bool:
-    """Fire raises a band that shows it, and a scar lowers the near infrared."""
-    return 8 * lowered < raised if role in FIRE_ROLES else role == "nir" and 8 * raised < lowered
+def _is_like_a_target(role: str, seen: Sighting) -> bool:
+    return 9 * _TARGET_SIGNS.get(role, 0) * (seen.raised - seen.lowered) > 7 * (seen.raised + seen.lowered)
 
 
 def _span(mask: int) -> tuple[int, int]:

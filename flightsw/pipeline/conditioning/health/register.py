@@ -69,7 +69,7 @@ class Register:
         lines = np.arange(block.first_line + block.lines - self._lines, block.first_line + block.lines)
         band = self._ring.counts[:, self._ring.roles.index(role), left : left + _PATCH_COLUMNS]
         patch = band.take(lines, 0, mode="wrap")
-        return role in OPTICAL_ROLES and 20 * np.count_nonzero(patch > block.bands[role].count_at(_CLOUD)) > patch.size
+        return role in OPTICAL_ROLES and bool((patch > block.bands[role].count_at(_CLOUD)).mean() > 0.05)
 
     def _displacement(self, one: list[np.ndarray], other: list[np.ndarray]) -> tuple[int, int] | None:
         """Returns the lines and columns by which one band's patches lie from another's, if most of them match."""

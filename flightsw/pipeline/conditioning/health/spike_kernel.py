@@ -23,17 +23,17 @@ SHARED, SPREAD, GLOW = cython.declare(double, 0.4), cython.declare(double, 0.07)
 MOST_IN_A_SLAB = cython.declare(Py_ssize_t, 256)
 
 
-def find_spikes(counts: Counts, lines: Py_ssize_t, survey: Survey, floors: list, shows_fire: list) -> list:
+def find_spikes(counts: Counts, lines: Py_ssize_t, survey: Survey, floors: list, target_signs: list) -> list:
     """Returns a Witness's fields for each element that jumps, in a slab, by over its band's floor."""
     bands, width = counts.shape[1], counts.shape[2]
-    shape = survey.shape[0] >= 2, survey.shape[1], survey.shape[3], len(floors), len(shows_fire)
+    shape = survey.shape[0] >= 2, survey.shape[1], survey.shape[3], len(floors), len(target_signs)
     if (
         shape != (True, bands, width, bands, bands)
         or lines > min(counts.shape[0], SLAB * survey.shape[2])
         or bands > 16
     ):
         raise ValueError("the survey and the floors do not fit the counts")
-    search: Search = Search(counts, survey, floors, shows_fire)
+    search: Search = Search(counts, survey, floors, target_signs)
     for top in range(0, lines - 4, 16):
         search.scan(top, min(SLAB, lines - top))
     return search.found
@@ -45,15 +45,15 @@ class Search:
     counts: Counts
     survey: Survey
     floors: cython.int[16]
-    shows_fire: bint[16]
+    target_signs: cython.int[16]
     usual: cython.int[:, ::1]  # by band and chunk: the mean of each column's range
     widest: cython.int[:, ::1]
     found: list
 
-    def __init__(self, counts, survey, floors: list, shows_fire: list):
+    def __init__(self, counts, survey, floors: list, target_signs: list):
         self.counts, self.survey, self.found = counts, survey, []
         for band in range(min(len(floors), 16)):
-            self.floors[band], self.shows_fire[band] = floors[band], shows_fire[band]
+            self.floors[band], self.target_signs[band] = floors[band], target_signs[band]
         self.usual, self.widest = np.empty((2, self.counts.shape[1], (self.counts.shape[2] - 1) // CHUNK + 1), np.intc)
 
     @cython.cfunc
@@ -113,7 +113,16 @@ class Search:
             shared = min(in_usuals * self.usual[other, chunk], in_floors * self.floors[other])
             if other != band and self.range_of(other, slab, column) > shared:
                 return False
-        return True
+        return self.usual.shape[0] > 1 or self.is_alone_in_its_band(slab, column)
+
+    @cython.cfunc
+    def is_alone_in_its_band(self, slab: Py_ssize_t, column: Py_ssize_t) -> bint:
+        """With no other band to ask, a strip of rough ground is told from a fault by its width."""
+        own, width = self.range_of(0, slab, column), self.counts.shape[2]
+        alike: Py_ssize_t = 0
+        for other in range(max(column - 6, 0), min(column + 7, width)):
+            alike += self.range_of(0, slab, other) > SHARED * own
+        return alike <= 3
 
     @cython.cfunc
     @cython.exceptval(-1)
@@ -132,6 +141,7 @@ class Search:
             jump = self.excess(element, band, 0)
             spreads: bint = self.excess(element, band, 1) > SPREAD * jump + 0.15 * usual
             real: bint = spreads or self.is_a_wing(element, jump) or self.in_second_band(element, jump / usual)
+            real = real or self.is_within_a_target(element, usual)
             prints = tuple([self.print_of(element, row) for row in range(element.lines) if marked >> row & 1][:2])
             fields = element.top, element.raised, element.lowered, jump > STRONG * usual, real, prints
             self.found.append((band, column, column + 1, *fields))
@@ -146,6 +156,21 @@ class Search:
         return 2 * lines > element.lines
 
     @cython.cfunc
+    def is_within_a_target(self, element: Element, usual: double) -> bint:
+        """A patchy fire or scar jumps too, but the lines round each jump lie well off the ground on either side."""
+        band, sign, width = element.band, self.target_signs[element.band], self.counts.shape[2]
+        within: Py_ssize_t = 0
+        marked: Py_ssize_t = 0
+        for row in range(element.lines):
+            if (element.raised | element.lowered) >> row & 1:
+                line: Line = cython.address(self.counts[element.top + row, band, 0])
+                left, right = line[max(element.column - 32, 0)], line[min(element.column + 32, width - 1)]
+                level = (self.at(element, band, row - 1) + self.at(element, band, row + 1)) // 2
+                off_the_ground: bint = min(sign * (level - left), sign * (level - right)) > JUMP * usual
+                marked, within = marked + 1, within + (off_the_ground and min(left, right) > 0)
+        return 3 * within > 2 * marked
+
+    @cython.cfunc
     def is_a_wing(self, element: Element, jump: double) -> bint:
         """Whether it is only the spread of something larger beside it, which is judged for itself."""
         own = element.column
@@ -157,10 +182,10 @@ class Search:
 
     @cython.cfunc
     def in_second_band(self, element: Element, sharpness: double) -> bint:
-        hot: bint = self.shows_fire[element.band] and not element.lowered
+        hot: bint = self.target_signs[element.band] > 0
         for band in range(self.usual.shape[0]):
             other = self.excess(element, band, 0) / self.usual[band, element.column // CHUNK]
-            glows: bint = hot and self.shows_fire[band] and other > max(GLOW * sharpness, 0.5)
+            glows: bint = hot and self.target_signs[band] > 0 and other > max(GLOW * sharpness, 0.5)
             if band != element.band and (glows or abs(other) > SHARED * sharpness):
                 return True
         return False

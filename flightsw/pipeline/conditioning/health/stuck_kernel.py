@@ -29,6 +29,7 @@ LEAST_LINES = cython.declare(Py_ssize_t, 8)
 GAP_LINES = cython.declare(Py_ssize_t, 16)
 NARROW = cython.declare(Py_ssize_t, 4)
 NEIGHBOURS = cython.declare(Py_ssize_t, 16)
+PATCH_LINES = cython.declare(Py_ssize_t, 128)
 FAIR_SHARE = cython.declare(cython.double, 12)
 LOG_CHANCE = cython.declare(cython.double, -30)  # once in ten thousand million million readings
 
@@ -306,7 +307,7 @@ class Stillness:
         if 4 * max(left.level, right.level) >= lines:
             return 0
         if above and below:
-            return STUCK
+            return 0 if self.is_a_patch(group) and self.in_second_band(group, False) else STUCK
         step, slope = left.step + right.step, left.slope + right.slope
         if left.level or right.level or (step * slope > 0 and 5 * abs(slope) > abs(step) + 2 * left.texture):
             return 0
@@ -318,10 +319,14 @@ class Stillness:
 
     @cython.cfunc
     def in_second_band(self, group: Group, hot: bint) -> bint:
-        """Whether another band has an edge at each wall. One that is still too counts only where both show fire."""
+        """Whether another band has an edge at each wall.
+
+        One that is still too counts where both show fire, or in a patch if it holds a count of its own.
+        """
         bands, lines = self.counts.shape[1], min(group.lines, SLAB)
         live: bint = bands <= 3
         sight_of_fire: bint = False
+        count = self.at(group, 0, self.band, group.left)
         sharpness = 1.0 if hot else self.least_sharpness(group)  # a fire may be far brighter in one band
         for band in range(bands):
             if band == self.band:
@@ -337,8 +342,15 @@ class Stillness:
                 live = True
                 if edged:
                     return True
+            elif edged and self.is_a_patch(group) and self.at(group, 0, band, group.left) not in (0, count):
+                return True
             sight_of_fire |= edged and hot and self.duties[band].shows_fire and left.step + right.step > 0
         return sight_of_fire and live
+
+    @cython.cfunc
+    def is_a_patch(self, group: Group) -> bint:
+        """Whether it is wide, began in mid-pass, and has not yet lasted long."""
+        return group.right - group.left > NARROW and group.lines < min(PATCH_LINES, group.line)
 
     @cython.cfunc
     def varies(self, group: Group, band: Py_ssize_t) -> bint:

@@ -217,11 +217,13 @@ class _Cells(NamedTuple):
     across: np.ndarray
 
     def blend(self, corners: np.ndarray) -> np.ndarray:
-        """Interpolates vectors. An unknown corner that has no weight does no harm."""
+        """Interpolates vectors, overwriting `corners`. An unknown corner that has no weight does no harm."""
         y, x = self.down, self.across
         up, left = 1 - y, 1 - x
         weights = np.array([up * left, up * x, y * left, y * x])[..., None]
-        return np.where(weights == 0, 0, weights * corners).sum(0)
+        corners *= weights
+        np.copyto(corners, 0, where=weights == 0)
+        return corners.sum(0)
 
 
 def _corners(plane: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:

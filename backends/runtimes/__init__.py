@@ -70,7 +70,7 @@ class Runtime:
 
 #: The memory figures were measured on a host. TensorRT's are from a server, and leave out its GPU's own memory.
 RUNTIMES = {
-    "tflite": Runtime("backends.runtimes.tflite", "tflite", ("ai_edge_litert", "tflite_runtime"), 47.7, 46.0),
+    "tflite": Runtime("backends.runtimes.tflite", "tflite", ("ai_edge_litert", "tflite_runtime"), 48.2, 46.0),
     "onnx_runtime": Runtime("backends.runtimes.onnx_runtime", "onnx", ("onnxruntime",), 72.0, 84.0),
     "tensorrt": Runtime(
         "backends.runtimes.tensorrt.model",

@@ -10,10 +10,12 @@ import sys
 from typing import Mapping, NoReturn, Sequence
 
 from flightsw import __version__
+from flightsw.base.docstrings import import_numpy_without_docstrings
 from flightsw.base.errors import EXIT_BAD_INPUT, EXIT_BUDGET, BudgetError, InputError
 from flightsw.base.page_cache import drop_large_folios
 
 EXIT_INTERRUPTED = 130
+_FLYING_COMMANDS = ("run", "serve")  # those whose process has a memory budget
 
 
 class _Parser(argparse.ArgumentParser):
@@ -24,9 +26,10 @@ class _Parser(argparse.ArgumentParser):
 def dispatch(program: str, about: str, package: str, commands: Mapping[str, str], argv: Sequence[str] | None) -> int:
     """Runs the module of `package` that is named after the command. Its docstring is the help, examples included."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads cost start-up time and memory
-    if "numpy" not in sys.modules:
-        drop_large_folios()
     argv = sys.argv[1:] if argv is None else argv
+    if "numpy" not in sys.modules and argv and argv[0] in _FLYING_COMMANDS:
+        drop_large_folios()
+        import_numpy_without_docstrings()
     # Left to find the width itself, argparse would import shutil, bz2 and lzma.
     columns = os.get_terminal_size(1).columns if os.isatty(1) else 0
     layout = functools.partial(argparse.RawDescriptionHelpFormatter, width=(columns or 80) - 2)

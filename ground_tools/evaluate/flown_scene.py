@@ -36,6 +36,7 @@ class Detections:
     confidence: np.ndarray | None = None  # in percent, of the alert that holds each fire or scar pixel; NaN elsewhere
     alerts: tuple[FireAlert, ...] = ()
     labels: tuple[str, ...] = ("fire",)  # the classes that were looked for
+    status: str | None = None  # of the run
 
     @classmethod
     def of_masks(cls, fire: np.ndarray, scar: np.ndarray | None = None) -> Detections:
@@ -81,4 +82,4 @@ def fly(source: Scene | Path, options: RunOptions) -> Detections:
         if alert.label == "fire":
             fires.append(FireAlert(alert.tier == "likely", pixels))
     labels = ("fire", "scar") if decoded.scars_assessed else ("fire",)
-    return Detections(decoded.detections, confidence, tuple(fires), labels)
+    return Detections(decoded.detections, confidence, tuple(fires), labels, summary["status"])

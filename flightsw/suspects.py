@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any, Iterable, Sequence, Tuple
+from typing import Any, Iterable, Mapping, Optional, Sequence, Tuple
 
 from flightsw.base.errors import require
+from flightsw.base.offset import Offset
 from flightsw.protocol.packets import Fault
 
 #: These hold one count, so their readings show when the fault is present. The others are distrusted throughout.
 STILL_FAULTS = (Fault.STUCK, Fault.DEAD)
+BandOffsets = Optional[Mapping[str, Tuple[float, float]]]
 #: A unit remembers this many groups of neighbouring elements, and then forgets the oldest.
 MAX_REMEMBERED = 1024
 
 
 @dataclass(frozen=True)
 class Suspect:
-    """Some neighbouring elements of one band. One that an earlier pass found has 0 for every line."""
+    """Some neighbouring columns of one registered band. One that an earlier pass found has 0 for every line."""
 
     band: str
     column: int
@@ -27,15 +29,27 @@ class Suspect:
     kept_lines: Tuple[int, int] = (0, 0)  # the first and end line on which it may have been fire, and is left to alert
 
 
-def listed(suspects: Iterable[Suspect]) -> list[dict[str, Any]]:
-    """Returns a row for each element, as the summary gives it. The first finding about an element stands."""
+def listed(suspects: Iterable[Suspect], offsets: BandOffsets = None) -> list[dict[str, Any]]:
+    """Returns a row for each of the sensor's own elements, as the summary gives it. The first finding stands.
+
+    An offset of a fraction spreads an element into a second column of the ground, which is no element of its own.
+    """
     kinds: dict[tuple[str, int], Fault] = {}
     for suspect in suspects:
         for column in range(suspect.column, suspect.column + suspect.columns):
             kinds.setdefault((suspect.band, column), suspect.kind)
-    return [
-        {"band": band, "column": column, "kind": kind.name.lower()} for (band, column), kind in sorted(kinds.items())
-    ]
+    rows = []
+    for (band, column), kind in sorted(kinds.items()):
+        offset = _across(offsets, band)
+        source = offset.first + offset.last - 2 * offset.nearest  # the side from which another element spreads here
+        spread = (band, column + source) in kinds and (band, column - source) not in kinds and kind not in STILL_FAULTS
+        if not spread and column + offset.nearest >= 0:
+            rows.append({"band": band, "column": column + offset.nearest, "kind": kind.name.lower()})
+    return rows
+
+
+def _across(offsets: BandOffsets, band: str) -> Offset:
+    return Offset.of((offsets or {}).get(band, (0, 0))[1])
 
 
 @dataclass(frozen=True)
@@ -51,9 +65,13 @@ class Remembered:
     def __post_init__(self) -> None:
         require(0 <= self.column < self.column + self.columns <= self.width, "a suspect element is outside its swath")
 
-    @property
-    def suspect(self) -> Suspect:
-        return Suspect(self.band, self.column, self.columns, self.kind)
+    def on_ground(self, offsets: BandOffsets = None) -> Suspect:
+        """Returns the columns that these elements spoil, or the nearest at the swath's edge if they see none."""
+        offset = _across(offsets, self.band)
+        before, after = (offset.nearest,) * 2 if self.kind in STILL_FAULTS else (offset.last, offset.first)
+        left = min(max(self.column - before, 0), self.width - 1)
+        right = min(max(self.column + self.columns - after, left + 1), self.width)
+        return Suspect(self.band, left, right - left, self.kind)
 
 
 def of_sensor(remembered: Iterable[Remembered], width: int, roles: Sequence[str]) -> tuple[Remembered, ...]:
@@ -62,7 +80,7 @@ def of_sensor(remembered: Iterable[Remembered], width: int, roles: Sequence[str]
 
 def newly_found(rows: Iterable[dict[str, Any]], width: int, known: Iterable[Remembered]) -> tuple[Remembered, ...]:
     """Groups those of a summary's `suspect_elements` that were not already known."""
-    old = {(row["band"], row["column"]) for row in listed(each.suspect for each in known if each.width == width)}
+    old = {(row["band"], row["column"]) for row in listed(each.on_ground() for each in known if each.width == width)}
     found: list[Remembered] = []
     for row in (row for row in rows if (row["band"], row["column"]) not in old):
         new, last = Remembered(width, row["band"], row["column"], 1, Fault[row["kind"].upper()]), found[-1:]

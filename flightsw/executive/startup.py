@@ -246,7 +246,8 @@ def _opening_state(context: RunContext) -> RunState:
         require(name in known and known[name].allows(value), f"the profile does not allow {name[:80]} to be {value:g}")
     orders = Orders(context.header.lines, thresholds=dict(opening.thresholds))
     remembered = of_sensor(opening.suspects, context.header.width, context.payload.roles(context.header))
-    health = HealthState(suspects=tuple(each.suspect for each in remembered))
+    offsets = context.payload.profile.sensor.band_offsets
+    health = HealthState(suspects=tuple(each.on_ground(offsets) for each in remembered))
     return RunState(LadderState((orders,)), uploads=UploadState(opening.contacts, opening.hot_spots), health=health)
 
 

@@ -90,7 +90,7 @@ def summarise(
             "unconfirmed_pixels": mapped.unconfirmed_pixels,
             "chips": state.chips.chips,
         },
-        "suspect_elements": listed(state.health.suspects),
+        "suspect_elements": listed(state.health.suspects, profile.sensor.band_offsets),
         "gates": {label: dict(tally) for label, tally in state.loop.gates.items()},
         "memory": {
             "measure": memory.MEMORY_MEASURE,
@@ -160,7 +160,7 @@ def _budgets(profile: Profile, state: BudgetState, window_us: int | None, timed:
 def _notes(context: RunContext, state: RunState, ending: Ending, runtimes: dict[str, Any], timed: bool) -> list[str]:
     sensor, queued = state.sensor, ending.packets["queued"]
     notes = context.payload.caveats(context.header)
-    notes += health_notes(state)
+    notes += health_notes(state, context.payload.profile.sensor.band_offsets)
     notes += [
         f"Part of the {name} model ran outside its accelerator."
         for name, info in runtimes.items()

@@ -11,7 +11,7 @@ from flightsw.protocol.packets import Cause, Event, Fault
 from flightsw.state.block import Block
 from flightsw.state.run_state import RunState
 from flightsw.state.sensor import SensorState
-from flightsw.suspects import STILL_FAULTS, listed
+from flightsw.suspects import STILL_FAULTS, BandOffsets, listed
 
 
 class SensorHealth:
@@ -32,7 +32,7 @@ class SensorHealth:
                 event(kind, Cause.SENSOR, block.first_line, elements)
 
 
-def health_notes(state: RunState) -> list[str]:
+def health_notes(state: RunState, offsets: BandOffsets) -> list[str]:
     """Returns a sentence for each kind of fault that the sensor had."""
     bands: dict[tuple[Fault, int], list[str]] = {}
     for role, kinds in state.sensor.faulty_lines.items():
@@ -42,7 +42,7 @@ def health_notes(state: RunState) -> list[str]:
     for (kind, lines), roles in bands.items():
         subject = f"{roles[0]} band was" if len(roles) == 1 else f"{', '.join(roles[:-1])} and {roles[-1]} bands were"
         notes.append(f"The {subject} {kind.name.lower().replace('_', ' ')} on {lines:,} line{'s' * (lines > 1)}.")
-    if kinds := Counter(element["kind"] for element in listed(state.health.suspects)):
+    if kinds := Counter(element["kind"] for element in listed(state.health.suspects, offsets)):
         counts = ", ".join(f"{count:,} {kind}" for kind, count in kinds.items())
         notes.append(f"Some of the sensor's elements are faulty, and their readings were not trusted: {counts}.")
     return notes

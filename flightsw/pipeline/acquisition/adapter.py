@@ -14,7 +14,7 @@ from flightsw.config.calibration import Calibration, Table
 from flightsw.config.sensor import Sensor
 from flightsw.passfile import End, Landing, PassReader, Strip
 
-_CODE_BYTES = 200 << 10  # the modules and kernels of correction
+_CODE_BYTES = 700 << 10  # the modules and kernels of correction, and the runs of its bad elements, measured on a host
 
 
 class Adapter(PassReader):

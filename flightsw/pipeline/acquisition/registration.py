@@ -7,12 +7,13 @@ band holds only the lines by which it leads the last.
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Iterator, Mapping, NamedTuple
+from typing import Iterator, Mapping
 
 import numpy as np
 
 from flightsw.bands import FILL
 from flightsw.base.errors import require
+from flightsw.base.offset import Offset
 from flightsw.base.runs import NOWHERE, Runs
 from flightsw.config.calibration import Calibration
 from flightsw.config.sensor import Sensor
@@ -23,24 +24,6 @@ from flightsw.pipeline.acquisition.correction_kernel import DelayLine
 _SPARE_LINES = 8
 
 
-class _Offset(NamedTuple):
-    """A band's offset along one axis. Each place on the ground is made from the readings at `first` and `last`."""
-
-    eighths: int
-
-    @property
-    def first(self) -> int:
-        return self.eighths // 8
-
-    @property
-    def last(self) -> int:
-        return -(-self.eighths // 8)
-
-    @property
-    def nearest(self) -> int:
-        return (self.eighths + 3) // 8
-
-
 class RegisteredLines(Adapter):
     """Ground that some band did not see, at the pass's ends and sides, is fill in every band."""
 
@@ -48,7 +31,7 @@ class RegisteredLines(Adapter):
         super().__init__(raw, sensor, calibration)
         header = self.header = replace(raw.header, bands=self._bands, strip_lines=sensor.block_lines)
         offsets = [(sensor.band_offsets or {}).get(role, (0, 0)) for role in header.roles]
-        self._down, self._across = ([_Offset(round(8 * pixels)) for pixels in axis] for axis in zip(*offsets))
+        self._down, self._across = ([*map(Offset.of, axis)] for axis in zip(*offsets))
         self._lines, self._columns = _seen(self._down, header.lines), _seen(self._across, header.width)
         size = f"{header.lines:,} lines of {header.width:,} pixels"
         require(self._lines and self._columns, f"with sensor.band_offsets, the bands share no ground in {size}")
@@ -132,7 +115,7 @@ class RegisteredLines(Adapter):
         return lost
 
 
-def _seen(offsets: list[_Offset], size: int) -> range:
+def _seen(offsets: list[Offset], size: int) -> range:
     """Returns the places along one axis of the ground that all the bands saw."""
     return range(max(0, *(-offset.first for offset in offsets)), size - max(0, *(offset.last for offset in offsets)))
 

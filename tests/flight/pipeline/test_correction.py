@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from flightsw import suspects
 from flightsw.bands import Band
 from flightsw.base import kernels
 from flightsw.base.errors import BudgetError, InputError
@@ -18,7 +19,7 @@ from flightsw.executive.memory_plan import plan_design_load
 from flightsw.passfile import PassHeader, PassReader, PassWriter
 from flightsw.pipeline.acquisition import correction_kernel, registration
 from flightsw.pipeline.acquisition.ground_lines import ground_lines
-from flightsw.protocol.packets import Ground
+from flightsw.protocol.packets import Fault, Ground
 from tests.support.synthetic import GRASS, SWIR2, command, fly, landscape, write_pass
 
 ROLES = ("nir", "swir2", "tir")
@@ -218,3 +219,22 @@ def test_a_damaged_array_is_refused(tmp_path):
         archive.writestr("swir2.gain.npy", stream.getvalue()[:-8])
     with pytest.raises(InputError, match=r"swir2\.gain is damaged"):
         Calibration.read(tmp_path / "t.npz")
+
+
+@pytest.mark.parametrize("across", [3, -2, 1.25, -1.25, 0.5])
+def test_a_suspect_is_the_sensors_own_element_and_a_listed_one_is_no_fault(tmp_path, bundle, across):
+    counts = landscape(96, 80)
+    counts[SWIR2, :, 40] = 0
+    sets, path = [f"sensor.band_offsets.swir2=[2, {across}]"], write_pass(tmp_path / "p", counts)
+    assert fly(path, tmp_path / "run", bundle, *sets).summary["suspect_elements"] == [
+        {"band": "swir2", "column": 40, "kind": "dead"}
+    ]
+    np.savez(tmp_path / "t.npz", **{"swir2.bad": np.arange(80) == 40})
+    summary = fly(path, tmp_path / "run", bundle, *sets, f"sensor.calibration={tmp_path / 't.npz'}").summary
+    assert (summary["status"], summary["suspect_elements"]) == ("nominal", [])
+
+    for kind in (Fault.DEAD, Fault.WARM):
+        offsets = {"swir2": (2, across)}
+        on_ground = suspects.Remembered(80, "swir2", 40, 2, kind).on_ground(offsets)
+        assert on_ground.columns == 2 + (kind == Fault.WARM and across % 1 > 0)
+        assert [row["column"] for row in suspects.listed([on_ground], offsets)] == [40, 41]

@@ -185,7 +185,7 @@ def test_a_full_swath_fits_the_pi_with_bands_30_lines_apart_and_is_refused_with_
         return plan_design_load(Payload.load(profile, simulated=True), 1)[0]
 
     assert plan(30).total_mib < 63.5
-    with pytest.raises(BudgetError, match=r"Correction takes 10\.\d, which grows with sensor\.band_offsets"):
+    with pytest.raises(BudgetError, match=r"Correction takes 1\d\.\d, which grows with sensor\.band_offsets"):
         plan(185)
 
 

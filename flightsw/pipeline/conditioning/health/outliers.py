@@ -113,10 +113,11 @@ class Outliers:
     def _judge(self, seen: Sighting, role: str, columns: range) -> Fault | None:
         """An element is faulty once it has stood out steadily for long enough, or in too many bursts for chance."""
         lines, span = seen.raised + seen.lowered, seen.end_line - seen.first_line
-        if (span < _LEAST_SPAN and not self._adjoins_a_suspect(role, columns)) or 3 * seen.real > lines:
+        narrow, steady = len(columns) <= MOST_ESTIMATED_COLUMNS, 3 * lines >= 2 * span
+        real = (1 if narrow else 3) * seen.real > lines  # on rough ground, chance often makes a narrow fault look real
+        if real or (span < _LEAST_SPAN and not self._adjoins_a_suspect(role, columns)):
             return None
         walled = columns.start > 0 and columns.stop < self._ring.geometry.width
-        narrow, steady = len(columns) <= MOST_ESTIMATED_COLUMNS, 3 * lines >= 2 * span
         if walled and not _is_like_a_target(role, seen):
             long_enough = lines >= _FEW_LINES
         elif steady and not self._has_second_band:  # only its shape can tell it from a front

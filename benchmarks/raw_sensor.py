@@ -4,13 +4,20 @@ python -m benchmarks.raw_sensor [--split test | tuning] [--trial NAME]... [--eac
 
 The sensor has a gain spread of 3%, dark levels of up to 0.01 in reflectance or 1 K, 0.3% of bad elements, and bands up
 to 30 lines and 2 columns apart. It needs FLIGHTSW_DATA. Correction and `calibrate` were developed on the tuning scenes.
+
+found        of the flawless sensor's fire pixels, those that are fire again; "near" allows one pixel
+reported     all fire pixels, over the flawless sensor's
+cleared      the flawless sensor's fire or scar that is now called clear
+added        alerts with no true fire within two pixels
+over three   bad columns on which more than three were added, which means something only with no table
+too little   the scenes on which `calibrate` said that the data is too little
 """
 
 from __future__ import annotations
 
 import argparse
 import tempfile
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -40,6 +47,12 @@ SPLITS = {
 }
 _FRAME_LINES = 96
 _DARK = {KELVIN: 1.0, "reflectance": 0.01}
+#: Each share, and what it is of.
+_SHARES = {"found": "fire", "found near": "fire", "reported": "fire", "examined": "ground", "scar cleared": "scar"}
+_COUNTS = (
+    *("fire", "fire cleared", "added", "added likely", "degraded", "too little"),
+    *("bad columns", "over three", "with a likely"),
+)
 
 
 @dataclass(frozen=True)
@@ -172,36 +185,29 @@ def scenes(split: str) -> Iterator[Scene]:
 
 
 def row(name: str, tally: Counter[str]) -> str:
-    def share(part: str, whole: str) -> str:
-        return f"{tally[part] / tally[whole]:.1%}" if tally[whole] else "-"
-
-    shares = [share(part, "fire") for part in ("found", "found near", "reported")] + [share("examined", "ground")]
-    counts = ("added", "added likely", "bad columns", "over three", "with a likely", "degraded", "too little")
-    return " | ".join(["", name, str(tally["fire"]), *shares, *(str(tally[key]) for key in counts), ""]).strip()
+    shares = [f"{tally[part] / tally[whole]:.1%}" if tally[whole] else "-" for part, whole in _SHARES.items()]
+    return f"| {' | '.join([name, *shares, *(str(tally[key]) for key in _COUNTS)])} |"
 
 
-if __name__ == "__main__":
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--split", default="test", help="test, tuning or the name of one scene")
     parser.add_argument("--trial", action="append", choices=TRIALS)
     parser.add_argument("--seed", type=int, default=0, help="of the sensors")
     parser.add_argument("--each", action="store_true", help="also print a row for each scene")
-    arguments = parser.parse_args()
-    print(
-        "| trial | fire pixels | found | within a pixel | reported | examined | alerts added | likely ones "
-        "| bad columns | with over three alerts | with a likely one | degraded | too little data |\n"
-        + "|---" * 13
-        + "|"
-    )
-    totals: dict[str, Counter[str]] = {}
+    arguments, totals = parser.parse_args(), defaultdict[str, Counter[str]](Counter)
+    columns = ["trial", *_SHARES, *_COUNTS]
+    print(f"| {' | '.join(columns)} |\n{'|---' * len(columns)}|")
     for number, scene in enumerate(scenes(arguments.split)):
         with tempfile.TemporaryDirectory(prefix="flightsw-") as scratch:
-            scene_ground = Ground.of(scene, Path(scratch), 100 * arguments.seed + number)
+            ground = Ground.of(scene, Path(scratch), 100 * arguments.seed + number)
             for trial in arguments.trial or TRIALS:
-                scene_tally = TRIALS[trial](scene_ground)
-                totals.setdefault(f"{trial}, {'thermal' if 't4' in scene.values else 'optical'}", Counter()).update(
-                    scene_tally
-                )
+                tally = TRIALS[trial](ground)
+                totals[f"{trial}, {'thermal' if 't4' in scene.values else 'optical'}"].update(tally)
                 if arguments.each:
-                    print(row(f"{trial}, {scene.name}", scene_tally), flush=True)
+                    print(row(f"{trial}, {scene.name}", tally), flush=True)
     print(*(row(name, total) for name, total in totals.items()), sep="\n")
+
+
+if __name__ == "__main__":
+    main()

@@ -46,14 +46,12 @@ def test_small_sunlit_cumulus_over_cold_ground_is_no_fire(seed):
 @pytest.mark.parametrize("side", [1, 2, 4])
 @pytest.mark.parametrize("radiance", [1.5, 4, 12])
 def test_glint_that_is_too_bright_at_2_um_is_no_likely_fire_but_such_a_flame_is(profile, side, radiance):
-    if (profile, side, radiance) == ("pi3-thermal", 1, 1.5):
-        pytest.xfail("the network takes so faint a flame for glint if the SWIR round it is quite flat")
     shine = np.zeros(SHAPE, np.float32)
     shine[40 : 40 + side, 50 : 50 + side] = radiance
     tiers = []
-    for swir_gain, t11_gain in ((9, 0), (1, 0.06)):
+    for swir_gain, t11_gain in ((9, 0), (1, 0.06)):  # a mirror, and a flame
         t11 = brightness_temperature_k(planck_radiance(plain(300), 11.3) + t11_gain * shine, 11.3).astype(np.float32)
-        values = {"t4": with_sunlight(plain(308), shine), "t11": t11, "swir": 2.5 + swir_gain * shine}
+        values = {"t4": with_sunlight(plain(308), shine), "t11": t11, "swir": plain(25) / 10 + swir_gain * shine}
         tiers.append(
             {alert.tier for alert in flown(profile, Scene("glint", values, header={"sun_elevation_deg": 60.0})).alerts}
         )

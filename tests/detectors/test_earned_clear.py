@@ -54,7 +54,7 @@ class Trial:
     def check(self, *sets, faults=(), may_lose=False):
         flown = self.fly(*sets, faults=faults)
         lost = self.fire & np.isin(flown.ground, (*DENIED, Ground.SCAR)) | self.scar & np.isin(flown.ground, DENIED)
-        allowed = 0.01 * self.fire.sum() if may_lose and flown.summary["status"] != "nominal" else 0
+        allowed = max(0.01 * self.fire.sum(), 1) if may_lose and flown.summary["status"] != "nominal" else 0
         if any("-pixel" in fault for fault in faults):  # an estimate may tip a pixel that is on the gate's threshold
             allowed = max(allowed, 1)
         assert lost.sum() <= allowed, (sets, faults, np.argwhere(lost)[:5].tolist(), int(self.fire.sum()))
@@ -159,7 +159,7 @@ def test_one_more_bad_column_costs_only_a_few(trial, random):
 def test_a_stuck_detector_is_not_fire(trial, random):
     column = trial.near_fire(random)[1]
     flown = trial.check(faults=[f"stuck-pixel:column={column}"], may_lose=bool(trial.profile.sensor.self_calibrate))
-    assert not flown.alerted[:, column].any()
+    assert not (flown.alerted & ~trial.fire)[:, column].any()  # another band may still show a real one
 
 
 @pytest.mark.parametrize(

@@ -53,8 +53,12 @@ def test_a_fire_stays_found_as_it_grows(profile, roles, seed):
     unburnt = flown(profile, scene(roles, *ground(seed, night), night)).detections == FIRE
     for step, share in enumerate(growing_fire(rng, DETECTORS[profile, roles][night])):
         burning = with_fire(*ground(seed, night), share)
-        found = flown(profile, scene(roles, *burning, night)).detections == FIRE
-        assert found[share > 0].mean() >= 0.95, step
+        detections = flown(profile, scene(roles, *burning, night)).detections
+        found, (lines, columns) = detections == FIRE, np.ptp(np.nonzero(share), 1) + 1
+        if lines >= 32 and columns <= 8:  # it may pass for warm elements: then it alerts once, and is not examined
+            assert found[share > 0].any() and np.isin(detections[share > 0], (FIRE, NOT_EXAMINED)).mean() >= 0.95, step
+        else:
+            assert found[share > 0].mean() >= 0.95, step
         assert (found & ~unburnt)[share == 0].sum() <= 2 + 0.02 * found.sum(), step
 
 

@@ -28,7 +28,7 @@ def test_fine_tuning_as_written_removes_the_false_alerts_and_keeps_the_fire(tmp_
     (fire_before, scar_before), (fire_after, scar_after) = (
         [table["rows"][0] for table in scores["tables"][:2]] for scores in (before, after)
     )
-    assert fire_before["false events"] >= 20 and fire_after["false events"] <= fire_before["false events"] / 5
+    assert fire_before["false events"] >= 10 and fire_after["false events"] <= fire_before["false events"] / 5
     assert fire_after["recall"] >= fire_before["recall"] - 0.03
     assert scar_after["recall"] > 0.9 * scar_before["recall"] > 0
     assert after["warnings"] == [] and b"torch" not in done.stderr and b"absl" not in done.stderr

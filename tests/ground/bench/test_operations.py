@@ -75,6 +75,15 @@ def test_suspect_elements_outlast_passes_and_restarts_until_they_are_reset(tmp_p
     assert rig.ground("reset", "suspect-elements") == 0 and rig.restart() and rig.fly(scene)["status"] == "nominal"
 
 
+def test_a_remembered_warm_element_raises_no_alert_from_the_first_line(tmp_path, rig):
+    counts = landscape(320, 96)
+    counts[5, :, 40] += 8000
+    warm = write_pass(tmp_path / "warm.pass", counts, line_period_s=0.001)
+    first, second = rig.restart() and rig.fly(warm), rig.fly(warm)
+    assert second["suspect_elements"] == first["suspect_elements"] != [] and second["pixels"]["fire"] == 0
+    assert not np.isin(Flown(tmp_path / "run").ground[:, 40], packets.EXAMINED).any()
+
+
 def test_kept_settings_outlast_passes_and_restarts_and_play_back(tmp_path, rig, bundle, scene, capsys):
     (tmp_path / "flares.csv").write_text("latitude,longitude,radius_m\n10,20,9000\n")
     (tmp_path / "contacts.csv").write_text("start,end,rate_bps\n2020-01-01T00:00Z,2021-01-01T00:00Z,2000000\n")

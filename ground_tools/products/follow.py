@@ -34,7 +34,7 @@ def follow_file(
 ) -> list[DecodedPass]:
     """Follows a growing downlink until SIGTERM, Ctrl-C, `idle_s` with nothing new, or `ended`.
 
-    `say` is told of each fire once.
+    `say` is told once of each fire, and of each pass that has all come.
     """
     downlink = downlink_of(downlink)
     downlink.stat()
@@ -59,6 +59,10 @@ def follow_file(
                     about += ", may be a sensor fault" * (AlertFlag.MAY_BE_FAULT in alert.flags)
                     say(f"{'Fire' if alert.confirmed else 'Unconfirmed fire'} at {place}: {about}")
                 told.update(keys)
+            identity = decoded.spacecraft_id, decoded.pass_number
+            if decoded.summary and not decoded.missing_packets and identity not in told:
+                told.add(identity)
+                say(f"The whole of {decoded.printable_name} has come down.")
         if passes:
             write_passes(out, passes, reception, report=True)
 

@@ -56,6 +56,7 @@ def test_following_a_file_tells_of_fires_before_the_map_comes(downlink, tmp_path
     follow_file(growing, tmp_path / "out", said.append, ended=ended)
     (whole,) = read_downlink(downlink)
     assert [clear for _, clear in steps] == [False, True]
+    assert said.pop() == f"The whole of {whole.name} has come down."
     assert 0 < steps[0][0] < len(said) == sum(alert.label == "fire" for alert in whole.alerts)
     assert np.array_equal(detections(tmp_path / "out"), whole.detections)
 

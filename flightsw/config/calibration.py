@@ -132,8 +132,8 @@ def _tables(archive: _Archive) -> tuple[tuple[int, ...], dict[str, Table]]:
     names = [name for name in archive.members if name != "format_version"]
     known = [f"{role}.{kind}" for role in UNITS for kind in KINDS]
     require(names, "it holds no array, such as swir2.gain")
-    for name in (name for name in names if name not in known):
-        raise unknown("array", name, known)
+    if strangers := [name for name in names if name not in known]:
+        raise unknown("array", strangers[0], known)
     shape, tables = archive.array(names[0]).shape, {}
     require(len(shape) in (1, 2) and all(shape), f"{names[0]} must be shaped (width,) or (lines, width)")
     require(np.prod(shape) <= MAX_ELEMENTS, f"{names[0]} is over the limit of {MAX_ELEMENTS:,} elements")

@@ -42,6 +42,8 @@ def health_notes(state: RunState, offsets: BandOffsets) -> list[str]:
     for (kind, lines), roles in bands.items():
         subject = f"{roles[0]} band was" if len(roles) == 1 else f"{', '.join(roles[:-1])} and {roles[-1]} bands were"
         notes.append(f"The {subject} {kind.name.lower().replace('_', ' ')} on {lines:,} line{'s' * (lines > 1)}.")
+    if any(kind == Fault.OUT_OF_REGISTER for kind, _ in bands):
+        notes.append("`flightsw-ground calibrate` finds the offsets that bring bands into register.")
     if kinds := Counter(element["kind"] for element in listed(state.health.suspects, offsets)):
         counts = ", ".join(f"{count:,} {kind}" for kind, count in kinds.items())
         notes.append(f"Some of the sensor's elements are faulty, and their readings were not trusted: {counts}.")

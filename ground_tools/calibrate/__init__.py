@@ -29,6 +29,7 @@ _LINES, _FRAMES = (16, 200), (3, 12)
 #: Tables are in doubt if they leave more than this share of the stripes, and more than this share of the usual count.
 _LEFT_SHARE, _LEFT_LEVEL = 0.3, 0.002
 _MOST_BAD_SHARE = 0.05
+_NO_DARK = "With no dark recording, the dark level that all elements share stays in the counts."
 
 
 def calibrate(
@@ -77,12 +78,12 @@ def calibrate(
     require(reference in bands, f"the input has no reading in {reference}, which is too little data to calibrate from")
     measured, cloudy = _offsets(scenes, bands, reference)
     offsets = {role: (offset.lines, offset.columns) for role, offset in measured.items()}
-    doubts = [f"{length} {unit} are too little data; give {enough} or more."] * (length < enough and not all(targets))
-    doubts += _doubts(parent, header.roles, bands, measured)
-    doubts += ["Cloud leaves too little data for sure offsets; add a clear pass."] * cloudy
-    notes = doubts + ["With no dark recording, the dark level that all elements share stays in the counts."] * (
-        not dark
-    )
+    doubts = list(_doubts(parent, header.roles, bands, measured))
+    if length < enough and not all(targets):
+        doubts.insert(0, f"{length} {unit} are too little data; give {enough} or more.")
+    if cloudy:
+        doubts.append("Cloud leaves too little data for sure offsets; add a clear pass.")
+    notes = doubts if dark else [*doubts, _NO_DARK]
 
     out.mkdir(parents=True, exist_ok=True)
     elements = {

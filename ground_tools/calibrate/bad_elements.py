@@ -10,7 +10,9 @@ from scipy import ndimage
 #: The kinds, in the order in which they are looked for. In a map of them, 0 is a good element.
 KINDS = ("good", "dead or saturated", "stuck", "noisy or flickering", "far too bright or dark")
 _AROUND = 15  # the elements that say what is usual; a square of about as many in a frame
-_STILL, _JUMPY, _ERRATIC, _FAR_SIGMAS, _FAR_SHARE = 0.15, 4.5, 9, 6, 0.1
+#: Multiples of what is usual round an element: its change from line to line, its jumps, its swings and its spikes.
+_STILL, _JUMPY, _ERRATIC, _SPIKY = 0.15, 4.5, 9, 6
+_FAR_SIGMAS, _FAR_SHARE = 6, 0.1
 _LEAST_READINGS = 64
 #: Flicker shows in this top share of an element's readings.
 _FLICKER_SHARE = 0.04
@@ -59,13 +61,27 @@ def unresponsive(readings: np.ndarray) -> np.ndarray:
 
 def unsteady(corrected: np.ndarray) -> np.ndarray:
     """Returns the elements that jump against their neighbours. Ground that runs along a column does not jump."""
-    above = excess(corrected)
-    jumps = time_quantile(np.abs(np.diff(above, axis=0)), 1 - _FLICKER_SHARE)
-    swings = time_quantile(np.abs(above - time_quantile(above, 0.5)), 1 - _FLICKER_SHARE)
+    above, top = excess(corrected), 1 - _FLICKER_SHARE
+    steps = np.abs(np.diff(above, axis=0))
     if len(corrected) * _FLICKER_SHARE < 4:  # the top share is then a reading or two, which a small fire could be
-        jumps, swings = (time_quantile(np.abs(np.diff(above, axis=0)), 0.8) / 1.5, 0 * swings)
-    wild = (jumps > _JUMPY * np.maximum(usual(jumps), 1)) | (swings > _ERRATIC * np.maximum(usual(swings), 1))
+        wild = _unusual(time_quantile(steps, 0.8) / 1.5, _JUMPY)
+    else:
+        swings = time_quantile(np.abs(above - time_quantile(above, 0.5)), top)
+        wild = _unusual(time_quantile(steps, top), _JUMPY) | _unusual(swings, _ERRATIC)
+        if corrected.shape[1] == 1:
+            wild |= _unusual(time_quantile(_spikes(corrected), top), _SPIKY, usual(time_quantile(steps, 0.5)) / 2)
     return wild & _judged(np.isfinite(corrected).mean(0), len(corrected))
+
+
+def _spikes(lines: np.ndarray) -> np.ndarray:
+    """Returns how far each reading lies above all four beside it. Optics keep ground from doing so by much."""
+    padded = np.pad(lines, [(1, 1), (0, 0), (1, 1)], "reflect")
+    along, across = padded[..., 1:-1], padded[1:-1]
+    return lines - np.maximum(np.maximum(along[:-2], along[2:]), np.fmax(across[..., :-2], across[..., 2:]))
+
+
+def _unusual(figures: np.ndarray, times: float, least: np.ndarray | float = 1) -> np.ndarray:
+    return figures > times * np.maximum(usual(figures), np.maximum(least, 1))
 
 
 def _judged(seen: np.ndarray, length: int) -> np.ndarray:

@@ -117,6 +117,7 @@ def notes(flight: Flight, figures: dict[str, Any]) -> list[str]:
     undelivered = figures["alerts"]["undelivered_fire_pieces"]
     missed, unexamined = figures["contacts_missed"], figures["passes_unexamined"]
     degraded = sum(one.status == "degraded" and not one.budgets_broken for r in records if (one := r.flown))
+    known = "" if scenario.pool.recorded else ", as the simulated sensor has some failed elements"
     wrongly_lit = sum(record.footage.header.night == record.opportunity.daylight for record in records)
     unseen = [name for name, place in figures["places"].items() if not place["imaged_share"]]
     some = ", ".join(unseen[:5]) + (f" and {len(unseen) - 5:,} more" if len(unseen) > 5 else "")
@@ -132,7 +133,7 @@ def notes(flight: Flight, figures: dict[str, Any]) -> list[str]:
         f"The battery went flat, and the loads lacked {unmet_wh:.3g} Wh.": unmet_wh,
         f"A flat battery cost {counted(missed, 'contact')}.": missed,
         f"{counted(unexamined, 'pass')} examined no ground, as happens under cloud or with no readings.": unexamined,
-        f"{counted(degraded, 'pass')} ended degraded by a fault in the sensor's data.": degraded,
+        f"{counted(degraded, 'pass')} ended degraded by a fault in the sensor's data{known}.": degraded,
         f"{counted(undelivered, 'fire packet')} never came down; each counts as later than any that did.": undelivered,
         f"The pool lacks a pass by day or by night, so the other stood in {counted(wrongly_lit, 'time')}.": wrongly_lit,
         "The passes come from a pool, so the alerts' places and times are simulated.": not scenario.reuses_passes,

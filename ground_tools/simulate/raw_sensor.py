@@ -111,7 +111,8 @@ class RawSensor:
         if own:
             kind = np.where(own.bad, own.bad.cumsum().reshape(own.bad.shape) % 4, -1)
             warm = (kind == 2) | ((kind == 3) & (rng.random(counts.shape, np.float32) < 0.1))
-            counts = np.where(kind == 0, FILL, counts + band.saturation * ((kind == 1) + _WARM_SHARE * warm))
+            faulty = counts + band.saturation * ((kind == 1) + _WARM_SHARE * warm)
+            counts = np.where((kind == 0) | (nearest == FILL), FILL, faulty)
         return np.minimum(counts, band.saturation).astype(np.uint16)
 
 

@@ -21,7 +21,7 @@ class Adapter(PassReader):
     """Its header has only the bands that the sensor reads."""
 
     def __init__(self, raw: PassReader, sensor: Sensor, calibration: Calibration | None) -> None:
-        self._raw, self._sensor, self._calibration, self.ties = raw, sensor, calibration, raw.ties
+        self._raw, self._calibration, self.ties = raw, calibration, raw.ties
         self.header_checksum, self.content_checksum = raw.header_checksum, raw.content_checksum
         self._raw_bands = [band for band in raw.header.bands if band.role in sensor.roles]
         self._selection = [raw.header.bands.index(band) for band in self._raw_bands]

@@ -32,6 +32,7 @@ class FrameLines(Adapter):
     def __init__(self, raw: PassReader, sensor: Sensor, calibration: Calibration | None) -> None:
         super().__init__(raw, sensor, calibration)
         self._track, self._rows = track_of(raw.header, raw.ties), raw.header.strip_lines
+        self._required = [raw.header.roles.index(role) for role in sensor.required_bands]
         header, self.ties = ground_of(raw.header, raw.ties, self._track)
         self.header = replace(header, bands=self._bands, strip_lines=sensor.block_lines)
         many_looks = self._rows > (_KEPT_FRAMES + 0.5) * self._track.step_lines
@@ -103,8 +104,7 @@ class FrameLines(Adapter):
         return Looks(listed, self.header.width, self._averaged_lines)
 
     def _repeats(self, frame: np.ndarray, recent: deque[set[tuple[int, int]]]) -> bool:
-        roles = self._raw.header.roles
-        planes = ((index, frame[:, index]) for index in self._selection if roles[index] in self._sensor.required_bands)
+        planes = ((index, frame[:, index]) for index in self._required)
         checksums = {(index, crc32(np.ascontiguousarray(plane).data)) for index, plane in planes if plane.any()}
         if any(checksums & earlier for earlier in recent):
             return True

@@ -8,6 +8,7 @@ from flightsw.base.errors import InputError
 from flightsw.config.loading import load_profile
 from flightsw.passfile import PassReader
 from ground_tools.api import calibrate, simulate
+from ground_tools.calibrate.bad_elements import unsteady
 from ground_tools.calibrate.offsets import measure_offsets
 from ground_tools.cli.main import main
 from ground_tools.simulate import true_profile_path
@@ -109,3 +110,10 @@ def test_frames_get_tables_for_the_whole_array(tmp_path):
     assert error(tables, truth, "mwir", 17600).std() < error(uncorrected, truth, "mwir", 17600).std() / 3
     assert (tables["mwir.bad"] != truth["mwir.bad"]).sum() <= 2
     assert load_profile(tmp_path / "out/profile.yaml").sensor.frames.lines == 48
+
+
+def test_a_faint_flicker_is_found_over_rough_ground():
+    rng = np.random.default_rng(0)
+    ground = 9000 + 3000 * ndimage.gaussian_filter(rng.normal(size=(600, 1, 200)), (0.8, 0, 0.8))
+    ground[:, 0, 70] += 3000 * (rng.random(600) < 0.1)
+    assert np.flatnonzero(unsteady(ground)).tolist() == [70]

@@ -69,7 +69,8 @@ def flight(scene: str, profile: str, sets: list[str], backend: str) -> dict[str,
     units = {name: stage["units"] for name, stage in summary["timing"]["stages"].items()}
     spent = {name: 1000 * stage["total_us"] for name, stage in summary["timing"]["stages"].items()}
     spent["tile_loop"] += max(round(1e9 * summary["timing"]["processing_s"]) - sum(spent.values()), 0)
-    return {"units": units, "instructions": spent, "calls": calls, "status": summary["status"]}
+    details = summary["timing"]["details"]
+    return {"units": units, "details": details, "instructions": spent, "calls": calls, "status": summary["status"]}
 
 
 def main() -> None:

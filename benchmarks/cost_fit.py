@@ -23,6 +23,7 @@ from typing import Any
 import numpy as np
 from cost_networks import write_random_bundle
 from cost_paper import INPUT_SHAPE, paper_networks
+from paths import pass_path
 from scenes import SCENES, scene_path
 from scipy.optimize import nnls
 
@@ -34,7 +35,7 @@ from flightsw.cost_model import onnx_graph
 from flightsw.cost_model.estimate import PRICES, Fit, Prices, head_layers, priced
 from flightsw.cost_model.work import NETWORK_WORK, handling_work, stage_work, tensorrt_work
 from flightsw.costs import STAGE_UNITS
-from ground_tools.simulate import simulate
+from ground_tools.simulate import simulate, true_profile_path
 
 HERE = Path(__file__).parent
 RANDOM_NETWORKS, RANDOM_FLIGHTS = 40, 14
@@ -53,6 +54,19 @@ GATES = (
     [["nir > 0.2", "swir2 > red", "swir1 > nir", "swir2 > 0.9"], ["swir1 > 0.3", "red < 0.2", "swir2 > 0.9"]],
 )
 START, AFTER_THE_GATE = "start", ("tile_loop", "combine", "packetiser", "supervisor")
+DETAIL = "detail"
+#: The stages whose cost may grow with each kind of `DETAILS`.
+DETAIL_STAGES = {
+    "distrusted_run": ("conditioning", "gate", "tile_loop", "combine"),
+    "valid_run": ("conditioning", "gate", "combine"),
+    "witness": ("conditioning",),
+    "rough_sum": ("gate",),
+    "exact_test": ("gate",),
+    "gate_run": ("gate", "tile_loop", "combine"),
+    "candidate": ("tile_loop", "combine"),
+    "verdict_run": ("combine", "packetiser"),
+}
+HARD_PASSES = ("plain", "night", "all-cloud", "dead-columns", "hot-columns", "speckled-fire", "point-fires")
 CALIBRATING = ("conditioning", "tile_loop")  # the first block's self-calibration ends in the second of these
 Work = Mapping[str, float]
 
@@ -170,6 +184,15 @@ def flight_jobs(folder: Path) -> dict[str, dict[str, Any]]:
     small = job("pi3-landsat", 96, 128)
     jobs = {"warm-up": small}
     jobs |= {f"pi3-landsat, {kind}": {**small, "scene": scene_path(kind, folder, 256)} for kind in SCENES}
+    jobs |= {f"pi3-landsat, {name}": {**small, "scene": pass_path(name, folder, 128)} for name in HARD_PASSES}
+    for width in (1024, 4096):
+        raw = folder / f"raw-{width}.pass"
+        if not raw.exists():
+            simulate(raw, "pi3-landsat", seed=width, lines=256, width=width, raw=True)
+        jobs[f"raw, {width} wide"] = {**small, "scene": raw, "profile": str(true_profile_path(raw))}
+        whole = json.dumps({role: [number, 0] for number, role in enumerate(("nir", "swir1", "swir2"))})
+        offsets = job("pi3-landsat", 192, width, f"sensor.band_offsets={whole}")
+        jobs[f"whole offsets, {width} wide"] = offsets
     for name in built_in_profiles():
         profile = load_profile(name)
         heads, lines = Bundle.load(profile.bundle_folder()).heads, max(3 * profile.sensor.block_lines, 192)
@@ -231,12 +254,14 @@ def fit_stages(flights: Sequence[dict[str, Any]]) -> dict[str, dict[str, float]]
                 for kind, amount in flight["work"][payer].items()
                 if kind != "self_calibrated_band" or stage in CALIBRATING
             }
+            | {(DETAIL, kind): amount for kind, amount in flight["details"].items() if stage in DETAIL_STAGES[kind]}
             for flight in flights
         ]
         for (payer, kind), price in fit(works, [flight["instructions"][stage] for flight in flights], totals).items():
             prices[payer][kind] += price
     return {
-        name: {kind: float(f"{price:.3g}") for kind, price in prices[name].items()} for name in (*STAGE_UNITS, START)
+        name: {kind: float(f"{price:.3g}") for kind, price in prices[name].items()}
+        for name in (*STAGE_UNITS, START, DETAIL)
     }
 
 
@@ -262,7 +287,8 @@ def fly(folder: Path, count_again: bool) -> list[dict[str, Any]]:
         job = jobs[name]
         profile = load_profile(job["profile"], [*job["sets"], "budgets.model_mib=100"], "tflite")
         payload = Payload.load(profile, simulated=False)
-        flight.update(name=name, payload=payload, work=stage_work(*payload.workload, payload.bundle.heads))
+        flight.update(name=name, payload=payload, work=stage_work(payload.workload, payload.bundle.heads))
+        flight["units"][DETAIL], flight["work"][DETAIL] = 1, flight["details"]
         flight["units"][START], flight["work"][START] = (
             1,
             {"pass": 1, "self_calibrated": payload.workload.self_calibrated},
@@ -287,7 +313,8 @@ def main() -> None:
     runtimes["tflite"] = Fit(runtimes["tflite"].prices, max(runtimes["tflite"].error_percent, call_error_percent))
     stages = fit_stages(flights)
     print(f"\nOnce in a pass, and not charged: {stages.pop(START)} instructions")
-    prices = Prices(stages, stage_error_percent(flights), handling, {**runtimes, "tensorrt": fit_gpu()})
+    details, runtimes["tensorrt"] = stages.pop(DETAIL), fit_gpu()
+    prices = Prices(stages, details, stage_error_percent(flights), handling, runtimes)
     if not args.dry_run:
         PRICES.write_text(json.dumps(dataclasses.asdict(prices), indent=2, sort_keys=True) + "\n")
 

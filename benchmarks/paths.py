@@ -47,9 +47,21 @@ def painted(counts: np.ndarray, where: object = np.s_[:, :], **values: float) ->
     return counts
 
 
-def point_fires() -> np.ndarray:
-    places = tuple(np.random.default_rng(1).integers(0, (LINES, WIDTH), (HOT_SPOTS, 2)).T)
-    return painted(ground(), places, swir1=0.5, swir2=0.9)
+def point_fires(lines: int) -> np.ndarray:
+    places = tuple(np.random.default_rng(1).integers(0, (lines, WIDTH), (HOT_SPOTS * lines // LINES, 2)).T)
+    return painted(ground(lines), places, swir1=0.5, swir2=0.9)
+
+
+def speckled_fire(lines: int) -> np.ndarray:
+    burning = np.random.default_rng(1).random((lines, WIDTH)) < 0.4
+    return painted(ground(lines), burning, nir=0.1, swir1=0.3, swir2=0.45)
+
+
+def stuck_columns(lines: int, bands: slice, count: int) -> np.ndarray:
+    """One column in a hundred reads that count."""
+    counts = ground(lines)
+    counts[:, bands, np.random.default_rng(3).choice(WIDTH, WIDTH // 100, replace=False)] = count
+    return counts
 
 
 def write(path: Path, counts: np.ndarray, sun_elevation_deg: float = 50) -> None:
@@ -64,23 +76,28 @@ def write(path: Path, counts: np.ndarray, sun_elevation_deg: float = 50) -> None
 
 
 _DARK = dict.fromkeys(("blue", "green", "red", "nir", "swir1", "swir2"), 0.0)
-PASSES: dict[str, Callable[[Path], object]] = {
-    "one-block": lambda path: write(path, ground(16, 64)),
-    "plain": lambda path: write(path, ground()),
-    "narrow": lambda path: write(path, ground(16_000, 64)),
-    "night": lambda path: write(path, painted(ground(), tir=285, **_DARK), sun_elevation_deg=-30),
-    "all-cloud": lambda path: write(path, painted(ground(), blue=0.7, nir=0.7, swir1=0.5, swir2=0.3, tir=250)),
-    "all-candidates": lambda path: write(path, painted(ground(64), nir=0.1, swir1=0.2, swir2=0.25)),
-    "point-fires": lambda path: write(path, point_fires()),
-    "master-line": lambda path: simulate(path, "pi3-master", 0, 2736, 716),
+_CLOUD = {"blue": 0.7, "nir": 0.7, "swir1": 0.5, "swir2": 0.3, "tir": 250}
+#: Each takes a path, and the lines of a pass of the usual length. The dearest are shorter.
+PASSES: dict[str, Callable[[Path, int], object]] = {
+    "one-block": lambda path, lines: write(path, ground(16, 64)),
+    "plain": lambda path, lines: write(path, ground(lines)),
+    "narrow": lambda path, lines: write(path, ground(20 * lines, 64)),
+    "night": lambda path, lines: write(path, painted(ground(lines), tir=285, **_DARK), sun_elevation_deg=-30),
+    "all-cloud": lambda path, lines: write(path, painted(ground(lines), **_CLOUD)),
+    "all-candidates": lambda path, lines: write(path, painted(ground(64), nir=0.1, swir1=0.2, swir2=0.25)),
+    "speckled-fire": lambda path, lines: write(path, speckled_fire(64)),
+    "point-fires": lambda path, lines: write(path, point_fires(lines)),
+    "dead-columns": lambda path, lines: write(path, stuck_columns(lines, np.s_[:], 0)),
+    "hot-columns": lambda path, lines: write(path, stuck_columns(lines, np.s_[5:6], 60_000)),
+    "master-line": lambda path, lines: simulate(path, "pi3-master", 0, 2736, 716),
 }
 
 
-def pass_path(name: str, folder: Path) -> Path:
+def pass_path(name: str, folder: Path, lines: int = LINES) -> Path:
     """Written on first use."""
-    path = folder / f"{name}.pass"
+    path = folder / f"{name}-{lines}.pass"
     if not path.exists():
-        PASSES[name](path)
+        PASSES[name](path, lines)
     return path
 
 

@@ -24,6 +24,7 @@ STAGE_UNITS = {
 DETAILS = {
     "distrusted_run": "a run of one band's readings that are estimated or missing",
     "valid_run": "a run of pixels that have every required band",
+    "witness": "some columns of 16 lines that stand out, which the health monitor weighs",
     "rough_sum": "one sum of one pixel in the gate's first look",
     "exact_test": "one test of one pixel that the gate's first look left",
     "gate_run": "a run of cloud or of candidates",
@@ -36,6 +37,9 @@ class Workload(NamedTuple):
     """What a profile asks of the loop's own stages."""
 
     bands: int
+    corrected: int  # bands that pass through tables or delay lines
+    interpolated: int  # offsets, along or across, that are not whole pixels
+    looks: float  # frames that see each place; 0 for a line scanner
     self_calibrated: int
     gates: Sequence[GateSpec]  # those that every block meets
     thresholds: Mapping[str, float]

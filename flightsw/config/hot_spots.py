@@ -10,7 +10,7 @@ import numpy as np
 from flightsw.base.csv_table import read_table
 from flightsw.base.errors import require
 from flightsw.base.packed_table import PackedTable
-from flightsw.geolocation import EARTH_RADIUS_M, degrees, unit_vectors
+from flightsw.geolocation import EARTH_RADIUS_M, degrees
 from flightsw.telecommands import MAX_HOT_SPOTS
 
 DEFAULT_RADIUS_M = 500.0
@@ -53,13 +53,10 @@ class HotSpots:
         found = np.zeros(len(latitude), bool)
         if not len(self.table):
             return found
+        from flightsw.config.hot_spot_kernel import mark_near  # spares other flights its memory
+
         latitude, longitude = degrees(latitude), degrees(longitude)
         reach = np.degrees((self.table[:, 2].max() + pixel_size_m) / EARTH_RADIUS_M)
         first, last = np.searchsorted(self.table[:, 0], [latitude - reach, latitude + reach])
-        vectors = unit_vectors(latitude, longitude)
-        for index in np.flatnonzero(last > first):
-            spots = self.table[first[index] : last[index]]
-            chords = unit_vectors(spots[:, 0], spots[:, 1]) - vectors[index]
-            radii = (spots[:, 2] + pixel_size_m) / EARTH_RADIUS_M
-            found[index] = (np.einsum("ij,ij->i", chords, chords) <= radii**2).any()
+        mark_near(self.table, latitude, longitude, first, last, pixel_size_m, EARTH_RADIUS_M, found.view(np.uint8))
         return found

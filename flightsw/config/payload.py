@@ -118,7 +118,16 @@ class Payload:
         labels = [target.label for head in self.bundle.heads for target in head.targets]
         specs = [gates[name].spec for name in ("cloud", *labels) if name in gates]
         sensor = profile.sensor
-        return Workload(len(sensor.roles), len(sensor.self_calibrate), specs, profile.threshold_values())
+        offsets = [pixels for offset in (sensor.band_offsets or {}).values() for pixels in offset]
+        return Workload(
+            bands=len(sensor.roles),
+            corrected=len(sensor.roles) if offsets or (sensor.calibration and not sensor.frames) else 0,
+            interpolated=sum(round(8 * pixels) % 8 > 0 for pixels in offsets),
+            looks=sensor.frames.lines / (sensor.frames.step_lines or 1) if sensor.frames else 0,
+            self_calibrated=len(sensor.self_calibrate),
+            gates=specs,
+            thresholds=profile.threshold_values(),
+        )
 
     @cached_property
     def profile_digest(self) -> str:

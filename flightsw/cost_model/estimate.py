@@ -54,6 +54,7 @@ class Prices:
     """All are Cortex-A53 instructions, except the GPU's, which are nanoseconds."""
 
     stages: Dict[str, Dict[str, float]]
+    details: Dict[str, float]
     stage_error_percent: float
     handling: Dict[str, float]
     runtimes: Dict[str, Fit]
@@ -96,7 +97,7 @@ def estimate_costs(bundle: Bundle, workload: Workload, board: str, backend: str)
         per_s = processor.int8_per_s if any(layer.quantised for layer in layers) else processor.float_per_s
         return around_ns + (network if on_gpu else network * 1e9 / per_s)
 
-    stages = stage_work(*workload, bundle.heads)
+    stages = stage_work(workload, bundle.heads)
     method = f"Cortex-A53 instructions fitted to an emulator's counts, at {processor.basis}"
     return Costs(
         model_sha256=bundle.digest,
@@ -110,6 +111,7 @@ def estimate_costs(bundle: Bundle, workload: Workload, board: str, backend: str)
             fit.error_percent if on_gpu else _timed(fit.error_percent), _timed(prices.stage_error_percent)
         ),
         part_tiles={head.name: _part_tiles(head, backend) for head in bundle.heads},
+        detail_ns={kind: _rounded(price * instruction_ns) for kind, price in prices.details.items()},
     )
 
 

@@ -9,9 +9,9 @@ import collections
 import math
 from typing import DefaultDict, Iterable, Mapping, Sequence
 
-from flightsw.bands import KELVIN, UNITS
 from flightsw.bundle import Head
 from flightsw.cost_model.layers import Kind, Layer
+from flightsw.costs import Workload
 from flightsw.gate.language import GateSpec, parse_test
 
 Work = DefaultDict[str, float]
@@ -106,42 +106,34 @@ def handling_work(head: Head, quantised: bool) -> Work:
     return work
 
 
-def stage_work(
-    bands: int, self_calibrated: int, gates: Sequence[GateSpec], thresholds: Mapping[str, float], heads: Sequence[Head]
-) -> dict[str, dict[str, float]]:
-    """Returns the work in one unit of each stage. `gates` are those that every block meets."""
+def stage_work(workload: Workload, heads: Sequence[Head]) -> dict[str, dict[str, float]]:
+    """Returns the work in one unit of each stage. What depends on the ground is counted in flight, as `DETAILS`."""
     windows = [(head.span // head.stride) for head in heads if head.combiner == "window"]
     return {
-        "acquisition": {"band": bands},
-        "conditioning": {"pixel": 1, "band": bands, "self_calibrated_band": self_calibrated},
-        "gate": _gate_work(gates, thresholds),
+        "acquisition": {
+            "band": workload.bands,
+            "corrected_band": workload.corrected,
+            "interpolated_offset": workload.interpolated,
+            "look": workload.bands * workload.looks,
+        },
+        "conditioning": {"pixel": 1, "band": workload.bands, "self_calibrated_band": workload.self_calibrated},
+        "gate": _gate_work(workload.gates, workload.thresholds),
         "tile_loop": {"call": 1, "tile": max(head.batch for head in heads)},
         "combine": {"pixel": 1, "window_overlap": max(windows, default=0)},
         "packetiser": {"run": 1},
-        "supervisor": {"block": 1, "head": len(heads), "gate": len(gates)},
+        "supervisor": {"block": 1, "head": len(heads), "gate": len(workload.gates)},
     }
 
 
 def _gate_work(gates: Sequence[GateSpec], thresholds: Mapping[str, float]) -> Work:
-    """Every pixel meets the leading tests: the first of each clause, in a gate's first step and its admitting steps.
-
-    Only the pixels that remain meet the others. A test of one band is a range of counts, and costs less than a sum.
-    A temperature in a sum is looked up in a table.
-    """
+    """The survey settles a test of one band for each column. A gate that samples the ground copies it first."""
     work: Work = collections.defaultdict(float)
     for gate in gates:
         share = 1 / gate.sample**2
         work["gate"] += 1
-        for number, step in enumerate(step for step in gate.steps if step.when != "night"):
-            for place, text in (pair for clause in step.any for pair in enumerate(clause)):
-                test = parse_test(text, thresholds)
-                leading = place == 0 and (number == 0 or step.action == "admit")
-                if not leading:
-                    work["later_test"] += share
-                elif test.contextual:
-                    work["contextual_term"] += share * (1 + len(test.weights))
-                else:
-                    work["leading_range" if len(test.weights) == 1 else "leading_term"] += share * len(test.weights)
-                if leading and (test.contextual or len(test.weights) > 1):
-                    work["temperature_term"] += share * sum(KELVIN in UNITS[role] for role, _ in test.weights)
+        work["sampled_pixel"] += share * (gate.sample > 1)
+        for step in (step for step in gate.steps if step.when != "night"):
+            work["clause"] += share * len(step.any)
+            for test in (parse_test(text, thresholds) for clause in step.any for text in clause):
+                work["contextual_term" if test.contextual else "term"] += share * len(test.weights)
     return work

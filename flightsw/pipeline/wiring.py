@@ -62,7 +62,7 @@ class Screening:
         if above is None:
             return block, report, None
         conditioned, survey = above
-        meter.conditioned(conditioned)
+        meter.conditioned(conditioned, report.witnesses)
         planes = self._ring.planes(conditioned.block, survey)
         screened = screen(conditioned, planes, rules, self._labels, self._profile.sensor.required_bands)
         meter.gated(screened)

@@ -29,7 +29,7 @@ def test_every_profile_has_an_estimate_with_its_error_on_every_board(name, board
 
 def test_a_pi_is_estimated_at_1_2_ghz():
     loaded = payload("pi3-landsat")
-    instructions = priced(stage_work(*loaded.workload, loaded.bundle.heads)["gate"], shipped_prices().stages["gate"])
+    instructions = priced(stage_work(loaded.workload, loaded.bundle.heads)["gate"], shipped_prices().stages["gate"])
     assert instructions / loaded.costs.stage_ns["gate"] == pytest.approx(1.2 * 0.48, rel=0.01)
 
 

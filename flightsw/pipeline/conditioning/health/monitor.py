@@ -59,7 +59,9 @@ class Monitor:
         if block.lines:
             self._review_raw(block, survey, still, learn)
         report = self.distrust.report(block, survey)
-        return report._replace(doubted_above=self._outliers.doubted(witnesses)) if witnesses else report
+        if not witnesses:
+            return report
+        return report._replace(doubted_above=self._outliers.doubted(witnesses), witnesses=len(witnesses))
 
     def _review_raw(self, block: Block, survey: Survey, still: np.ndarray, learn: bool) -> None:
         own, slot = self._own, block.first_line % len(self._ring.counts)

@@ -7,6 +7,7 @@ Optics spread a real source into the columns beside it, and it shows in a second
 import cython
 import numpy as np
 from cython import Py_ssize_t, bint, double, uint, ushort
+from cython.cimports.libc.string import memchr
 
 Counts = cython.typedef(cython.const[cython.ushort][:, :, ::1])  # line, band, column
 Survey = cython.typedef(cython.const[cython.ushort][:, :, :, ::1])  # lowest and highest; band, slab, column
@@ -115,16 +116,23 @@ class Search:
     def find_edges(self, band: Py_ssize_t) -> Py_ssize_t:
         own: Line = self.extremes + band * self.band_step
         chunks, edges = self.usual.shape[1], 0
+        sharp = cython.declare(cython.uchar[128])
         for chunk in range(chunks):
             beside = max(self.usual[band, max(chunk - 1, 0)], self.usual[band, min(chunk + 1, chunks - 1)])
             least: ushort = min(max(SHARP * min(self.usual[band, chunk], beside), self.floors[band]), 65535)
             if self.greatest[band, chunk] > least:
-                end = min(chunk * CHUNK + CHUNK + 1, self.width)
-                column = _next_step(own, chunk * CHUNK + 1, end, least)
-                while column < end:
+                start: Py_ssize_t = chunk * CHUNK
+                size: Py_ssize_t = min(CHUNK, self.width - 1 - start)
+                for i in range(size):
+                    step: ushort = max(own[start + i], own[start + i + 1]) - min(own[start + i], own[start + i + 1])
+                    sharp[i] = step > least
+                found = cython.cast(cython.p_uchar, memchr(sharp, 1, size))
+                while found:
+                    passed: Py_ssize_t = found - sharp + 1
+                    column = start + passed
                     if own[column] and own[column - 1] and self.is_alone(band, column, chunk):
                         self.edges[edges], edges = column, edges + 1
-                    column = _next_step(own, column + 1, end, least)
+                    found = cython.cast(cython.p_uchar, memchr(found + 1, 1, size - passed))
         return edges
 
     @cython.cfunc
@@ -163,13 +171,19 @@ class Search:
     @cython.exceptval(-1)
     def examine(self, band: Py_ssize_t, left: Py_ssize_t, right: Py_ssize_t) -> cython.int:
         """Reports a group if it stands out on any line, and returns whether it does."""
-        group = Group(band, left, right, self.top, self.lines, (1 << self.lines) - 1, 0)
-        least = max(SHARP * self.relief(group, band).texture, self.floors[band])
-        group.raised = 0
+        group = Group(band, left, right, self.top, self.lines, 0, 0)
+        heights = cython.declare(cython.int[16])  # above both walls, or if negative below both
+        greatest: cython.int = 0
         for row in range(self.lines):
             one, other = self.wall_step(group, band, row, -1), self.wall_step(group, band, row, 1)
-            group.raised |= (min(one, other) > least) << row
-            group.lowered |= (max(one, other) < -least) << row
+            heights[row] = max(min(one, other), 0) + min(max(one, other), 0)
+            greatest = max(greatest, abs(heights[row]))
+        if greatest <= self.floors[band]:
+            return False
+        least: double = max(SHARP * self.texture(group, band), self.floors[band])
+        for row in range(self.lines):
+            group.raised |= (heights[row] > least) << row
+            group.lowered |= (heights[row] < -least) << row
         if not group.raised | group.lowered:
             return False
         if (key := (self.top, band, left, right)) not in self.examined:
@@ -214,6 +228,8 @@ class Search:
             return True
         hot: bint = self.target_signs[group.band] > 0 and not group.lowered
         for band in range(self.bands):
+            if band == group.band:
+                continue
             other = self.relief(group, band)
             part = other.excess / other.texture / (own.excess / own.texture)
             glows: bint = (
@@ -221,7 +237,7 @@ class Search:
             )
             least = 0.5 if group.right - group.left > RIM else self.floors[band] / 2.0
             seam: bint = own.lines >= SLAB // 2 and other.wall > max(SEAM_BEYOND_CHANCE * other.chance, least)
-            if band != group.band and (glows or seam or abs(part) > SHARED):
+            if glows or seam or abs(part) > SHARED:
                 return True
         return False
 
@@ -245,14 +261,14 @@ class Search:
         steps = cython.declare(cython.int[10])  # outward from the left wall, then from the right
         at_left: cython.int = 0
         at_right: cython.int = 0
-        texture: cython.int = 0
         marked: double = 0
-        readings: Py_ssize_t = 1
         for index in range(2 * NEIGHBOURS):
             steps[index] = 0
         for row in range(group.lines):
             sign: cython.int = (group.raised >> row & 1) - (group.lowered >> row & 1)
-            marked += sign != 0
+            if not sign:
+                continue
+            marked += 1
             at_left += sign * self.wall_step(group, band, row, -1)
             at_right += sign * self.wall_step(group, band, row, 1)
             for side in range(2):
@@ -262,7 +278,6 @@ class Search:
                     far = self.at(band, row, column + outward * (index + 1))
                     if near and far:
                         steps[side * NEIGHBOURS + index] += sign * (near - far)
-                        texture, readings = texture + (abs(near - far) if index else 0), readings + (index != 0)
                     near = far
         chance: double = 0
         for index in range(1, NEIGHBOURS):
@@ -274,8 +289,24 @@ class Search:
             (steps[0] + steps[NEIGHBOURS]) / walls,
             max(abs(at_left), abs(at_right)) / marked,
             chance / (NEIGHBOURS - 1) / walls,
-            cython.cast(double, texture) / readings + 0.5,
+            self.texture(group, band),
         )
+
+    @cython.cfunc
+    def texture(self, group: Group, band: Py_ssize_t) -> double:
+        """Returns the mean step between the columns beyond a group's walls, on all its lines."""
+        total: cython.int = 0
+        readings: cython.int = 1
+        line_step: Py_ssize_t = self.bands * self.width
+        for side in range(2):
+            first: Py_ssize_t = group.right + 1 if side else group.left - 1 - NEIGHBOURS
+            for column in range(max(first, 0), min(first + NEIGHBOURS - 1, self.width - 1)):
+                pair: Line = cython.address(self.counts[self.top, band, column])
+                for _row in range(group.lines):
+                    if pair[0] and pair[1]:
+                        total, readings = total + abs(pair[0] - pair[1]), readings + 1
+                    pair += line_step
+        return cython.cast(double, total) / readings + 0.5
 
     @cython.cfunc
     def wall_step(self, group: Group, band: Py_ssize_t, row: Py_ssize_t, outward: Py_ssize_t) -> cython.int:
@@ -290,19 +321,3 @@ class Search:
     @cython.inline
     def at(self, band: Py_ssize_t, row: Py_ssize_t, column: Py_ssize_t) -> cython.int:
         return self.counts[self.top + row, band, column] if 0 <= column < self.width else 0
-
-
-@cython.cfunc
-def _next_step(own: Line, column: Py_ssize_t, end: Py_ssize_t, least: ushort) -> Py_ssize_t:
-    """Returns the first column that differs by over `least` from the one before. It steps 16 at a time, then singly."""
-    while column + 16 <= end:
-        greatest: ushort = 0
-        for i in range(16):
-            step: ushort = max(own[column + i], own[column + i - 1]) - min(own[column + i], own[column + i - 1])
-            greatest = max(greatest, step)
-        if greatest > least:
-            break
-        column += 16
-    while column < end and abs(own[column] - own[column - 1]) <= least:
-        column += 1
-    return column

@@ -8,6 +8,7 @@ from cython.cimports.libc.math import sqrt
 
 Counts = cython.typedef(cython.const[cython.ushort][:, :, ::1])  # line, band, column; the lines wrap round
 Detail = cython.typedef(cython.const[cython.short][:, ::1])
+Signs = cython.typedef(cython.pointer(cython.const[cython.short]))
 
 
 def detail(counts: Counts, band: Py_ssize_t, top: Py_ssize_t, left: Py_ssize_t, lines: Py_ssize_t, width: Py_ssize_t):
@@ -40,13 +41,21 @@ def agreement(one: Detail, other: Detail, most_lines: Py_ssize_t, most_columns: 
         raise ValueError("the patches differ in shape, or are smaller than the displacements")
     result = np.empty((2 * most_lines + 1, 2 * most_columns + 1))
     scores: double[:, ::1] = result
+    down: Py_ssize_t
+    across: Py_ssize_t
     for down in range(-most_lines, most_lines + 1):
         for across in range(-most_columns, most_columns + 1):
-            shift = down * width + across  # the few readings that this wraps round a line's end are harmless
-            first, size = max(-shift, 0), lines * width - abs(shift)
-            own, its = cython.address(one[0, 0]) + first, cython.address(other[0, 0]) + first + shift
-            total: cython.int = 0
-            for i in range(size):
-                total += own[i] * its[i]
+            shift: Py_ssize_t = down * width + across  # the few readings that this wraps round are harmless
+            first: Py_ssize_t = max(-shift, 0)
+            size: Py_ssize_t = lines * width - max(shift, -shift)
+            total = _dot(cython.address(one[0, 0]) + first, cython.address(other[0, 0]) + first + shift, size)
             scores[down + most_lines, across + most_columns] = total / sqrt(size)
     return result
+
+
+@cython.cfunc
+def _dot(one: Signs, other: Signs, size: Py_ssize_t) -> cython.int:
+    total: cython.int = 0
+    for i in range(size):
+        total += one[i] * other[i]
+    return total

@@ -60,6 +60,8 @@ DETAIL_STAGES = {
     "distrusted_run": ("conditioning", "gate", "tile_loop", "combine"),
     "valid_run": ("conditioning", "gate", "combine"),
     "witness": ("conditioning",),
+    "finding": ("conditioning", "tile_loop", "supervisor"),
+    "search": ("conditioning",),
     "rough_sum": ("gate",),
     "exact_test": ("gate",),
     "gate_run": ("gate", "tile_loop", "combine"),
@@ -185,6 +187,8 @@ def flight_jobs(folder: Path) -> dict[str, dict[str, Any]]:
     jobs = {"warm-up": small}
     jobs |= {f"pi3-landsat, {kind}": {**small, "scene": scene_path(kind, folder, 256)} for kind in SCENES}
     jobs |= {f"pi3-landsat, {name}": {**small, "scene": pass_path(name, folder, 128)} for name in HARD_PASSES}
+    for name in ("dead-columns", "hot-columns"):  # finding a fault costs once, and living with it on every line
+        jobs[f"pi3-landsat, {name}, longer"] = {**small, "scene": pass_path(name, folder, 384)}
     for width in (1024, 4096):
         raw = folder / f"raw-{width}.pass"
         if not raw.exists():

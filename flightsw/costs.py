@@ -25,6 +25,8 @@ DETAILS = {
     "distrusted_run": "a run of one band's readings that are estimated or missing",
     "valid_run": "a run of pixels that have every required band",
     "witness": "some columns of 16 lines that stand out, which the health monitor weighs",
+    "finding": "an element, or some side by side, newly found faulty",
+    "search": "a line of a patch that is searched for the displacement of two bands",
     "rough_sum": "one sum of one pixel in the gate's first look",
     "exact_test": "one test of one pixel that the gate's first look left",
     "gate_run": "a run of cloud or of candidates",

@@ -52,7 +52,7 @@ class Environment(Protocol):
     def launch(self, calls: Sequence[Call], submit: Submit) -> None: ...
 
     def collect(self, calls: Sequence[Call]) -> list[Outcome]:
-        """Waits for the calls launched CALL_DEPTH steps ago. It stops after one that has hung."""
+        """Waits for the calls launched `call_depth` steps ago. It stops after one that has hung."""
 
     def read(self, line: int) -> Reading: ...
 

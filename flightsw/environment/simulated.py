@@ -14,7 +14,6 @@ from flightsw.environment.interface import (
     Submit,
 )
 from flightsw.inference.workers import Call
-from flightsw.state.ring import CALL_DEPTH
 
 
 class SimulatedEnvironment:
@@ -26,7 +25,9 @@ class SimulatedEnvironment:
     #: A real call may be slow on a busy host without being hung.
     HOST_WATCHDOG_US = 30_000_000
 
-    def __init__(self, inputs: RunInputs, planned_mib: float, workers: int, own_process: bool = True) -> None:
+    def __init__(
+        self, inputs: RunInputs, planned_mib: float, workers: int, call_depth: int, own_process: bool = True
+    ) -> None:
         """A run that shares its process with other work says so, since the real memory is then not its own."""
         self._inputs, self._planned_mib, self._own_process = inputs, planned_mib, own_process
         self._costs = inputs.payload.costs
@@ -34,7 +35,7 @@ class SimulatedEnvironment:
         self._spare_cores = 1 if RUNTIMES[profile.backend].on_gpu else min(workers, profile.board.cores - 1)
         self._now_us, self._watchdog_us = 0, inputs.watchdog_us
         self._call_costs_us: dict[tuple[str, int, int, float], int] = {}
-        self._finish_us = [0] * CALL_DEPTH  # of each step's calls in flight
+        self._finish_us = [0] * call_depth  # of each step's calls in flight
 
     def spent(self, stage: str, units: int, details: Mapping[str, int]) -> int:
         cost_us = self._costs.stage_us(stage, units, details) if self._costs else 0
@@ -50,7 +51,7 @@ class SimulatedEnvironment:
         costs_us = [min(self._cost_us(call), self._watchdog_us) for call in calls]
         if not self._spare_cores:
             self._now_us += sum(costs_us)
-        start_us, share = max(self._now_us, self._finish_us[-1]), self._spare_cores
+        start_us, share = max([self._now_us, *self._finish_us]), self._spare_cores
         self._finish_us.append(start_us + (max([sum(costs_us) // share, *costs_us]) if share else 0))
 
     def collect(self, calls: Sequence[Call]) -> list[Outcome]:
@@ -82,7 +83,8 @@ class SimulatedEnvironment:
         return (self._now_us, *self._finish_us)
 
     def restore(self, state: Sequence[int]) -> None:
-        require(len(state) == 1 + CALL_DEPTH, "the journal is damaged; delete it to fly the pass from its start")
+        whole = len(state) == 1 + len(self._finish_us)
+        require(whole, "the journal is damaged; delete it to fly the pass from its start")
         self._now_us, *self._finish_us = state
 
     def _cost_us(self, call: Call) -> int:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import math
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from backends.runtimes import RUNTIMES
 from flightsw.bands import Band
@@ -24,6 +24,8 @@ _QUEUES_MIB = 1.8
 _SERVING_MIB = 0.9  # the link's modules, threads and frames, measured on a host
 _CONTACT_BYTES = 320  # a row, and its place in the radio's schedule
 _DESIGN_LINES = 1 << 16  # the plan does not depend on a long pass's length
+_LEAST_LAG_LINES = 80  # in which the health monitor finds a fault before its first line is judged
+_RING = "line ring"
 _CORRECTION = "tables, delay lines and frames"
 _SURVEYS, _MASKS = 8, 8  # numbers for each column of 16 lines: of each band, and of a gate
 
@@ -71,7 +73,7 @@ def plan_memory(
         strip_bytes = 0
     fixed = {
         f"Python and {profile.backend}": RUNTIMES[profile.backend].resident_mib,
-        "line ring": 2 * bands * geometry.lines * width / MIB,
+        _RING: _ring_mib(geometry, bands),
         "input strip and tie points": (strip_bytes + tie_bytes) / MIB,
         "surveys and masks": 2 * (_SURVEYS * bands + _MASKS) * -(-geometry.block_lines // 16) * width / MIB,
         "runs, chips and queues": _QUEUES_MIB + payload.hot_spots.table.nbytes / MIB,
@@ -91,7 +93,11 @@ def plan_memory(
         plan = Plan(geometry, workers, items)
         if plan.total_mib + HEADROOM_MIB <= profile.budgets.memory_mib:
             return plan
-    if not must_fit:
+    shallow = Geometry.of(width, geometry.block_lines, heads, call_depth=1)  # a lone worker needs no more
+    if shallow.lag * shallow.block_lines >= _LEAST_LAG_LINES:
+        items = {**items, _RING: round(_ring_mib(shallow, bands), 2)}
+        plan = replace(plan, geometry=shallow, items_mib=items)
+    if plan.total_mib + HEADROOM_MIB <= profile.budgets.memory_mib or not must_fit:
         return plan
     largest = ", ".join(f"{name} {items[name]:.1f}" for name in sorted(items, key=items.__getitem__, reverse=True)[:3])
     if correction_bytes:
@@ -102,6 +108,10 @@ def plan_memory(
         f"a swath of {width:,} pixels needs {plan.total_mib + HEADROOM_MIB:.1f} MiB of memory, "
         f"over budgets.memory_mib of {profile.budgets.memory_mib:g}. The largest items, in MiB: {largest}"
     )
+
+
+def _ring_mib(geometry: Geometry, bands: int) -> float:
+    return 2 * bands * geometry.lines * geometry.width / MIB
 
 
 def plan_pass(

@@ -153,7 +153,8 @@ class _Run:
     def _simulated_environment(self) -> SimulatedEnvironment:
         """It plans for the board's cores, whatever the host has."""
         plan = _plan(self._reader, self._context, self._context.payload.profile.board.cores)
-        return SimulatedEnvironment(self._inputs, plan.total_mib, plan.workers, own_process=not self._context.turn)
+        depth, own_process = plan.geometry.call_depth, not self._context.turn
+        return SimulatedEnvironment(self._inputs, plan.total_mib, plan.workers, depth, own_process)
 
     def _recorded(self, environment: Environment, resumed: bool) -> Environment:
         """A real environment's readings go into the trace, unless that is the null device."""

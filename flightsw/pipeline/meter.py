@@ -31,14 +31,14 @@ class Meter:
     def acquired(self, block: Block, discarded: bool) -> None:
         self._end("acquisition", 0 if discarded else block.lines * self._width)
 
-    def conditioned(self, conditioned: Conditioned, witnesses: int) -> None:
+    def conditioned(self, conditioned: Conditioned, monitor_work: Mapping[str, int]) -> None:
         distrusted = (*conditioned.trust.estimated.values(), *conditioned.trust.missing.values())
         self._end(
             "conditioning",
             self._pixels_read(conditioned.block),
             distrusted_run=sum(map(len, distrusted)),
             valid_run=len(conditioned.valid),
-            witness=witnesses,
+            **monitor_work,
         )
 
     def gated(self, screened: Screened) -> None:

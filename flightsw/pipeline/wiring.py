@@ -62,7 +62,7 @@ class Screening:
         if above is None:
             return block, report, None
         conditioned, survey = above
-        meter.conditioned(conditioned, report.witnesses)
+        meter.conditioned(conditioned, report.work)
         planes = self._ring.planes(conditioned.block, survey)
         screened = screen(conditioned, planes, rules, self._labels, self._profile.sensor.required_bands)
         meter.gated(screened)
@@ -99,7 +99,7 @@ class Pipeline:
     ) -> None:
         self._payload, self._geometry, self._workers, self._own = payload, ring.geometry, workers, state.map
         self._screening = Screening(payload.profile, header, source, ring, payload.labels(header), state.health)
-        self.tiles = TileLoop(payload.bundle, header.width, faults)
+        self.tiles = TileLoop(payload.bundle, ring.geometry, faults)
         self._classifier = Classifier(payload.profile.sensor, ring, self.tiles.targets)
         self._packetiser = packetiser
         self._waiting: deque[Waiting | None] = deque([None] * (ring.geometry.lag - 1))

@@ -12,7 +12,7 @@ from flightsw.gate.planes import Planes, Survey
 from flightsw.state.block import Block
 from flightsw.state.sensor import LOOK_BACK_LINES
 
-#: Steps between launching a call and committing its result. Workers run meanwhile.
+#: The usual steps between launching a call and committing its result. Workers run meanwhile.
 CALL_DEPTH = 2
 
 
@@ -24,18 +24,19 @@ class Geometry:
     block_lines: int
     lag: int  # steps from reading a block to packetising it
     blocks: int
+    call_depth: int
 
     @classmethod
-    def of(cls, width: int, block_lines: int, heads: Sequence[Head]) -> Geometry:
+    def of(cls, width: int, block_lines: int, heads: Sequence[Head], call_depth: int = CALL_DEPTH) -> Geometry:
         """The ring keeps all that a tile in flight reads, and the block above the one being packetised."""
         lag, blocks = 2, 3
         for head in heads:
             reach = head.span - head.halo  # from a tile's lattice line to its last
             for top in range(0, head.stride * block_lines, head.stride):  # every phase against the blocks
-                committed = (top + reach - 1) // block_lines + 1 + CALL_DEPTH
+                committed = (top + reach - 1) // block_lines + 1 + call_depth
                 lag = max(lag, committed - top // block_lines)
                 blocks = max(blocks, committed - (top - head.halo) // block_lines)
-        return cls(width, block_lines, lag, max(blocks, lag + 1))
+        return cls(width, block_lines, lag, max(blocks, lag + 1), call_depth)
 
     @property
     def lines(self) -> int:

@@ -7,7 +7,7 @@ from typing import Any
 
 from flightsw.downlink.telemetry import Telemetry
 from flightsw.protocol.packets import Cause, Event, Level
-from flightsw.state.ring import CALL_DEPTH, Geometry
+from flightsw.state.ring import Geometry
 from flightsw.state.run_state import Orders, RunState
 
 
@@ -48,7 +48,7 @@ class Ladder:
 
     def shed(self, cause: Cause, ceiling: Level) -> None:
         """Climbs one level, once the calls in flight at the last climb have ended and its effect can be read."""
-        settled = self.steps_at_level() >= min(CALL_DEPTH + 2, self._loop.step)
+        settled = self.steps_at_level() >= min(self._geometry.call_depth + 2, self._loop.step)
         if self.orders.level < ceiling and settled:
             self._move(Level(self.orders.level + 1), cause)
 

@@ -30,7 +30,7 @@ from flightsw.pipeline.gating import Screened, cloud_planes
 from flightsw.pipeline.tiles.lattice import Lattice
 from flightsw.pipeline.tiles.stage import window_step
 from flightsw.pipeline.wiring import screening_steps
-from flightsw.state.ring import CALL_DEPTH, Geometry, Ring
+from flightsw.state.ring import Geometry, Ring
 from ground_tools.decode import GROUND_NAMES, Alert, read_reception
 from ground_tools.decode.passes import decode_pass
 from ground_tools.ingest import IngestOptions
@@ -164,7 +164,7 @@ def _inspect(reader: PassReader, payload: Payload, line: int, column: int) -> Ex
         for lattice in lattices if pixel & own.conditioned.valid else ():
             for target in lattice.head.targets:
                 lattice.want(block, pixel, window_step(own, target.label))
-        for later in range(ring.geometry.lag - CALL_DEPTH):
+        for later in range(ring.geometry.lag - ring.geometry.call_depth):
             if later:
                 next(blocks)
             for lattice, network in zip(lattices, networks, strict=True):

@@ -11,7 +11,7 @@ from flightsw.inference.workers import Call, Tiles
 from flightsw.pipeline.gating import Screened
 from flightsw.pipeline.tiles.lattice import Lattice, Scores
 from flightsw.protocol.packets import Level
-from flightsw.state.ring import CALL_DEPTH
+from flightsw.state.ring import Geometry
 from flightsw.state.run_state import Orders
 
 #: The level from which each label's network no longer runs.
@@ -19,15 +19,15 @@ SHED_AT = {"scar": Level.NO_SCARS, "fire": Level.GATE_ONLY}
 
 
 class TileLoop:
-    def __init__(self, bundle: Bundle, width: int, faults: Faults) -> None:
+    def __init__(self, bundle: Bundle, geometry: Geometry, faults: Faults) -> None:
         self.abandoned = False
         self.last_error: Exception | None = None
         self._faults = faults
-        self._lattices = [Lattice(head, width) for head in bundle.heads]
+        self._lattices = [Lattice(head, geometry.width) for head in bundle.heads]
         self.targets: dict[str, tuple[Lattice, Target]] = {
             target.label: (lattice, target) for lattice in self._lattices for target in lattice.head.targets
         }
-        self._in_flight: deque[list[Call]] = deque([] for _ in range(CALL_DEPTH))
+        self._in_flight: deque[list[Call]] = deque([] for _ in range(geometry.call_depth))
 
     def plan(self, screened: Screened | None, end_line: int, orders: Orders) -> list[Call]:
         """Returns the calls for every wanted tile that ends by `end_line`, which is as far as the gate has come."""
@@ -44,7 +44,7 @@ class TileLoop:
         return calls
 
     def commit(self, environment: Environment) -> list[Outcome]:
-        """Takes the results of the calls launched CALL_DEPTH steps ago, in their order, whichever ended first."""
+        """Takes the results of the calls launched `call_depth` steps ago, in their order, whichever ended first."""
         due = self._in_flight.popleft()
         outcomes = environment.collect([] if self.abandoned else due)
         if outcomes and outcomes[-1].hung:

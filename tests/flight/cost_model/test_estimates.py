@@ -8,9 +8,11 @@ from backends.runtimes import installed
 from flightsw.bands import Band
 from flightsw.config.boards import on_board
 from flightsw.config.loading import built_in_profiles, load_profile
+from flightsw.config.options import RunOptions
 from flightsw.config.payload import Payload
 from flightsw.cost_model.estimate import head_layers, priced, shipped_prices
 from flightsw.cost_model.work import handling_work, stage_work, xnnpack_work
+from flightsw.executive.startup import run_file
 from tests.support.gpu_fixtures import normalised_bundle, write_manifest
 from tests.support.synthetic import fly, landscape, write_costs, write_pass
 
@@ -100,3 +102,26 @@ from flightsw.config.payload import Payload
 assert all(Payload.load(load_profile(name), False).costs for name in ("pi3-landsat", "xavier-densemae"))
 print(*{"onnx", "onnxruntime", "google", "flatbuffers", "ai_edge_litert"} & set(sys.modules))"""
     assert subprocess.check_output([sys.executable, "-c", code]).strip() == b""
+
+
+def test_a_real_flight_loads_no_cost_model(tmp_path):
+    scene = write_pass(tmp_path / "scene.pass", landscape(48, 64, fires=3))
+    code = """
+import sys
+from flightsw.cli.main import main
+main(["run", sys.argv[1], "--out", sys.argv[2], "--clock", sys.argv[3]])
+print("flightsw.cost_model" in sys.modules)"""
+    for clock, loaded in (("real", b"False"), ("simulated", b"True")):
+        output = subprocess.check_output([sys.executable, "-c", code, scene, tmp_path / clock, clock])
+        assert output.split()[-1] == loaded
+
+
+def test_the_simulated_clock_sees_the_work_that_faulty_columns_make(tmp_path):
+    counts = landscape(128, 2000)
+    faulty = counts.copy()
+    faulty[:, :, 5::10] = 0
+    clean_s, faulty_s = (
+        run_file(write_pass(tmp_path / f"{name}.pass", each), tmp_path / name, RunOptions())["timing"]["processing_s"]
+        for name, each in (("clean", counts), ("faulty", faulty))
+    )
+    assert faulty_s > 1.1 * clean_s

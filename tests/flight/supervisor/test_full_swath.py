@@ -10,10 +10,10 @@ from tests.support.synthetic import BANDS, NIR, SWIR1, SWIR2, landscape, write_p
 WIDTH = 7601
 
 
-def fly_swath(folder, counts, profile="pi3-landsat", repeat=1, threads=4, workers=2):
+def fly_swath(folder, counts, profile="pi3-landsat", repeat=1, threads=4, workers=2, sets=()):
     counts = np.concatenate([counts, counts[:1] + np.uint16(14000)])
     path = write_pass(folder / "swath.pass", counts, (*BANDS, Band("tir", 0.02)), repeat=repeat)
-    summary = run(path, folder / "out", RunOptions(profile, threads=threads))
+    summary = run(path, folder / "out", RunOptions(profile, threads=threads, sets=sets))
     path.unlink()
     assert summary["status"] == "nominal" and summary["peak_memory_mib"] < 64
     assert summary["backend"]["workers"] >= workers
@@ -37,6 +37,9 @@ def test_a_swath_of_nothing_but_candidates_fits(tmp_path, share, threads):
     assert summary["gates"]["fire"]["candidates"] > 0.99 * share * counts[0].size
 
 
-def test_tinyfirenet_fits(tmp_path):
-    summary = fly_swath(tmp_path, landscape(144, WIDTH, fires=300, scars=5), "pi3-tinyfirenet", workers=1)
+@pytest.mark.parametrize("block_lines", [8, 16])
+def test_tinyfirenet_fits(tmp_path, block_lines):
+    """Profiles saved from 0.1.0 have blocks of 16 lines, which fit only with a shorter pipeline."""
+    counts, sets = landscape(144, WIDTH, fires=300, scars=5), [f"sensor.block_lines={block_lines}"]
+    summary = fly_swath(tmp_path, counts, "pi3-tinyfirenet", workers=1, sets=sets)
     assert summary["timing"]["calls"]["tinyfirenet"]["calls"] > 100

@@ -33,7 +33,7 @@ class Report(NamedTuple):
     suspects: tuple[Suspect, ...] = ()  # which it is the first to show
     outages: tuple[Outage, ...] = ()  # of these, an absent band is to be blanked, but spoils nothing
     doubted_above: Mapping[str, Runs] = {}  # odd readings in the block above, by its own lines; they stay as they are
-    witnesses: int = 0  # groups of columns that stood out there, and were weighed
+    work: Mapping[str, int] = {}  # by the kinds of costs.DETAILS
 
 
 class Distrust:

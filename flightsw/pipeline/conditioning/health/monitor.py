@@ -59,9 +59,8 @@ class Monitor:
         if block.lines:
             self._review_raw(block, survey, still, learn)
         report = self.distrust.report(block, survey)
-        if not witnesses:
-            return report
-        return report._replace(doubted_above=self._outliers.doubted(witnesses), witnesses=len(witnesses))
+        work = {"witness": len(witnesses), "finding": len(report.suspects), "search": self._register.take_searches()}
+        return report._replace(doubted_above=self._outliers.doubted(witnesses) if witnesses else {}, work=work)
 
     def _review_raw(self, block: Block, survey: Survey, still: np.ndarray, learn: bool) -> None:
         own, slot = self._own, block.first_line % len(self._ring.counts)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import math
 import operator
-from dataclasses import replace
 from typing import Iterator, Mapping, NamedTuple
 
 from flightsw.bands import FIRE_ROLES, KELVIN, REFLECTANCE, Band
@@ -62,6 +61,7 @@ class Outliers:
         self._target_signs = [_TARGET_SIGNS.get(role, 0) for role in ring.roles]
         self._has_second_band = len({"t4" if role == "mwir" else role for role in ring.roles} & {*FIRE_ROLES}) > 1
         self._floors_for: Mapping[str, Band] = {}
+        self._edges_of: tuple[Suspect, ...] | None = None
 
     def witnesses(self, block: Block, survey: Survey) -> list[Witness]:
         """Takes a block that has been mended and self-calibrated."""
@@ -133,8 +133,11 @@ class Outliers:
         return Fault.FLICKERING if not steady else Fault.WARM if seen.raised > seen.lowered else Fault.COLD
 
     def _adjoins_a_suspect(self, role: str, columns: range) -> bool:
-        suspects = (each for each in self._own.suspects if each.band == role)
-        return any(each.column == columns.stop or each.column + each.columns == columns.start for each in suspects)
+        suspects = self._own.suspects
+        if self._edges_of is not suspects:
+            self._edges_of, self._lefts = suspects, {(each.band, each.column) for each in suspects}
+            self._rights = {(each.band, each.column + each.columns) for each in suspects}
+        return (role, columns.stop) in self._lefts or (role, columns.start) in self._rights
 
     def _is_beyond_chance(self, bursts: int, role: str, urgent: bool) -> bool:
         """The bursts in the band's other columns give the chance of so many in one. Common ones come in clusters."""
@@ -160,7 +163,8 @@ def _with_witness(seen: Sighting | None, witness: Witness, block_line: int) -> S
     first_line, end_line = (top + row for row in _span(marked))
     seen = seen or Sighting(first_line, 0)
     if witness.real:
-        return replace(seen, real=seen.real + _bits(marked))
+        real = seen.real + _bits(marked)
+        return Sighting(seen.first_line, seen.end_line, seen.raised, seen.lowered, seen.bursts, real, seen.prints)
     bursts = _bits(marked & ~(marked << 1 | marked << 2)) - (0 < seen.end_line >= first_line - 1)
     if bursts and not set(witness.prints).isdisjoint(seen.prints):
         return seen

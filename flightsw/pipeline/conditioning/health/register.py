@@ -36,6 +36,12 @@ class Register:
         patches = min(geometry.width // _PATCH_COLUMNS, _PATCHES)
         spare = geometry.width - patches * _PATCH_COLUMNS
         self._lefts = [index * _PATCH_COLUMNS + spare * (index + 1) // (patches + 1) for index in range(patches)]
+        self._searches = 0
+
+    def take_searches(self) -> int:
+        """Returns the lines of patch that have been searched for a displacement since the last call."""
+        searches, self._searches = self._searches, 0
+        return searches
 
     def find(self, block: Block) -> Iterator[Outage]:
         own, geometry, end_line = self._own, self._ring.geometry, block.first_line + block.lines
@@ -78,6 +84,7 @@ class Register:
         most_lines, needed = self._lines // 2, len(self._lefts) // 2 + 1
         if len(one) < needed:
             return None
+        self._searches += len(one) * self._lines
         by_patch = np.abs([agreement(own, its, most_lines, _MOST_COLUMNS) for own, its in zip(one, other)])
         scores = np.sort(by_patch, 0)[-needed]
         line, column = divmod(int(scores.argmax()), scores.shape[1])

@@ -57,10 +57,10 @@ START, AFTER_THE_GATE = "start", ("tile_loop", "combine", "packetiser", "supervi
 DETAIL = "detail"
 #: The stages whose cost may grow with each kind of `DETAILS`.
 DETAIL_STAGES = {
-    "distrusted_run": ("conditioning", "gate", "tile_loop", "combine"),
+    "distrusted_run": ("conditioning",),
     "valid_run": ("conditioning", "gate", "combine"),
     "witness": ("conditioning",),
-    "finding": ("conditioning", "tile_loop", "supervisor"),
+    "finding": ("conditioning", "supervisor"),
     "search": ("conditioning",),
     "rough_sum": ("gate",),
     "exact_test": ("gate",),
@@ -69,7 +69,6 @@ DETAIL_STAGES = {
     "verdict_run": ("combine", "packetiser"),
 }
 HARD_PASSES = ("plain", "night", "all-cloud", "dead-columns", "hot-columns", "speckled-fire", "point-fires")
-CALIBRATING = ("conditioning", "tile_loop")  # the first block's self-calibration ends in the second of these
 Work = Mapping[str, float]
 
 
@@ -256,7 +255,7 @@ def fit_stages(flights: Sequence[dict[str, Any]]) -> dict[str, dict[str, float]]
                 (payer, kind): amount * flight["units"][payer]
                 for payer in payers
                 for kind, amount in flight["work"][payer].items()
-                if kind != "self_calibrated_band" or stage in CALIBRATING
+                if kind != "self_calibrated_band" or stage == "conditioning"
             }
             | {(DETAIL, kind): amount for kind, amount in flight["details"].items() if stage in DETAIL_STAGES[kind]}
             for flight in flights

@@ -31,6 +31,10 @@ class Meter:
     def acquired(self, block: Block, discarded: bool) -> None:
         self._end("acquisition", 0 if discarded else block.lines * self._width)
 
+    def monitored(self, work: Mapping[str, int]) -> None:
+        """Ends a step's conditioning that gave out no block, as at the start of a pass."""
+        self._end("conditioning", 0, **work)
+
     def conditioned(self, conditioned: Conditioned, monitor_work: Mapping[str, int]) -> None:
         distrusted = (*conditioned.trust.estimated.values(), *conditioned.trust.missing.values())
         self._end(

@@ -60,6 +60,7 @@ class Screening:
         meter.acquired(block, orders.discard)
         above, report = self._conditioning.step(block, rules.gates.get("evidence"), learn)
         if above is None:
+            meter.monitored(report.work)
             return block, report, None
         conditioned, survey = above
         meter.conditioned(conditioned, report.work)

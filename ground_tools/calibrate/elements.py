@@ -16,7 +16,8 @@ from ground_tools.science.tables import Elements
 _NOISY, _FAR = 3, 4
 #: An element whose gain is outside these is bad.
 _GAINS = (0.5, 2.0)
-_TRIAL_SIDE = 96  # of the part of a frame on which the tables' error is tried
+#: The tables' error is tried on so many of the middle columns, of a line and of a frame.
+_TRIAL_COLUMNS = (384, 96)
 _COLDEST_SHUTTER_K = 150
 
 
@@ -108,7 +109,8 @@ def _stripes(errors: Errors) -> float:
 def _error_of_tables(bursts: list[np.ndarray], pairings: list[Pairing], targets: list[np.ndarray]) -> float:
     """Fits each half of the samples alone. Each one's error stands for the whole's, which is a little less."""
     rows, width = bursts[0].shape[1:]
-    columns = slice(max(width - _TRIAL_SIDE, 0) // 2, (width + _TRIAL_SIDE) // 2) if rows > 1 else slice(None)
+    tried = _TRIAL_COLUMNS[rows > 1]
+    columns = slice(max(width - tried, 0) // 2, (width + tried) // 2)
     live = [burst[..., columns] for burst in bursts if np.isfinite(burst[..., columns]).any()]
     if len(live) == 1:
         live = np.array_split(live[0], 2)

@@ -7,14 +7,14 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage
+from scipy import fft, ndimage
 from skimage.registration import phase_cross_correlation
 
 #: Each attempt is for the bands that the last left over: the scale of the detail, and whether only its size counts in
 #: aligning whole windows. A thermal band may be too blurred for the first.
 _ATTEMPTS = ((1, True), (1, False), (3, False))
 _CLEAREST_SHARE = 0.15
-_TILE, _MOST_TILES = 64, 24  # in each window
+_TILE, _MOST_TILES = 64, 24  # in a lone window, and half as many in each of several
 #: A pair's offset is believed if this many tiles, and this share of them, lie within so many pixels of their median.
 _LEAST_TILES, _LEAST_SHARE, _AGREEMENT = 3, 0.4, 0.5
 #: An offset this near a whole number is taken for it, since interpolation would blur more than it mends.
@@ -55,17 +55,19 @@ def _clearest(window: np.ndarray, reference: int, offsets: dict[int, Offset], cl
 
 def _offsets(windows: Sequence[np.ndarray], reference: int) -> dict[int, Offset]:
     bands, measured = len(windows[0]), dict[tuple[int, int], Offset]()
+    most_tiles = _MOST_TILES // min(len(windows), 2)
     for scale, by_size in _ATTEMPTS:
         untied = set(range(bands)) - _tied(reference, measured, bands)
-        details = [[_detail(plane, scale) for plane in window] for window in windows] if untied else []
-        spectra = [[_spectrum(plane, by_size) for plane in window] for window in details]
-        for pair in (pair for pair in itertools.combinations(range(bands), 2) if untied & set(pair)):
-            shifts = [
-                shift
-                for detail, spectrum in zip(details, spectra, strict=True)
-                for shift in _tile_shifts(*(detail[band] for band in pair), *(spectrum[band] for band in pair))
-            ]
-            if found := _consensus(np.array(shifts).reshape(-1, 2), scale):
+        shifts: dict[tuple[int, int], list[np.ndarray]] = {
+            pair: [] for pair in itertools.combinations(range(bands), 2) if untied & set(pair)
+        }
+        for window in windows if untied else ():
+            details = [_detail(plane, scale) for plane in window]
+            spectra = [_spectrum(detail, by_size) for detail in details]
+            for (one, other), its_shifts in shifts.items():
+                its_shifts += _tile_shifts(details[one], details[other], spectra[one], spectra[other], most_tiles)
+        for pair, its_shifts in shifts.items():
+            if found := _consensus(np.array(its_shifts).reshape(-1, 2), scale):
                 measured[pair] = found
     tied = _tied(reference, measured, bands)
     others, pairs = sorted(tied - {reference}), [pair for pair in measured if pair[0] in tied]
@@ -97,17 +99,17 @@ def _detail(plane: np.ndarray, scale: int) -> np.ndarray:
     )
     detail = np.where(ndimage.binary_closing(seen, np.ones((3, 3))), fine - coarse, 0)
     detail -= detail.mean(0) * (detail != 0)  # what is left of the stripes
-    return np.arcsinh(detail / (3 * np.abs(detail).sum() / max(seen.sum(), 1) + np.float32(1e-6)))
+    return np.arcsinh(detail / np.float32(3 * np.abs(detail).sum() / max(seen.sum(), 1) + 1e-6))
 
 
 def _spectrum(detail: np.ndarray, by_size: bool) -> np.ndarray:
     """Two bands share the size of their detail even where one is the other's negative."""
     size = np.abs(detail)
-    return np.fft.fft2(np.where(size > 0, size - ndimage.uniform_filter(size, 9), 0) if by_size else detail)
+    return fft.fft2(np.where(size > 0, size - ndimage.uniform_filter(size, 9), 0) if by_size else detail)
 
 
 def _tile_shifts(
-    one: np.ndarray, other: np.ndarray, one_spectrum: np.ndarray, other_spectrum: np.ndarray
+    one: np.ndarray, other: np.ndarray, one_spectrum: np.ndarray, other_spectrum: np.ndarray, most_tiles: int
 ) -> list[np.ndarray]:
     """Aligns two whole windows to a pixel, and then returns how far on the second's ground lies in each tile."""
     side = min(_TILE, *(size // 2 for size in one.shape))
@@ -130,7 +132,7 @@ def _tile_shifts(
                 coarse
                 + phase_cross_correlation(second * taper, first * taper, upsample_factor=32, normalization=None)[0]
             )
-        if len(shifts) == _MOST_TILES:
+        if len(shifts) == most_tiles:
             break
     return shifts
 

@@ -17,7 +17,7 @@ STAGE_UNITS = {
     "gate": "pixel",
     "tile_loop": "call",
     "combine": "pixel of a block with candidates, once for each label",
-    "packetiser": "run of the map, or as much other work",
+    "packetiser": "four runs of the map, or as much other work",
     "supervisor": "block",
 }
 #: Work that depends on the ground or on the sensor's faults, beyond those units. A table may price each kind.

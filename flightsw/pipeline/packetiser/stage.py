@@ -73,7 +73,7 @@ class Packetiser:
 
     def send(self, ground: GroundMap, last: bool) -> int:
         """Sends the next lines of the map, after the fires and scars on them."""
-        self._work, own = _MAP_WORK + len(ground.runs), self._own
+        self._work, own = _MAP_WORK + len(ground.runs) // 4, self._own
         self._send_fires(self._confirmed)
         self._send_fires(self._unconfirmed)
         self._send_scars(ground.scars, ground.scar_peaks)

@@ -124,7 +124,7 @@ def _settings(flights: Sequence[Flight]) -> Check:
     thresholds = (item for flight in flights for item in flight.summary["settings"]["thresholds"].items())
     if kept := sorted({name for name, setting in thresholds if setting["origin"] == "kept"}):
         return Check("settings", "INVALID", f"the unit keeps its own value of {', '.join(kept)}")
-    if "suspect_elements" in flights[0].summary["settings"]:
+    if flights and "suspect_elements" in flights[0].summary["settings"]:
         return Check("settings", "INVALID", "the unit remembers suspect elements from before the qualification")
     return Check("settings", "PASS", "the thresholds were the profile's")
 

@@ -15,7 +15,7 @@ from ground_tools.simulate import demo_scene
 pytestmark = pytest.mark.slow
 BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
 #: The instructions of the pass below. Lower it when the loop gets quicker, and raise it only on purpose.
-FULL_WIDTH_INSTRUCTIONS = 1.0e9
+FULL_WIDTH_INSTRUCTIONS = 200e6
 
 
 def instructions(a53, code):
@@ -75,11 +75,11 @@ def test_the_a53_sends_the_same_downlink_as_this_host(a53, tmp_path):
 
 
 def test_a_short_full_width_pass_costs_no_more_instructions_than_it_did(a53, tmp_path):
-    """Start-up is left out, since it depends on which modules have been compiled before."""
+    """The second of two flights is counted, since the first depends on which modules have been compiled before."""
     scene = demo_scene(seed=2, lines=192, width=7601)[0].write_pass(tmp_path / "scene.pass")
     job = {"scene": str(scene), "profile": "pi3-landsat", "sets": [], "backend": "tflite"}
-    (tmp_path / "jobs.json").write_text(json.dumps([job]))
-    flight = json.loads(a53("--count", BENCHMARKS / "cost_counter.py", tmp_path / "jobs.json").stdout)
+    (tmp_path / "jobs.json").write_text(json.dumps([job, job]))
+    flight = json.loads(a53("--count", BENCHMARKS / "cost_counter.py", tmp_path / "jobs.json").stdout.splitlines()[1])
     networks = sum(whole for calls in flight["calls"].values() for whole, _, _ in calls)
     assert flight["status"] == "nominal" and networks > 0
     assert sum(flight["instructions"].values()) + networks < 1.1 * FULL_WIDTH_INSTRUCTIONS

@@ -26,7 +26,7 @@ from flightsw.state.run_state import RunState
 
 _MARKS = int(AlertFlag.GLINT | AlertFlag.STANDING_SOURCE)
 _MOST_FIRE_RUNS = 1024  # held at once, unless one line has more
-#: Work, in units of one run of the map: for a piece of fire, a block's fires, a stretch's fires, scars and map, a chip.
+#: In the units of STAGE_UNITS: a piece of fire, a block's fires, a stretch's fires, its scars and its map, and a chip.
 _PIECE_WORK, _MEASURE_WORK, _FIRES_WORK, _SCARS_WORK, _MAP_WORK, _CHIP_WORK = 30, 400, 3500, 1500, 400, 900
 
 

@@ -6,7 +6,8 @@ Which those are is known only when the pass has been seen, so the best pictures 
 from __future__ import annotations
 
 import operator
-from typing import NamedTuple, Sequence
+from dataclasses import dataclass
+from typing import Sequence
 
 import numpy as np
 
@@ -36,13 +37,17 @@ _PLACING = [PIECE_ROWS.index(name) for name in ("pixels", "line", "column", "top
 _MOST_WAITING_BYTES = 128 << 10  # beyond this, the best pictures are sure of their place and are sent
 
 
-class _Cutting(NamedTuple):
+@dataclass
+class _Cutting:
+    """The counts round a fire, copied out of the ring."""
+
     pixels: int  # of the fire, as far as its block showed it
     top: int
     left: int
     counts: np.ndarray  # (lines, bands, columns)
     lines: range  # those that it serves, clear of its border
     columns: range
+    used: bool = False  # it has become a picture
 
 
 class ChipCutter:
@@ -54,7 +59,6 @@ class ChipCutter:
         self._indices = np.array([ring.roles.index(band.role) for band in self._bands])
         self._budget_bytes = budget_kib * 1024
         self._held: list[_Cutting] = []
-        self._used: set[int] = set()  # the identities of those that have become pictures
 
     def cut(self, runs: np.ndarray, block: Block) -> None:
         """Holds cuttings of a block's largest fires. One that reaches the block's edge may be a good deal larger."""
@@ -81,9 +85,9 @@ class ChipCutter:
             if rank <= self._own.least:
                 break
             serving = [cutting for cutting in self._held if column in cutting.columns and line in cutting.lines]
-            if serving and self._used.isdisjoint(map(id, serving)):
+            if serving and not any(cutting.used for cutting in serving):
                 best = min(serving, key=lambda cutting: _offset(cutting, line, column))
-                self._used.add(id(best))
+                best.used = True
                 png = picture_of(best.counts.swapaxes(0, 1), self._bands)
                 self._keep(Chip(*rank, line, column, best.top, best.left, png))
                 made += 1
@@ -91,7 +95,7 @@ class ChipCutter:
 
     def end_stretch(self, first_line: int, end_line: int, last: bool) -> None:
         """Drops the cuttings. At the end of a section, it sends the pictures that wait."""
-        self._held, self._used = [], set()
+        self._held = []
         if last or end_line // SECTION_LINES > first_line // SECTION_LINES:
             for chip in self._own.waiting:
                 self._send(chip)

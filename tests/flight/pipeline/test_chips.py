@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from flightsw.base.kernels import checked
 from flightsw.pipeline.packetiser import chip_kernel
 from flightsw.pipeline.packetiser.chip_picture import MAX_BYTES, picture_of
+from flightsw.pipeline.packetiser.chips import ChipCutter
 from flightsw.protocol import packets
 from tests.support.synthetic import BANDS, SWIR2, fly, landscape, write_pass
 
@@ -82,3 +83,11 @@ def test_the_kernel_colours_each_pixel_as_plain_rounding_does(seed, levels):
     assert np.array_equal(palette[indices].transpose(2, 0, 1), steps * 255 // (levels - 1))
     expected = np.nanmin(values), np.nanmean(values, (1, 2)).max(), np.nanmax(values)
     assert kernel.value_range(values) == pytest.approx(expected)
+
+
+def test_which_fires_get_chips_does_not_depend_on_where_memory_is_reused(tmp_path, bundles, monkeypatch):
+    path = write_pass(tmp_path / "p", landscape(128, 1500, fires=4500))
+    usual = chips_of(fly(path, tmp_path / "usual", bundles["pixel"]))
+    cut, never_freed = ChipCutter._cutting, []
+    monkeypatch.setattr(ChipCutter, "_cutting", lambda *given: never_freed.append(cut(*given)) or never_freed[-1])
+    assert chips_of(fly(path, tmp_path / "other", bundles["pixel"])) == usual

@@ -23,6 +23,7 @@ from flightsw.base.schema import added
 
 MAX_TEST_CHARACTERS = 200
 MAX_REACH = 8
+_NEGLIGIBLE_WEIGHT = 1e-9  # taken as zero, since a telecommand may set a threshold anywhere in its range
 _CONSTANT = ""
 _Sum = Dict[str, float]
 
@@ -113,9 +114,11 @@ def _test(text: str, node: ast.expr, thresholds: Mapping[str, float]) -> Test:
         kind, total = function, {**sums[0], _CONSTANT: -right[_CONSTANT]}
     else:
         raise InputError("use index(a, b) > or < a threshold, or contrast(x) or peak(x) > a threshold")
-    weights = tuple((role, sign * weight) for role, weight in total.items() if role and weight)
+    require(all(abs(weight) < 1e9 for role, weight in total.items() if role), "a band's weight must be under 1e9")
+    weights = tuple(
+        (role, sign * weight) for role, weight in total.items() if role and abs(weight) > _NEGLIGIBLE_WEIGHT
+    )
     require(weights, "it reads no band")
-    require(all(1e-9 < abs(weight) < 1e9 for _, weight in weights), "a band's weight must be within 1e-9 to 1e9")
     require(math.isfinite(total.get(_CONSTANT, 0)), "its limit is not finite")
     return Test(text, kind, weights, -sign * total.get(_CONSTANT, 0))
 

@@ -195,3 +195,10 @@ def test_the_default_profile_finds_a_hot_fire_however_sharp_its_edges(tmp_path, 
         write_pass(tmp_path / "p", counts), tmp_path / "out", "embernet", "budgets.memory_mib=1e5", profile=None
     )
     assert np.array_equal(flown.alerted, fire)
+
+
+def test_a_threshold_that_all_but_cancels_a_band_acts_as_zero(tmp_path, bundle):
+    path = write_pass(tmp_path / "p", landscape(40, 40, fires=9))
+    gate = "gates.fire={steps: [{name: hot, action: require, any: [[swir2 - hot * swir1 > 0.3]]}]}"
+    zero, tiny = (fly(path, tmp_path / value, bundle, gate, f"hot={value}") for value in ("0.0", "1.0e-12"))
+    assert zero.alerted.any() and (zero.ground == tiny.ground).all()

@@ -105,6 +105,7 @@ class TraceEnvironment:
         check_version(record[1], FORMAT_VERSION, file.name)
         require(record[2] == identity, f"{file.name} was recorded with another pass, profile, bundle or options")
         self.opening = build(Opening, record[3] if record[3:] else {}, file.name)  # version 1 had none
+        self.format_version: int = record[1]
         self.from_another_release = record[4:] != [__version__]
         self._step: dict[str, list[list[Any]]] = {}  # its records, by stage or else by kind
 

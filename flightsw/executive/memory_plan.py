@@ -24,7 +24,7 @@ _QUEUES_MIB = 1.8
 _SERVING_MIB = 0.9  # the link's modules, threads and frames, measured on a host
 _CONTACT_BYTES = 320  # a row, and its place in the radio's schedule
 _DESIGN_LINES = 1 << 16  # the plan does not depend on a long pass's length
-_LEAST_LAG_LINES = 80  # in which the health monitor finds a fault before its first line is judged
+_LEAST_SHALLOW_LAG_LINES = 80  # memory is not saved at the cost of the health monitor's time to find a fault
 _RING = "line ring"
 _CORRECTION = "tables, delay lines and frames"
 _SURVEYS, _MASKS = 8, 8  # numbers for each column of 16 lines: of each band, and of a gate
@@ -94,7 +94,7 @@ def plan_memory(
         if plan.total_mib + HEADROOM_MIB <= profile.budgets.memory_mib:
             return plan
     shallow = Geometry.of(width, geometry.block_lines, heads, call_depth=1)  # a lone worker needs no more
-    if shallow.lag * shallow.block_lines >= _LEAST_LAG_LINES:
+    if shallow.lag * shallow.block_lines >= _LEAST_SHALLOW_LAG_LINES:
         items = {**items, _RING: round(_ring_mib(shallow, bands), 2)}
         plan = replace(plan, geometry=shallow, items_mib=items)
     if plan.total_mib + HEADROOM_MIB <= profile.budgets.memory_mib or not must_fit:

@@ -31,7 +31,7 @@ from flightsw.inference.workers import Workers
 from flightsw.passfile import Landing, PassHeader, PassReader, Strip
 from flightsw.pipeline.acquisition.ground_lines import ground_lines
 from flightsw.protocol.packets import Cause
-from flightsw.state.ring import Ring
+from flightsw.state.ring import Geometry, Ring
 from flightsw.state.run_state import LadderState, Orders, RunState, UploadState
 from flightsw.state.sensor import HealthState
 from flightsw.suspects import of_sensor
@@ -140,6 +140,10 @@ class _Run:
         if self._context.clock == "trace":
             played = TraceEnvironment(self._folder.enter_context(trace.open("rb")), self._context.trace_identity)
             self._context = replace(self._context, opening=played.opening)
+            if played.format_version < 3:  # its release may have had a shorter lag, and so fewer steps
+                planned, heads = self._plan.geometry, self._context.payload.bundle.heads
+                geometry = Geometry.of(planned.width, planned.block_lines, heads, await_monitor=False)
+                self._plan = replace(self._plan, geometry=geometry)
             if played.from_another_release:
                 self._notes.append(
                     "The trace is from another release, so this downlink's bytes may differ from its own."

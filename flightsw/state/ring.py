@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import Sequence
 
@@ -14,6 +15,9 @@ from flightsw.state.sensor import LOOK_BACK_LINES
 
 #: The usual steps between launching a call and committing its result. Workers run meanwhile.
 CALL_DEPTH = 2
+#: However small the tiles, the health monitor must find a fault before its first line is judged. So the lag is at
+#: least the first of these, and the monitor has seen the second below a block's last line.
+_LEAST_LAG_LINES, _MONITORED_LINES = 64, 32
 
 
 @dataclass(frozen=True)
@@ -27,9 +31,18 @@ class Geometry:
     call_depth: int
 
     @classmethod
-    def of(cls, width: int, block_lines: int, heads: Sequence[Head], call_depth: int = CALL_DEPTH) -> Geometry:
+    def of(
+        cls,
+        width: int,
+        block_lines: int,
+        heads: Sequence[Head],
+        call_depth: int = CALL_DEPTH,
+        await_monitor: bool = True,
+    ) -> Geometry:
         """The ring keeps all that a tile in flight reads, and the block above the one being packetised."""
         lag, blocks = 2, 3
+        if await_monitor:
+            lag = max(math.ceil(_LEAST_LAG_LINES / block_lines), 2 + math.ceil(_MONITORED_LINES / block_lines))
         for head in heads:
             reach = head.span - head.halo  # from a tile's lattice line to its last
             for top in range(0, head.stride * block_lines, head.stride):  # every phase against the blocks

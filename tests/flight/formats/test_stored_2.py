@@ -1,5 +1,6 @@
 """Files as release 0.2.0 wrote them. They are never regenerated: a new format version adds a folder beside them."""
 
+import functools
 import json
 import shutil
 import zlib
@@ -12,11 +13,12 @@ from flightsw.config.loading import load_profile
 from flightsw.passfile import PassReader
 from flightsw.protocol import packets
 from flightsw.protocol.packets import Ground
+from flightsw.state.ring import Geometry
 from flightsw.uplink.activation import Activation
 from flightsw.uplink.staging import Staging
 from flightsw.uplink.store import Store
 from tests.flight.formats.test_stored import check_spool_came_down
-from tests.support.synthetic import NOT_RECEIVED, Flown, fly
+from tests.support.synthetic import NOT_RECEIVED, Flown, fly, landscape, write_pass
 
 STORED = Path(__file__).parents[1] / "stored" / "2"
 #: The settings under which a bench unit's trace plays back.
@@ -91,3 +93,13 @@ def test_a_stored_state_folder_keeps_its_settings_its_uploads_and_its_history(tm
     activation.roll_back()
     assert activation.payload.bundle.manifest.name == "tiny"
     assert json.loads((store.folder / "kept.json").read_text())["thresholds"] == store.kept.thresholds
+
+
+def test_a_trace_plays_though_its_release_judged_each_block_sooner(tmp_path, bundles, monkeypatch):
+    path, trace = write_pass(tmp_path / "p", landscape(100, 40, fires=9)), tmp_path / "trace.jsonl"
+    with monkeypatch.context() as earlier:
+        earlier.setattr(Geometry, "of", functools.partial(Geometry.of, await_monitor=False))
+        earlier.setattr("flightsw.environment.trace.FORMAT_VERSION", 2)
+        earlier.setattr("flightsw.environment.trace.__version__", "0.2.0")
+        recorded = fly(path, tmp_path / "real", bundles["pixel"], clock="real", trace=trace)
+    assert (fly(path, tmp_path / "played", bundles["pixel"], trace=trace).ground == recorded.ground).all()

@@ -94,3 +94,10 @@ def test_strips_read_straight_into_the_ring_give_what_copied_ones_do(tmp_path, b
         path.write_bytes(data)
         grounds.append(fly(path, tmp_path / "out", bundle, faults=["stuck-pixel:column=99"]).ground)
     assert np.array_equal(*grounds) and (grounds[0][48:72] == Ground.LOST).all()
+
+
+@pytest.mark.parametrize("block_lines", [4, 8, 16, 24])
+def test_a_faulty_element_is_found_before_it_is_judged_however_small_the_tiles(tmp_path, bundles, block_lines):
+    path, fault = write_pass(tmp_path / "p", landscape(260, 40)), "warm-pixel:column=20,line=127"
+    flown = fly(path, tmp_path / "out", bundles["pixel"], f"sensor.block_lines={block_lines}", faults=[fault])
+    assert flown.summary["suspect_elements"] and not flown.summary["alerts"]["likely_pieces"]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 
 class Offset(NamedTuple):
-    """Each place on the ground is made from the readings that lie `first` and `last` places on."""
+    """In eighths of a pixel. A ground pixel is interpolated from the readings `first` and `last` pixels further on."""
 
     eighths: int = 0
 

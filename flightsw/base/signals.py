@@ -9,9 +9,7 @@ import signal
 import threading
 from typing import Iterator
 
-from flightsw.base.memory import (
-    LINUX,
-)
+from flightsw.base.memory import LINUX
 
 _PR_SET_PDEATHSIG = 1
 

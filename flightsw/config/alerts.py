@@ -16,7 +16,7 @@ class Alerts:
     scar_peak_percent: int = 0  # a piece of scar must score this somewhere
     glint_angle_deg: float = 15.0
     hot_spots: Optional[str] = None  # a CSV file of standing sources
-    # What makes an event a likely fire: see flightsw.pipeline.tiers.
+    # What makes an event a likely fire: see flightsw.pipeline.packetiser.fire_alerts.
     likely_large_pixels: int = added(6)
     likely_min_pixels: int = added(1)
     likely_percent: int = added(0)

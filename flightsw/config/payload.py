@@ -15,8 +15,9 @@ from flightsw.bands import RADIANCE, Assumed
 from flightsw.base.errors import BudgetError, require
 from flightsw.base.hashing import sha256
 from flightsw.base.memory import MIB
+from flightsw.base.offset import Offset
 from flightsw.base.schema import hashed_form, load_json
-from flightsw.bundle import Bundle
+from flightsw.bundle import Bundle, Target
 from flightsw.config.budgets import JUDGED_OUTSIDE_FLIGHT
 from flightsw.config.contacts import read_contacts
 from flightsw.config.hot_spots import HotSpots
@@ -112,17 +113,20 @@ class Payload:
         except UnknownGraph as error:
             return None, str(error)
 
+    @cached_property
+    def _targets(self) -> dict[str, Target]:
+        return {target.label: target for head in self.bundle.heads for target in head.targets}
+
     @property
     def workload(self) -> Workload:
         profile, gates = self.profile, self.profile.compile_gates()
-        labels = [target.label for head in self.bundle.heads for target in head.targets]
-        specs = [gates[name].spec for name in ("cloud", *labels) if name in gates]
+        specs = [gates[name].spec for name in ("cloud", *self._targets) if name in gates]
         sensor = profile.sensor
         offsets = [pixels for offset in (sensor.band_offsets or {}).values() for pixels in offset]
         return Workload(
             bands=len(sensor.roles),
             corrected=len(sensor.roles) if offsets or (sensor.calibration and not sensor.frames) else 0,
-            interpolated=sum(round(8 * pixels) % 8 > 0 for pixels in offsets),
+            interpolated=sum(offset.first != offset.last for offset in map(Offset.of, offsets)),
             looks=sensor.frames.lines / (sensor.frames.step_lines or 1) if sensor.frames else 0,
             self_calibrated=len(sensor.self_calibrate),
             gates=specs,
@@ -146,7 +150,7 @@ class Payload:
     def thresholds(self) -> dict[str, Threshold]:
         """The profile's thresholds, and the confidence that each label needs, which is by default the bundle's."""
         thresholds = dict(self.profile.thresholds)
-        for target in (target for head in self.bundle.heads for target in head.targets):
+        for target in self._targets.values():
             name = f"{target.label}_confidence_percent"
             given = thresholds.get(name, Threshold(target.threshold_percent, "measured"))
             low, high = CONFIDENCE_RANGE_PERCENT
@@ -173,11 +177,10 @@ class Payload:
 
     def labels(self, header: PassHeader) -> list[str]:
         """The classes that can be decided in a pass. Scars need daylight."""
-        labels = [target.label for head in self.bundle.heads for target in head.targets]
-        return [label for label in labels if label == "fire" or not header.night]
+        return [label for label in self._targets if label == "fire" or not header.night]
 
     def line_period_us(self, header: PassHeader) -> float:
-        """The profile's rates are in lines of ground, of which a frame's rows advance by only its step."""
+        """The time per line of the pass. The profile's rates count ground lines, and a frame adds only its step."""
         rate_hz, frames = self.profile.source.line_rate_hz, header.frames
         if header.line_period_s and not rate_hz:
             return 1e6 * header.line_period_s
@@ -199,7 +202,7 @@ class Payload:
                 notes.append("The mwir band has no wavelength_um, so it gives no temperatures or radiative power.")
         if header.simulated:
             notes.append("The pass is simulated.")
-        if header.night and len(self.labels(header)) < sum(len(head.targets) for head in self.bundle.heads):
+        if header.night and "scar" in self._targets:
             notes.append("It is night, so scars are not looked for.")
         if sizes and header.pixel_size_m and not sizes[0] <= header.pixel_size_m <= sizes[1]:
             trained = f"{sizes[0]:g} to {sizes[1]:g} m"

@@ -48,7 +48,7 @@ class Profile:
         default_factory=dict
     )
     journal_lines: int = 1024
-    costs: Optional[str] = None  # a cost table that is consulted before the built-in one
+    costs: Optional[str] = None  # a cost table, which takes the place of the cost model's estimate
     per_backend: Dict[str, Dict[str, Any]] = field(default_factory=dict)  # settings for when that backend flies
     format_version: int = FORMAT_VERSION
 

@@ -22,7 +22,7 @@ from flightsw.passfile import End, PassReader, Strip
 
 _TICK_S = 0.2
 _ABORT_GRACE_S = 3.0
-_AWAY_S = 0.001  # after a longer gap between reads, it looks whether the pipe has filled
+_AWAY_S = 0.001  # after a longer gap between reads, the pipe is checked for being full
 _SET_PIPE_SIZE, _GET_PIPE_SIZE = 1031, 1032  # Python 3.8's fcntl has no names for them
 _PIPE_BYTES = 1 << 20  # the most that Linux gives an ordinary user
 _PAGES_WASTED_BYTES = 8192  # at most, of a pipe's room, by each strip
@@ -50,8 +50,8 @@ class Feed(io.RawIOBase):
         self.stopping: Callable[[], bool] = bool
         self.on_wait: Callable[[], None] = lambda: None
         self._reader: PassReader | None = None
-        self._block_s = self._owed_s = 0.0
-        self._last_call_s = math.inf
+        self._block_s = self._behind_s = 0.0
+        self._abort_deadline_s = math.inf
         self._step: tuple[float, float] | None = None  # the time, and the time waited, at this step's first read
 
     def open(self, source: str) -> PassReader:
@@ -91,8 +91,8 @@ class Feed(io.RawIOBase):
             return False
         (began_s, waited_before_s), self._step = self._step, None
         waited_s = self.waited_s - waited_before_s
-        self._owed_s = max(self._owed_s + time.monotonic() - began_s - waited_s - self._block_s, 0)
-        return waited_s > 0 and self._owed_s < self._block_s
+        self._behind_s = max(self._behind_s + time.monotonic() - began_s - waited_s - self._block_s, 0)
+        return waited_s > 0 and self._behind_s < self._block_s
 
     def readable(self) -> bool:
         return True
@@ -112,8 +112,8 @@ class Feed(io.RawIOBase):
         """Limits an aborted pass's wait. The block in hand gets time to come, or the trace would not fit the pass."""
         self.on_wait()
         if self.stopping():
-            self._last_call_s = min(self._last_call_s, time.monotonic() + self._block_s + _ABORT_GRACE_S)
-            if time.monotonic() > self._last_call_s:
+            self._abort_deadline_s = min(self._abort_deadline_s, time.monotonic() + self._block_s + _ABORT_GRACE_S)
+            if time.monotonic() > self._abort_deadline_s:
                 raise FeedError("it had stalled when the pass was aborted")
 
 

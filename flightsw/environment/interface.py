@@ -62,10 +62,6 @@ class Environment(Protocol):
     def restore(self, state: Sequence[int]) -> None: ...
 
 
-def _no_commands() -> list[Command]:
-    return []
-
-
 @dataclass(frozen=True)
 class RunInputs:
     """What the simulated and the real environment both face. A serving unit supplies the commands."""
@@ -74,7 +70,7 @@ class RunInputs:
     faults: Faults
     spool_folder: Path
     stop: threading.Event = field(default_factory=threading.Event)
-    commands: Callable[[], list[Command]] = _no_commands  # called once a step, so it also signals progress
+    commands: Callable[[], list[Command]] = list  # called once a step, so it also signals progress
     feed: Feed | None = None
 
     @property

@@ -3,19 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
-import os
 import time
 from typing import Mapping, Sequence
 
 from backends.boards import probe
 from flightsw.base import memory
-from flightsw.environment.interface import (
-    Outcome,
-    Reading,
-    RunInputs,
-    Submit,
-    await_call,
-)
+from flightsw.base.files import free_bytes
+from flightsw.environment.interface import Outcome, Reading, RunInputs, Submit, await_call
 from flightsw.inference.workers import Call
 
 _BOARD_PERIOD_US = 1_000_000
@@ -65,8 +59,7 @@ class RealEnvironment:
             self._probed_us, self._state = self._lap_us, dataclasses.asdict(self._board.state())
         gpu_mib = self._count_gpu_memory(self._state["gpu_memory_mib"])
         now, peak = memory.memory_mib()
-        disk = os.statvfs(inputs.spool_folder)  # importing shutil for this would cost 0.7 MiB
-        free = 0 if inputs.faults.disk_full(line) else disk.f_bavail * disk.f_frsize
+        free = 0 if inputs.faults.disk_full(line) else free_bytes(inputs.spool_folder)
         starved, commands = bool(inputs.feed and inputs.feed.starved()), inputs.pending_commands()
         return Reading(self._clock_us(), now + gpu_mib, peak + self._gpu_peak_mib, free, starved, commands, self._state)
 

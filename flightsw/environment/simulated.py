@@ -7,12 +7,7 @@ from typing import Mapping, Sequence
 from backends.runtimes import RUNTIMES
 from flightsw.base import memory
 from flightsw.base.errors import require
-from flightsw.environment.interface import (
-    Outcome,
-    Reading,
-    RunInputs,
-    Submit,
-)
+from flightsw.environment.interface import Outcome, Reading, RunInputs, Submit
 from flightsw.inference.workers import Call
 
 

@@ -60,7 +60,7 @@ def plan_memory(
     tie_bytes: int = 0,
     opening: Opening | None = None,
     must_fit: bool = True,
-    correction_bytes: int = 0,
+    corrector_bytes: int = 0,
 ) -> Plan:
     """The plan with the most workers, up to `threads`, that fits the budget. A bench unit gives an `opening`.
 
@@ -78,8 +78,8 @@ def plan_memory(
         "surveys and masks": 2 * (_SURVEYS * bands + _MASKS) * -(-geometry.block_lines // 16) * width / MIB,
         "runs, chips and queues": _QUEUES_MIB + payload.hot_spots.table.nbytes / MIB,
     }
-    if correction_bytes:
-        fixed[_CORRECTION] = correction_bytes / MIB
+    if corrector_bytes:
+        fixed[_CORRECTION] = corrector_bytes / MIB
     if opening:
         kept_bytes = opening.hot_spots.rows.nbytes if opening.hot_spots else 0
         kept_bytes += len(opening.contacts or ()) * _CONTACT_BYTES
@@ -100,7 +100,7 @@ def plan_memory(
     if plan.total_mib + HEADROOM_MIB <= profile.budgets.memory_mib or not must_fit:
         return plan
     largest = ", ".join(f"{name} {items[name]:.1f}" for name in sorted(items, key=items.__getitem__, reverse=True)[:3])
-    if correction_bytes:
+    if corrector_bytes:
         largest += (
             f". Correction takes {items[_CORRECTION]:.1f}, which grows with sensor.band_offsets and a frame's size"
         )

@@ -38,7 +38,7 @@ _ADMITS = ".flightsw-admits-"  # an empty file, whose name ends in a process's n
 _PRODUCT_PATTERNS = (*GROUND_PRODUCTS, "incidents.geojson", "incidents.kml", "chips/chip-*.png", "cap/flightsw-*.xml")
 #: A run holds this much of its disk, or half of what is free, for its alerts, its summary and its products.
 _RESERVE_BYTES = 1 << 20
-#: It takes this much even from the bulk in a spool on that disk.
+#: To hold this much, it drops low-priority packets from a spool on the same disk.
 _ALERT_RESERVE_BYTES = 128 << 10
 _SUMMARY_RESERVE_BYTES = 32 << 10
 

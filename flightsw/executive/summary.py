@@ -33,13 +33,8 @@ class Ending(NamedTuple):
 def summarise(
     context: RunContext, state: RunState, ending: Ending, plan: Plan, runtimes: dict[str, Any]
 ) -> dict[str, Any]:
-    payload, header, ladder, budgets, mapped = (
-        context.payload,
-        context.header,
-        state.ladder,
-        state.budgets,
-        state.packetiser,
-    )
+    payload, header = context.payload, context.header
+    ladder, budgets, mapped = state.ladder, state.budgets, state.packetiser
     profile, heads = payload.profile, payload.bundle.heads
     scars_sought = "scar" in payload.labels(header)
     pixels: dict[str, int | None] = {ground.name.lower(): mapped.pixels[ground] for ground in Ground}

@@ -31,7 +31,7 @@ class Finding:
     holds: bool
 
 
-class Screening(NamedTuple):
+class GateResult(NamedTuple):
     """What a gate made of some usable pixels."""
 
     passed: Runs
@@ -62,21 +62,21 @@ class Gate:
         self._compiled_for: object = None
         self._needs: dict[object, list[tuple[str, list[list[int]]]]] = {}
 
-    def screen(self, planes: Planes, usable: Runs, unsure: Runs = NOWHERE) -> Screening:
-        """A cell that holds `unsure` pixels may have lost hits to them, so one hit in or beside it is enough."""
+    def screen(self, planes: Planes, usable: Runs, unsure: Runs = NOWHERE) -> GateResult:
+        """Runs the gate on some pixels. A cell with `unsure` readings passes on one hit in or beside it."""
         cell, sample = self.spec.cell, self.spec.sample
         if not cell:
             return self._take_steps(planes, usable)
         hits, changes, work = self._take_steps(self._sampled(planes), usable.sampled(sample))
         if not hits:
-            return Screening(hits, changes, work)
+            return GateResult(hits, changes, work)
         side, width = cell // sample, planes.counts.shape[2]
         by_cell = np.zeros((-(-planes.lines // cell), -(-width // cell)), np.intc)
         mask_kernel.count_by_cell(hits.edges, side, by_cell)
         cells = Runs.from_mask(by_cell >= math.ceil(self.spec.min_pixels / sample**2))
         if unsure:
             cells |= unsure.sampled(sample).cells(side, side) & hits.cells(side, side).widened(1, 1, width)
-        return Screening(cells.enlarged(cell, cell) & usable, changes, work)
+        return GateResult(cells.enlarged(cell, cell) & usable, changes, work)
 
     def can_tell(self, planes: Planes, usable: Runs, present: tuple[str, ...]) -> Runs:
         """Returns where among `usable`, which has the `present` bands, the gate had the readings to pass a pixel.
@@ -85,24 +85,17 @@ class Gate:
         """
         key = planes.night, planes.roles, tuple(planes.bands), present
         if key not in self._needs:
-            self._needs[key] = [
-                (
-                    action,
-                    [
-                        [planes.roles.index(role) for role in roles - {*present}]
-                        for roles in leads
-                        if roles <= {*planes.bands}
-                    ],
-                )
-                for action, leads in self._leading_roles(planes.night)
-            ]
-        told = usable
+            steps = self._leading_roles(planes.night)
+            self._needs[key] = [(action, _bands_to_check(leads, planes, present)) for action, leads in steps]
+        testable = usable
         for action, leads in self._needs[key]:
-            unread = NOWHERE if [] in leads or (action == "admit" and told is usable) else usable
+            if action == "admit" and testable is usable:
+                continue
+            unread = NOWHERE if [] in leads else usable
             for bands in leads if unread else ():
                 unread &= (planes.survey or survey_lines(planes.own_counts)[0]).fill(bands)
-            told = told - unread if action == "require" else told if told is usable else told | (usable - unread)
-        return told
+            testable = testable - unread if action == "require" else testable | (usable - unread)
+        return testable
 
     def needed_roles(self, night: bool) -> set[str]:
         """Returns the bands without which the gate may pass fewer pixels."""
@@ -120,7 +113,7 @@ class Gate:
                 findings.append(Finding(rule.name, rule.action, number, check.test.text, margin, holds))
         return findings
 
-    def _take_steps(self, planes: Planes, usable: Runs) -> Screening:
+    def _take_steps(self, planes: Planes, usable: Runs) -> GateResult:
         rules, key = self._rules[planes.night], (planes.roles, planes.bands, planes.night)
         if self._compiled_for != key:
             self._compiled_for, self._program = key, Program(rules, planes.roles, planes.bands, self.spec.reach)
@@ -128,7 +121,7 @@ class Gate:
         changes: Tally = {}
         for rule, change in zip(rules, by_step):
             changes[rule.name] = changes.get(rule.name, 0) + change * self.spec.sample**2
-        return Screening(passed, changes, work)
+        return GateResult(passed, changes, work)
 
     def _leading_roles(self, night: bool) -> list[tuple[str, list[set[str]]]]:
         """Returns each step but the vetoes, with the bands that the first test of each of its clauses reads."""
@@ -146,6 +139,12 @@ class Gate:
 
 def _checks(step: Step, tests: Sequence[str], thresholds: Mapping[str, float]) -> list[Check]:
     return [Check(parse_test(text, thresholds), n > 0 and step.action != "veto") for n, text in enumerate(tests)]
+
+
+def _bands_to_check(leads: Sequence[set[str]], planes: Planes, present: Sequence[str]) -> list[list[int]]:
+    """For each clause whose first test can run in this pass, returns those of its bands that may be fill."""
+    readable = (roles for roles in leads if roles <= {*planes.bands})
+    return [[planes.roles.index(role) for role in roles - {*present}] for roles in readable]
 
 
 def _roles_of_first(checks: Sequence[Check]) -> set[str]:

@@ -66,12 +66,13 @@ class _Sum(NamedTuple):
 class Program:
     """`roles` names the bands of the counts that it will run on, and `bands` calibrates those that it may read.
 
-    A clause gets a first look unless an earlier `require` step will have left it few pixels.
+    The first look is a rough test of whole columns, which spares most pixels the exact one. A clause gets it unless
+    an earlier `require` step will have left few pixels.
     """
 
     def __init__(self, rules: Sequence[Rule], roles: Sequence[str], bands: Mapping[str, Band], reach: int) -> None:
         self._roles, self._bands, self._reach = roles, bands, reach
-        self._curved = tuple(band for band in bands.values() if not band.linear and _is_summed(band.role, rules))
+        self._non_linear = tuple(band for band in bands.values() if not band.linear and _is_summed(band.role, rules))
         tests: list[dict[str, Any]] = []
         clauses, looks, narrowed, self._step_ends = [], [], False, []
         for rule in rules:
@@ -88,10 +89,8 @@ class Program:
             self._step_ends.append((len(clauses), rule.action))
             clauses.append({**action, "first": 0, "end": 0, "mask": -1, "ends_step": True})
             narrowed |= rule.action == "require"
-        self._steps, self._clauses = (
-            exact_kernel.Steps(clauses, tests, _value_tables(self._curved), len(roles)),
-            len(clauses),
-        )
+        self._steps = exact_kernel.Steps(clauses, tests, _value_tables(self._non_linear), len(roles))
+        self._clauses = len(clauses)
         self._first_look, self._looks = first_look_kernel.FirstLook(looks, reach, len(roles)), len(looks)
 
     def run(self, planes: Planes, usable: Runs) -> tuple[Runs, list[int], Work]:
@@ -131,11 +130,11 @@ class Program:
         if _is_range(check.test):
             band, low, high, at_fill = self._range(check)
             test["terms"] = [{"band": band, "table": -1, "weight": 1}]
-            if at_fill:  # which lies just under the first count, and by wrapping round just over the last
+            if at_fill:  # widen the range to take in fill, which is 0, and so also MAX_COUNT + 1 in 16 bits
                 low, high = (FILL, FILL) if low > high else (FILL, high) if low == FILL + 1 else (low, _COUNTS)
             return {**test, "low": low, "span": high - low} if low <= high else {**test, "kind": _KINDS["level"]}
         weights, limit, _ = self._in_counts(check.test)
-        tables = [-1 if band.linear else self._curved.index(band) for band, _ in weights]
+        tables = [-1 if band.linear else self._non_linear.index(band) for band, _ in weights]
         terms = [
             {"band": self._roles.index(band.role), "table": table, "weight": weight}
             for (band, weight), table in zip(weights, tables)

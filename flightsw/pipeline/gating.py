@@ -6,7 +6,7 @@ from typing import Mapping, NamedTuple, Sequence
 
 from flightsw.bands import REFLECTANCE
 from flightsw.base.runs import NOWHERE, Runs, union
-from flightsw.gate.engine import Gate, Screening, Tally
+from flightsw.gate.engine import Gate, GateResult, Tally
 from flightsw.gate.planes import Planes
 from flightsw.gate.program import Work
 from flightsw.pipeline.conditioning.stage import Conditioned
@@ -23,7 +23,7 @@ class Rules(NamedTuple):
 
 
 class Screened(NamedTuple):
-    """Each mapping has the labels that were looked for."""
+    """A block as the gates leave it. Each mapping has an entry for each label that was looked for."""
 
     conditioned: Conditioned
     rules: Rules
@@ -38,7 +38,7 @@ class Screened(NamedTuple):
 def screen(
     conditioned: Conditioned, planes: Planes, rules: Rules, labels: Sequence[str], required: tuple[str, ...]
 ) -> Screened:
-    """Every valid pixel has a reading in the `required` bands."""
+    """Runs the cloud gate, and then each label's. Every valid pixel has a reading in the `required` bands."""
     if rules.level >= Level.SKIP:
         return Screened(conditioned, rules)
     valid, gates = conditioned.valid, rules.gates
@@ -66,10 +66,10 @@ def cloud_planes(planes: Planes) -> Planes:
 
 
 def _unsure(trust: Trust, lines: int) -> Runs:
-    return union((trust.guessed, *trust.missing.values())).on_lines(0, lines)
+    return union((trust.estimated_pixels, *trust.missing.values())).on_lines(0, lines)
 
 
-def _screen_cloud(valid: Runs, planes: Planes, gate: Gate | None, required: tuple[str, ...]) -> tuple[Screening, Runs]:
+def _screen_cloud(valid: Runs, planes: Planes, gate: Gate | None, required: tuple[str, ...]) -> tuple[GateResult, Runs]:
     """Returns the cloud, and the valid pixels at which no test for it could run."""
-    told = gate.can_tell(planes, valid, required) if gate and gate.requires_anything(planes.night) else NOWHERE
-    return gate.screen(planes, valid) if gate and told else Screening(NOWHERE, {}, Work()), valid - told
+    testable = gate.can_tell(planes, valid, required) if gate and gate.requires_anything(planes.night) else NOWHERE
+    return gate.screen(planes, valid) if gate and testable else GateResult(NOWHERE, {}, Work()), valid - testable

@@ -45,7 +45,7 @@ class Sighting:
     lowered: int = 0
     bursts: int = 0  # the separate stretches that those lines make
     real: int = 0  # further lines, on which they stood out and did look real
-    prints: Tuple[int, ...] = ()  # of the ground beside them on some of those lines
+    prints: Tuple[int, ...] = ()  # fingerprints of the ground beside them, on some of those lines
 
 
 @dataclass

@@ -41,7 +41,7 @@ class Ladder:
             self._telemetry.event(Event.STOPPED, cause, self.line)
 
     def cut_short(self, cause: Cause) -> None:
-        """Records why a live pass ended without its writer's saying so."""
+        """Records why a live pass ended before its end mark."""
         if not self._own.stopped_by:
             self._own.stopped_by = cause
             self._telemetry.event(Event.STOPPED, cause, self.line)

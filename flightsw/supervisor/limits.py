@@ -43,7 +43,7 @@ class Supervisor:
         self._period_us = payload.line_period_us(header)
         self._ladder, self._telemetry = ladder, telemetry
         self._own, self._state = state.budgets, state
-        self._pressed = False  # some budget was near or over its limit in this step
+        self._under_pressure = False  # some budget was near or over its limit in this step
         self.window_us: int | None = None
         timed = real_clock or payload.costs is not None
         self._energy = EnergyCounter(payload.profile, timed, state)
@@ -80,8 +80,8 @@ class Supervisor:
         backlog = min(max(int(late_us / self._period_us), 0), ladder.orders.end_line - ladder.line)
         draining = backlog < self._own.backlog_lines
         self._own.backlog_lines = backlog
-        self._hold(Cause.LINE_RATE, backlog, capacity * BACKLOG_SHARE, Level.NOMINAL if draining else Level.SKIP)
-        self._pressed |= ladder.orders.level < Level.SKIP and backlog > capacity * BACKLOG_SHARE / 4
+        self._check_limit(Cause.LINE_RATE, backlog, capacity * BACKLOG_SHARE, Level.NOMINAL if draining else Level.SKIP)
+        self._under_pressure |= ladder.orders.level < Level.SKIP and backlog > capacity * BACKLOG_SHARE / 4
         ladder.order(discard=backlog > capacity)
         if backlog > capacity:
             self._breach(Cause.LINE_RATE, backlog, capacity)
@@ -100,12 +100,12 @@ class Supervisor:
             elif outcome.failed or outcome.nan:
                 self._breach(Cause.BACKEND)
             elif latency_ms > calm_ms or own.streaks:  # otherwise there is nothing to note
-                self._hold(Cause.INFERENCE_LATENCY, latency_ms, budgets.inference_latency_ms, Level.GATE_ONLY)
+                self._check_limit(Cause.INFERENCE_LATENCY, latency_ms, budgets.inference_latency_ms, Level.GATE_ONLY)
 
     def check_alerts(self, oldest_line: int | None) -> None:
         if oldest_line is not None and self._paced:
             latency_s = (self._state.loop.time_us - self.head_start_us - self.due_us(oldest_line)) / 1e6
-            self._hold(Cause.ALERT_LATENCY, latency_s, self._profile.budgets.alert_latency_s, Level.GATE_ONLY)
+            self._check_limit(Cause.ALERT_LATENCY, latency_s, self._profile.budgets.alert_latency_s, Level.GATE_ONLY)
 
     def check_spool(self) -> None:
         if self._state.telemetry.dropped > self._own.peaks.get(Cause.SPOOL, 0):
@@ -121,14 +121,14 @@ class Supervisor:
         if reading.memory_mib > limit_mib - HEADROOM_MIB and not ladder.orders.shrunk:
             ladder.order(shrunk=True)
             self._telemetry.event(Event.MEMORY_LOW, Cause.MEMORY, ladder.line, reading.memory_mib, limit_mib)
-        self._hold(Cause.MEMORY, reading.peak_memory_mib, limit_mib, Level.SKIP)
+        self._check_limit(Cause.MEMORY, reading.peak_memory_mib, limit_mib, Level.SKIP)
         samples = ladder.steps_at_level() - self._geometry.lag  # earlier steps still carried another level's work
         own.step_us = own.step_us + (step_us - own.step_us) // min(samples, 8) if samples > 0 else 0
         self._check_window(reading.time_us)
         self._energy.count(reading, samples)
         self._check_energy()
-        ladder.recover(calm=not self._pressed)
-        self._pressed = False
+        ladder.recover(calm=not self._under_pressure)
+        self._under_pressure = False
 
     def _check_window(self, now_us: int) -> None:
         if self.window_us is None:
@@ -139,8 +139,10 @@ class Supervisor:
             self._exhausted(Cause.PROCESSING_WINDOW, now_us / 1e6, self.window_us / 1e6)
 
     def _check_energy(self) -> None:
-        """An idle board draws power too, so skipping blocks would spend energy on nothing. The run stops instead,
-        while enough is left to finish the lines in hand."""
+        """Stops the run while enough energy is left to finish the lines in hand.
+
+        It never skips blocks to save energy, since an idle board draws power too.
+        """
         energy, limit_wh = self._own.energy, self._profile.budgets.energy_wh
         if energy.used_j is None:
             self._own.peaks.pop(Cause.ENERGY, None)
@@ -163,7 +165,7 @@ class Supervisor:
         return -(-self._ladder.orders.end_line // self._geometry.block_lines) + self._geometry.lag
 
     def _keep_pace(self, cause: Cause, used: float, per_step: float, limit: float, unit: float, ceiling: Level) -> None:
-        """Holds a budget that a pass uses up. `unit` is the number of these units in one of the budget's own.
+        """Checks a budget that a pass uses up. The amounts are divided by `unit` to give the profile's unit.
 
         It sheds only when use is ahead of an even pace and forecast to overrun, so a busy start alone costs nothing.
         """
@@ -172,8 +174,8 @@ class Supervisor:
         ahead = used > aim * max(step / steps, FORECAST_GRACE) and ladder.line < ladder.orders.end_line
         ahead &= not self._header.open_ended  # there is no end to forecast
         forecast = used + (steps - step) * per_step if ahead else 0
-        self._pressed |= ahead
-        self._hold(cause, forecast / unit, aim / unit, ceiling)
+        self._under_pressure |= ahead
+        self._check_limit(cause, forecast / unit, aim / unit, ceiling)
         self._own.peaks[cause] = used / unit
 
     def _exhausted(self, cause: Cause, measured: float, allowed: float) -> None:
@@ -187,7 +189,7 @@ class Supervisor:
     def _response(self, cause: Cause) -> Response:
         return getattr(self._profile.responses, cause.name.lower())
 
-    def _hold(self, cause: Cause, measured: float, allowed: float, ceiling: Level) -> None:
+    def _check_limit(self, cause: Cause, measured: float, allowed: float, ceiling: Level) -> None:
         """Takes the budget's response once it has been over its limit often enough in a row."""
         own = self._own
         own.peaks[cause] = max(own.peaks.get(cause, 0.0), float(measured))
@@ -195,7 +197,7 @@ class Supervisor:
             own.streaks.pop(cause, 0)
             return
         response = self._response(cause)
-        self._pressed = True
+        self._under_pressure = True
         own.overruns[cause] += 1
         own.streaks[cause] += 1
         if own.streaks[cause] < response.persistence:

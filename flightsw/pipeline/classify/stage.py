@@ -9,7 +9,7 @@ import numpy as np
 from flightsw.base.runs import NOWHERE, Runs, union
 from flightsw.bundle import Target
 from flightsw.config.sensor import Sensor
-from flightsw.pipeline.classify.doubt import Faults, Surroundings
+from flightsw.pipeline.classify.doubt import Surroundings, TrustHistory
 from flightsw.pipeline.classify.verdicts import Verdicts, decide, worth_an_alert
 from flightsw.pipeline.conditioning.stage import Conditioned
 from flightsw.pipeline.gating import Screened
@@ -17,7 +17,7 @@ from flightsw.pipeline.tiles.lattice import Lattice, Scores
 from flightsw.protocol.packets import Ground, Level
 from flightsw.state.ring import Ring
 
-#: A rejection that an estimated reading may have swayed stands only under this score.
+#: If a rejected candidate's tile read an estimate, the candidate counts as examined only under this score.
 _SAFE_UNDER_PERCENT = {"fire": 0, "scar": 5}
 _GATES = {"fire": ("fire", "certain"), "scar": ("scar",)}
 
@@ -36,9 +36,9 @@ class Cover(NamedTuple):
 
     lines: int
     over_scars: tuple[tuple[Ground, Runs], ...]
-    scars: Runs  # before the small and the doubtful ones are dropped
+    scars: Runs  # before the small and the faint ones are dropped
     scar_peaks: np.ndarray  # the highest score in each of their runs
-    scar_doubt: Runs
+    scar_doubt: Runs  # not examined for scar
     unsteady: Runs  # where a fault may have moved a scar's scores
     cloud_untested: Runs
 
@@ -58,30 +58,32 @@ class Classifier:
     def __init__(self, sensor: Sensor, ring: Ring, targets: Mapping[str, tuple[Lattice, Target]]) -> None:
         self._required, self._ring, self._targets = sensor.required_bands, ring, targets
         self._width, reach = ring.geometry.width, max(lattice.head.span for lattice, _ in targets.values())
-        self._faults = Faults(ring.geometry.block_lines, self._width, reach)
+        self._history = TrustHistory(ring.geometry.block_lines, self._width, reach)
 
     def note(self, conditioned: Conditioned) -> None:
         """Takes the trust of a block that has just been conditioned, which bears on the blocks above it too."""
-        self._faults.note(conditioned)
+        self._history.note(conditioned)
 
     def judge(self, screened: Screened, scores: Mapping[str, Scores], rows: range) -> Judged:
-        """Judges some rows of a block, on which all of those candidates lie."""
+        """Judges some rows of a block. `screened` must have no candidates on other rows."""
         conditioned, rules = screened.conditioned, screened.rules
         block, planes = conditioned.block, self._ring.planes(conditioned.block)
         verdicts = {"fire": Verdicts(), "scar": Verdicts()}
         for label, candidates in screened.candidates.items():
             verdicts[label] = decide(candidates, scores.get(label), planes, rules, self._targets[label][1])
-        near = self._faults.round(block)
+        near = self._history.around(block)
         doubt, unsteady = dict.fromkeys(verdicts, NOWHERE), NOWHERE
         for label, untested in screened.untested.items():
             doubt[label] = untested
             if near:
-                in_doubt, moved = self._doubt(label, screened, near, verdicts[label], scores.get(label))
-                doubt[label], unsteady = untested | in_doubt, moved if label == "scar" else unsteady
+                unexamined, disturbed = self._doubt(label, screened, near, verdicts[label], scores.get(label))
+                doubt[label] |= unexamined
+                if label == "scar":
+                    unsteady = disturbed
 
-        unreal, doubtful, lacking = self._distrusted(conditioned, near) if near else (NOWHERE,) * 3
-        found, unjudged = verdicts["fire"].found - unreal, verdicts["fire"].unjudged
-        unconfirmed = worth_an_alert(unjudged - unreal, conditioned.folded, planes, rules)
+        spurious, doubtful, lacking = self._distrusted(conditioned, near) if near else (NOWHERE,) * 3
+        found, unjudged = verdicts["fire"].found - spurious, verdicts["fire"].unjudged
+        unconfirmed = worth_an_alert(unjudged - spurious, conditioned.folded, planes, rules)
         whole = Runs.box(rows.start, rows.stop, 0, self._width)
         layers = (
             (Ground.FIRE, found),
@@ -91,7 +93,10 @@ class Classifier:
             (Ground.SHED, whole if rules.level >= Level.SKIP else NOWHERE),
             *((Ground.SHED if each.shed else Ground.FAILED, each.unjudged) for each in verdicts.values()),
             (Ground.CLOUD, screened.cloud),
-            (Ground.NO_CONTEXT, doubt["fire"] | unreal | (conditioned.trust.blind if near else NOWHERE)),
+            (
+                Ground.NO_CONTEXT,
+                doubt["fire"] | spurious | (conditioned.trust.estimated_in_fire_band if near else NOWHERE),
+            ),
         )
         scars = verdicts["scar"].found - found
         peaks = scores["scar"].highest(scars) if scars else np.empty(0, np.uint8)
@@ -106,20 +111,23 @@ class Classifier:
         return Judged(screened, scores, Fire(found, verdicts["fire"].certain, unconfirmed, doubtful), cover)
 
     def _distrusted(self, conditioned: Conditioned, near: Surroundings) -> tuple[Runs, Runs, Runs]:
-        """Returns where a fire would be a fault's doing, where it is in doubt, and where a required band failed."""
+        """Returns where a fire would be spurious, where one may be a fault, and where a required band is missing."""
         trust, lines = conditioned.trust, conditioned.block.lines
         lacking = union(runs.on_lines(0, lines) for role, runs in near.missing.items() if role in self._required)
-        return near.unmended | trust.heat_guessed, near.ambiguous | trust.guessed, lacking
+        return near.found_late | trust.estimated_in_hottest_band, near.ambiguous | trust.estimated_pixels, lacking
 
     def _doubt(
         self, label: str, screened: Screened, near: Surroundings, verdicts: Verdicts, scores: Scores | None
     ) -> tuple[Runs, Runs]:
-        """Returns where the label cannot be denied, and where a fault may have moved its scores at all."""
+        """Returns the pixels that were not examined for the label, and those whose scores a fault may have changed."""
         block, gates, (lattice, _) = screened.conditioned.block, screened.rules.gates, self._targets[label]
         its_gates = [gates[name] for name in _GATES[label] if name in gates]
         doubt = near.unseen_by(its_gates, self._required, block.night, self._width).on_lines(0, block.lines)
         if not scores:
             return doubt, NOWHERE
-        misread, swayed = near.misread_by(lattice, block, self._width), near.swayed_in(lattice, block, self._width)
+        misread, swayed = (
+            near.misread_by(lattice, block, self._width),
+            near.estimates_read_by(lattice, block, self._width),
+        )
         marginal = swayed & scores.between(_SAFE_UNDER_PERCENT[label], 100) if swayed else NOWHERE
         return doubt | verdicts.rejected & (misread | marginal), misread.on_lines(0, block.lines) | swayed

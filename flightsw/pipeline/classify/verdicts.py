@@ -45,7 +45,7 @@ def threshold_percent(rules: Rules, target: Target) -> float:
 
 
 def decide(candidates: Runs, scores: Scores | None, planes: Planes, rules: Rules, target: Target) -> Verdicts:
-    """`scores` is None if the network was shed. Some of a pixel's windows can confirm it, but only all reject it."""
+    """`scores` is None if the network was shed. A pixel that lacks some windows can be confirmed, but not rejected."""
     if scores is None:
         return Verdicts(unjudged=candidates, shed=True)
     confirmed = scores.between(int(min(max(threshold_percent(rules, target), 1), 100)), 100)

@@ -22,7 +22,7 @@ class Folds:
         self._folded_above = NOWHERE
 
     def find(self, planes: Planes, survey: Survey, trust: Trust, evidence: Gate) -> Runs:
-        """Returns the folded pixels of the next block. A fold's anchor has every reading, and is not itself a fold."""
+        """Returns the next block's folds. The evidence near one must have every reading, and not be a fold."""
         lines, width, lacking = planes.lines, planes.counts.shape[2], survey.fill(self._folding, but=self._steady)
         for role in trust.missing.keys() & self.roles if trust.missing else ():
             lacking -= trust.missing[role]

@@ -41,7 +41,7 @@ class Surveyed(NamedTuple):
 
 
 @dataclass
-class _Waiting:
+class _Unfinished:
     """A block whose readings may still be found faulty when the next arrives."""
 
     block: Block
@@ -55,7 +55,7 @@ class Conditioning:
         self._sensor, self._ring, self._monitor, self._folds = sensor, ring, monitor, Folds(sensor, ring.roles)
         self._whole = Runs.box(0, ring.geometry.block_lines, 0, ring.geometry.width)
         self._required = [ring.roles.index(role) for role in sensor.required_bands]
-        self._waiting: _Waiting | None = None
+        self._newest: _Unfinished | None = None
         self._known: tuple[object, object, Trust] = None, None, FULL_TRUST
 
     def step(self, block: Block, evidence: Gate | None, learn: bool) -> tuple[Surveyed | None, Report]:
@@ -63,11 +63,11 @@ class Conditioning:
         counts, standing = self._ring.block(block.first_line), self._known_faults(block)
         self._mend(counts, standing)
         survey, still = survey_lines(counts, self._monitor.line_above)
-        above, self._waiting = self._waiting, _Waiting(block, survey, standing)
+        above, self._newest = self._newest, _Unfinished(block, survey, standing)
         report = self._monitor.review(block, survey, still, (above.block, above.survey) if above else None, learn)
         lines = len(counts)
         if report.faulty or block.lost:
-            self._distrust(self._waiting, part_of(report.faulty, 0, lines), report.ambiguous.on_lines(0, lines))
+            self._distrust(self._newest, part_of(report.faulty, 0, lines), report.ambiguous.on_lines(0, lines))
             if above:
                 ambiguous = report.ambiguous.on_lines(-lines, 0).moved(lines)
                 self._distrust(above, part_of(report.faulty, -lines, 0, lines), ambiguous)
@@ -77,10 +77,10 @@ class Conditioning:
             above.trust |= Trust.lacking(report.doubted_above)
         for outage in report.outages:
             if outage.absent and outage.kind != Fault.DEAD:
-                for waiting in (self._waiting, above) if above else (self._waiting,):
-                    self._blank(waiting, outage)
+                for pending in (self._newest, above) if above else (self._newest,):
+                    self._blank(pending, outage)
         if block.lines and self._sensor.self_calibrate:
-            self._self_calibrate(self._waiting, above.block.bands if above else {})
+            self._self_calibrate(self._newest, above.block.bands if above else {})
         return self._finish(above, evidence) if above and above.block.lines else None, report
 
     def _known_faults(self, block: Block) -> Trust:
@@ -93,23 +93,23 @@ class Conditioning:
             self._known = block.listed, found, Trust.of(faulty, width)
         return self._known[2]
 
-    def _distrust(self, waiting: _Waiting, faulty: Mapping[str, Runs], ambiguous: Runs) -> None:
+    def _distrust(self, pending: _Unfinished, faulty: Mapping[str, Runs], ambiguous: Runs) -> None:
         """Estimates the narrow faults and blanks the wide ones. Readings that may be fire are left as they are."""
-        block, ring = waiting.block, self._ring
+        block, ring = pending.block, self._ring
         trust = Trust.of({role: runs - ambiguous - block.lost for role, runs in faulty.items()}, ring.geometry.width)
         counts = ring.block(block.first_line)
         self._mend(counts, trust)
         for role, runs in faulty.items():
             band = ring.roles.index(role)
-            waiting.survey.update(counts, band, runs - (trust.missing.get(role, NOWHERE) & waiting.survey.fill([band])))
-        unmended = {role: faulty.get(role, NOWHERE) & ambiguous | block.lost for role in ring.roles}
-        waiting.trust |= trust | Trust({}, part_of(unmended, 0, ring.geometry.block_lines), ambiguous, ambiguous)
+            pending.survey.update(counts, band, runs - (trust.missing.get(role, NOWHERE) & pending.survey.fill([band])))
+        left_alone = {role: faulty.get(role, NOWHERE) & ambiguous | block.lost for role in ring.roles}
+        pending.trust |= trust | Trust({}, part_of(left_alone, 0, ring.geometry.block_lines), ambiguous, ambiguous)
 
-    def _blank(self, waiting: _Waiting, outage: Outage) -> None:
-        top, band = waiting.block.first_line, self._ring.roles.index(outage.band)
+    def _blank(self, pending: _Unfinished, outage: Outage) -> None:
+        top, band = pending.block.first_line, self._ring.roles.index(outage.band)
         counts, lines = self._ring.block(top), self._whole.on_lines(outage.first_line - top, outage.end_line - top)
         mend_kernel.overwrite(counts, band, lines.edges, FILL)
-        waiting.survey.update(counts, band, lines)
+        pending.survey.update(counts, band, lines)
 
     def _mend(self, counts: np.ndarray, trust: Trust) -> None:
         for role, runs in trust.missing.items():
@@ -117,29 +117,29 @@ class Conditioning:
         for role, runs in trust.estimated.items():
             mend_kernel.estimate(counts, self._ring.roles.index(role), runs.edges)
 
-    def _self_calibrate(self, waiting: _Waiting, above: Mapping[str, Band]) -> None:
+    def _self_calibrate(self, pending: _Unfinished, above: Mapping[str, Band]) -> None:
         from flightsw.pipeline.conditioning.self_calibration.block import condition_block  # spares others its memory
 
-        block, ring = waiting.block, self._ring
+        block, ring = pending.block, self._ring
         counts, bands = ring.block(block.first_line), dict(block.bands)
         roles = [role for role in self._sensor.self_calibrate if role in ring.roles]
         for role in roles:
             own = counts[: block.lines, ring.roles.index(role)]
             bands[role] = condition_block(own, block.bands[role], self._sensor.fire_deviations, above.get(role))
-        raw, waiting.block, waiting.survey = waiting.survey, block._replace(bands=bands), survey_lines(counts)[0]
-        waiting.rescaled = any(role in waiting.trust.missing for role in roles)
+        raw, pending.block, pending.survey = pending.survey, block._replace(bands=bands), survey_lines(counts)[0]
+        pending.rescaled = any(role in pending.trust.missing for role in roles)
         for role in roles:
-            failed = waiting.survey.fill([ring.roles.index(role)]) - raw.fill([ring.roles.index(role)])
-            waiting.trust |= Trust({}, part_of({role: failed}, 0, block.lines)) if failed else FULL_TRUST
+            failed = pending.survey.fill([ring.roles.index(role)]) - raw.fill([ring.roles.index(role)])
+            pending.trust |= Trust({}, part_of({role: failed}, 0, block.lines)) if failed else FULL_TRUST
 
-    def _finish(self, waiting: _Waiting, evidence: Gate | None) -> Surveyed:
+    def _finish(self, pending: _Unfinished, evidence: Gate | None) -> Surveyed:
         """Turns the block's folds into saturated readings, and finds its valid pixels."""
-        block, ring, survey, folded = waiting.block, self._ring, waiting.survey, NOWHERE
+        block, ring, survey, folded = pending.block, self._ring, pending.survey, NOWHERE
         if evidence and self._folds.roles:
-            folded = self._folds.find(ring.planes(block), survey, waiting.trust, evidence)
+            folded = self._folds.find(ring.planes(block), survey, pending.trust, evidence)
         for role in self._folds.roles if folded else ():
             counts, band = ring.block(block.first_line), ring.roles.index(role)
             mend_kernel.replace_fill(counts, band, folded.edges, block.bands[role].saturation)
             survey.update(counts, band, folded)
         valid = self._whole - survey.fill(self._required)
-        return Surveyed(Conditioned(block, waiting.trust, valid, folded, waiting.rescaled), survey)
+        return Surveyed(Conditioned(block, pending.trust, valid, folded, pending.rescaled), survey)

@@ -32,9 +32,9 @@ _COMPOSITES = (("swir2", "nir", "red"), ("swir1", "nir", "red"), ("t4", "t11", "
 _BORDER = 4  # a chip serves the fire pixels that lie at least this far inside it
 _MOST_HELD = 24  # cuttings between two event boundaries; those of the largest fires are kept
 _MOST_IN_A_BLOCK = 16
-_WORTH_REPLACING = 1.2  # a fire takes the place of one that is smaller by this factor
+_WORTH_REPLACING = 1.2  # a fire's picture replaces another's only if it is this much larger
 _PLACING = [PIECE_ROWS.index(name) for name in ("pixels", "line", "column", "top", "height")]
-_MOST_WAITING_BYTES = 128 << 10  # beyond this, the best pictures are sure of their place and are sent
+_MOST_WAITING_BYTES = 128 << 10  # beyond this, the best pictures are sent at once
 
 
 @dataclass
@@ -62,9 +62,9 @@ class ChipCutter:
 
     def cut(self, runs: np.ndarray, block: Block) -> None:
         """Holds cuttings of a block's largest fires. One that reaches the block's edge may be a good deal larger."""
-        least = self._own.least
         if not self._budget_bytes:
             return
+        least = self._own.least
         pieces = piece_kernel.gather_pieces(runs[: len(RUN_ROWS)], connect(*runs[:3]), 1 << 30)[1]
         largest = np.argsort(-pieces[_PLACING[0]], kind="stable")[:_MOST_IN_A_BLOCK]
         for pixels, line, column, top, height in pieces[:, largest][_PLACING].T.tolist():

@@ -16,7 +16,7 @@ from flightsw.state.ring import Ring
 
 #: The roles that each peak field reports. The first that the pass has is used.
 PEAK_ROLES = {"peak_mwir": ("t4", "mwir"), "peak_swir": ("swir2", "swir"), "peak_thermal_k": ("tir", "t11")}
-#: What is known of each run, beside its peak counts. Its weight is the number of its pixels whose readings are good.
+#: What is known of each run, beside its peak counts and its `weight`, which counts its pixels with good readings.
 FACTS = (
     "score",  # its highest, plus one, or 0 if it has none
     "networked",  # the network confirmed a pixel of it
@@ -49,7 +49,7 @@ class FireMeter:
         """Measures some of a block's fire. `obscuring` is the cloud and fill in it and in the blocks beside it."""
         measured, rows = self._measure(runs, judged)
         fire, gates, width = judged.fire, judged.screened.rules.gates, self._ring.geometry.width
-        rows["score"][:] = judged.scores["fire"].highest(runs) + np.uint8(1)  # which takes no score round to 0
+        rows["score"][:] = judged.scores["fire"].highest(runs) + np.uint8(1)  # NO_VERDICT, 255, wraps round to 0
         rows["networked"][:] = 1
         if fire.certain:
             rows["certain"][:] = overlaps(runs, fire.certain) == rows["length"]

@@ -84,12 +84,8 @@ class Packetiser:
 
     def _obscuring(self, judged: Judged, above: Screened | None, below: Screened | None) -> Runs:
         """Returns the cloud, fill and lost lines of a block and of those on either side, as near as they matter."""
-        first_line, lines, reach = (
-            judged.screened.conditioned.block.first_line,
-            judged.fire.found.line_range,
-            self._alerts.likely_clear_pixels,
-        )
-        obscuring = NOWHERE
+        first_line, lines = judged.screened.conditioned.block.first_line, judged.fire.found.line_range
+        reach, obscuring = self._alerts.likely_clear_pixels, NOWHERE
         for screened in filter(None, (above, judged.screened, below)):
             block, offset = screened.conditioned.block, screened.conditioned.block.first_line - first_line
             top, bottom = max(lines.start - reach - offset, 0), min(lines.stop + reach - offset, block.lines)
@@ -114,7 +110,7 @@ class Packetiser:
         held.clear()
         fires = describe_fires(runs, self._telemetry.capacity(packets.FIRE), self._meter, self._placer, self._alerts)
         records, items, own = fires.records, fires.items, self._own
-        times_us = self._date(records)
+        times_us = self._fill_in_times(records)
         records["unit_delay_ms"] = np.minimum(np.maximum((self._telemetry.time_us - times_us) // 1000, 0), 0xFFFF_FFFF)
         standing = self.hot_spots.near(records["latitude"], records["longitude"], self._header.pixel_size_m or 0)
         records["flags"] |= standing * np.uint8(AlertFlag.STANDING_SOURCE)
@@ -152,7 +148,7 @@ class Packetiser:
         middle = pieces.sums((rows["column"] + (rows["length"] - 1) / 2) * rows["length"]) / pixels
         records["footprint_m2"] = plain_nan(self._placer.pixel_m2(pieces.own["line"], middle) * pixels)
         self._placer.place(records)
-        self._date(records)
+        self._fill_in_times(records)
         self._telemetry.send_items(packets.SCARS, records)
         self._own.scar_pieces += len(records)
         self._work += _SCARS_WORK
@@ -169,7 +165,7 @@ class Packetiser:
             if pixels:
                 self._own.pixels[Ground(value)] += pixels
 
-    def _date(self, records: np.ndarray) -> np.ndarray:
+    def _fill_in_times(self, records: np.ndarray) -> np.ndarray:
         """Fills in each piece's time, and returns it counted from the start of the pass."""
         times_us, start_us = self._times_us[records["line"] % len(self._times_us)], self._telemetry.start_us
         records["acquired_us"] = packets.UNKNOWN_TIME if start_us is None else start_us + times_us

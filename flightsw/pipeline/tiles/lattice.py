@@ -24,7 +24,7 @@ class Scores(NamedTuple):
 
     candidates: Runs
     percent: np.ndarray  # for each candidate, in raster order; NO_VERDICT where no tile gave one
-    partial: Runs = NOWHERE  # where only some of the windows that were wanted gave theirs
+    partial: Runs = NOWHERE  # where some of a pixel's windows gave no score
     thinned: bool = False  # windows here were dropped to hold a budget
 
     def between(self, low: int, high: int) -> Runs:

@@ -44,7 +44,7 @@ class TileLoop:
         return calls
 
     def commit(self, environment: Environment) -> list[Outcome]:
-        """Takes the results of the calls launched `call_depth` steps ago, in their order, whichever ended first."""
+        """Takes the results of the calls launched `call_depth` steps ago, in their order, whenever each ended."""
         due = self._in_flight.popleft()
         outcomes = environment.collect([] if self.abandoned else due)
         if outcomes and outcomes[-1].hung:

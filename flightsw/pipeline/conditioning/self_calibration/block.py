@@ -11,6 +11,7 @@ import functools
 import numpy as np
 
 from flightsw.bands import FILL, Band
+from flightsw.config.sensor import Sensor
 from flightsw.pipeline.conditioning.self_calibration import rank_kernel as kernel
 from flightsw.pipeline.conditioning.self_calibration.fronts import in_wide_front, is_ground_beside_fire, tell_fronts
 from flightsw.pipeline.conditioning.self_calibration.ground import (
@@ -25,8 +26,6 @@ from flightsw.pipeline.conditioning.self_calibration.ground import (
 #: The fewest readings that show an element to be stuck, and to be offset or noisy. A point fire spans at most 4.
 MIN_STUCK_READINGS = 6
 MIN_STRIPE_READINGS = 8
-#: A column or line that stands this many deviations above its neighbours is too hot for a stripe.
-FIRE_DEVIATIONS = 5.0
 
 _SEGMENTS = 4
 _SEGMENT_READINGS = 24
@@ -38,7 +37,7 @@ _RECURRING_LINES = 3  # this many hot lines in a block come from a scanner's ele
 
 
 def condition_block(
-    counts: np.ndarray, band: Band, fire_deviations: float = FIRE_DEVIATIONS, above: Band | None = None
+    counts: np.ndarray, band: Band, fire_deviations: float = Sensor.fire_deviations, above: Band | None = None
 ) -> Band:
     """Mends uint16 `counts` (lines, width) in place, and returns the band that reads them.
 

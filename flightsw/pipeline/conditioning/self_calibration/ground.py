@@ -51,31 +51,31 @@ class _Sample(NamedTuple):
     """Some of a block's lines: their sorted readings, and their sorted absolute second differences."""
 
     levels: np.ndarray
-    bends: np.ndarray
+    second_differences: np.ndarray
 
     @classmethod
     def under(cls, counts: np.ndarray, ceiling: int) -> _Sample:
         bins = np.zeros(kernel.BINS, np.int32)
         for every in (max(1, counts.size // _SAMPLES), 1):
-            levels, bends = np.empty((2, counts[::every].size), np.int32)
+            levels, differences = np.empty((2, counts[::every].size), np.int32)
             found = kernel.sorted_levels(counts, every, ceiling, bins, levels)
             if every == 1 or found >= _SAMPLES // 16:
                 break
-        return cls(levels[:found], bends[: kernel.sorted_bends(counts, every, ceiling, bins, bends)])
+        return cls(levels[:found], differences[: kernel.sorted_bends(counts, every, ceiling, bins, differences)])
 
     @property
     def raw_deviations(self) -> tuple[np.ndarray, np.ndarray]:
         """Taking each upper rank in turn for the warmest ground, its level and the ground's deviation."""
         tops = self.levels[(_GROUND_RANKS * (self.levels.size - 1)).astype(int)]
-        clutter = around_rank(self.bends, 0.5) / 2 / MEDIAN_SIGMAS
+        clutter = around_rank(self.second_differences, 0.5) / 2 / MEDIAN_SIGMAS
         return tops, np.maximum((tops - around_rank(self.levels, 0.05)) / _SPAN_DEVIATIONS, max(clutter, 1.0))
 
 
 def ground_scale(counts: np.ndarray, ceiling: int) -> Scale:
-    """Returns the median, and a deviation: the clutter between pixels, with floors of the span's share and a count."""
-    levels, bends = _Sample.under(counts, ceiling)
+    """Returns the median and a deviation: the clutter between pixels, but at least 1 and a 50th of the span."""
+    levels, second_differences = _Sample.under(counts, ceiling)
     low, centre, high = (around_rank(levels, rank) for rank in (0.05, 0.5, 0.95))
-    clutter = around_rank(bends, _CLUTTER_RANK) / 2 / _CLUTTER_SIGMAS
+    clutter = around_rank(second_differences, _CLUTTER_RANK) / 2 / _CLUTTER_SIGMAS
     return Scale(centre, max(clutter, (high - low) / _SPAN_DEVIATIONS, 1.0))
 
 

@@ -16,6 +16,7 @@ too little   the scenes on which `calibrate` said that the data is too little
 from __future__ import annotations
 
 import argparse
+import itertools
 import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
@@ -158,6 +159,22 @@ def no_table(ground: Ground, change: Callable[[RawSensor], RawSensor]) -> Counte
     return ground.compare(ground.record(sensor), ground.profile, sensor)
 
 
+def warm_elements(ground: Ground) -> Counter[str]:
+    """Four elements at a time read high in `swir2`, always or on a tenth of the lines, by three amounts."""
+    if "swir2" not in ground.header.roles:
+        return Counter()
+    index, (lines, _, width) = ground.header.roles.index("swir2"), ground.counts.shape
+    band, rng, tally = ground.header.bands[index], np.random.default_rng(ground.seed), Counter[str]()
+    for share, rise in itertools.product((1, 0.1), (0.06, 0.12, 0.4)):
+        columns, counts = np.arange(4) * width // 4 + rng.integers(10, width // 4 - 10, 4), ground.counts.copy()
+        seen, error = counts[:, index, columns], rise / band.scale * (rng.random((lines, 4)) < share)
+        counts[:, index, columns] = np.where(seen > 0, np.minimum(seen + error, band.saturation), 0)
+        bad = Elements(np.ones(width), np.zeros(width), np.isin(range(width), columns))
+        raw = write_strips(ground.folder / "raw.pass", ground.header, None, [counts])
+        tally.update(ground.compare(raw, ground.profile, RawSensor(width, None, {"swir2": bad}, {})))
+    return tally
+
+
 def four_looks(ground: Ground, step_lines: float, step_columns: float = 0) -> Counter[str]:
     sensor = _even(ground.sensor(frames=Frames(_FRAME_LINES, step_lines, step_columns)))
     return ground.compare(ground.record(sensor), ground.profile, sensor)
@@ -169,6 +186,7 @@ TRIALS: dict[str, Callable[[Ground], Counter[str]]] = {
     "calibrate-whole": lambda ground: calibrated(ground, whole_offsets=True),
     "calibrate-fractions": lambda ground: calibrated(ground, whole_offsets=False),
     "bad-elements": lambda ground: no_table(ground, _even),
+    "warm-elements": warm_elements,
     "uneven": lambda ground: no_table(ground, lambda sensor: replace(sensor, offsets={})),
     "no-table": lambda ground: no_table(ground, lambda sensor: sensor),
     "frames-whole": lambda ground: four_looks(ground, 24),

@@ -8,11 +8,9 @@ from backends.runtimes import installed
 from flightsw.bands import Band
 from flightsw.config.boards import on_board
 from flightsw.config.loading import built_in_profiles, load_profile
-from flightsw.config.options import RunOptions
 from flightsw.config.payload import Payload
 from flightsw.cost_model.estimate import head_layers, priced, shipped_prices
 from flightsw.cost_model.work import handling_work, stage_work, xnnpack_work
-from flightsw.executive.startup import run_file
 from tests.support.gpu_fixtures import normalised_bundle, write_manifest
 from tests.support.synthetic import fly, landscape, write_costs, write_pass
 
@@ -120,8 +118,9 @@ def test_the_simulated_clock_sees_the_work_that_faulty_columns_make(tmp_path):
     counts = landscape(128, 2000)
     faulty = counts.copy()
     faulty[:, :, 5::10] = 0
-    clean_s, faulty_s = (
-        run_file(write_pass(tmp_path / f"{name}.pass", each), tmp_path / name, RunOptions())["timing"]["processing_s"]
-        for name, each in (("clean", counts), ("faulty", faulty))
-    )
-    assert faulty_s > 1.1 * clean_s
+    seconds = []
+    for name, each in (("clean", counts), ("faulty", faulty)):
+        scene = write_pass(tmp_path / f"{name}.pass", each)
+        flown = fly(scene, tmp_path / name, "embernet", "budgets.memory_mib=4096", profile="pi3-landsat")
+        seconds.append(flown.summary["timing"]["processing_s"])
+    assert seconds[1] > 1.5 * seconds[0]

@@ -109,3 +109,15 @@ def test_a_band_out_of_register_is_reported(flown, lines, columns):
 def test_a_product_is_not_a_fault(flown, change):
     summary = flown(np.ascontiguousarray(change(textured()), "u2")).summary
     assert (summary["status"], summary["examined_fraction"]) == ("nominal", 1)
+
+
+@pytest.mark.parametrize("sun_elevation_deg", [50, -30])
+@pytest.mark.parametrize("bands", [[0], [0, 1, 2], [0, 1, 2, 3], [4, 5], [0, 1, 2, 3, 4], [0, 1, 2, 3, 4, 5]], ids=str)
+def test_ground_under_bands_held_at_saturation_is_never_clear_or_a_likely_fire(tmp_path, bands, sun_elevation_deg):
+    counts = textured()[:, :160, :100] // np.uint16(1 if sun_elevation_deg > 0 else 20)
+    counts[bands, 48:144] = 65535
+    scene = write_pass(tmp_path / "p", counts, sun_elevation_deg=sun_elevation_deg)
+    result = fly(scene, tmp_path / "out", "embernet", "budgets.memory_mib=4096", profile="pi3-landsat")
+    assert not np.isin(result.ground[48:144], (Ground.CLEAR, Ground.NO_FIRE_SEEN)).any()
+    assert result.summary["status"] == "degraded" or (result.ground[48:144] == Ground.CLOUD).all()
+    assert not result.of(packets.FIRE)

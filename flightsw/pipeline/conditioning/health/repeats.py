@@ -12,7 +12,7 @@ from typing import Iterator
 
 import numpy as np
 
-from flightsw.bands import FILL, FIRE_ROLES, HOTTEST_ROLES, REFLECTANCE
+from flightsw.bands import FILL, FIRE_ROLES, HOTTEST_ROLES, REFLECTANCE, Band
 from flightsw.gate.mask_kernel import count_pixels
 from flightsw.gate.planes import Survey
 from flightsw.pipeline.conditioning.health import line_kernel
@@ -92,20 +92,15 @@ class Repeats:
         return Fault.REPEATED if repeats * texture >= 1.5 else None
 
     def _should_vary(self, stretch: Stretch, band: int, block: Block, still: np.ndarray) -> bool:
-        """A band may settle on one count by degrees, or hold it at night, over calm water or under bright cloud."""
+        """A band may settle on one count by degrees, or hold it in the dark, over calm water or under bright cloud."""
         bands = [block.bands[role] for role in self._ring.roles]
         line = self._ring.counts[(stretch.end_line - 1) % len(self._ring.counts)]
         reflecting, count = bands[band].unit == REFLECTANCE, line[band].max()
-        if not stretch.spell.sudden or (reflecting and block.night):
+        if not stretch.spell.sudden or (reflecting and block.night and bands[band].values(count) < _DARK):
             return False
-        if reflecting and count >= bands[band].saturation:
-            brightness = [
-                each.values(np.sort(row)[len(row) * 3 // 4])
-                for each, row in zip(bands, line)
-                if each.unit == REFLECTANCE
-            ]
-            return not np.nanmedian(brightness) > _BRIGHT
-        if stretch.spell.first_line > 1:
+        if reflecting and count >= bands[band].saturation and not block.night:
+            return not _is_bright_cloud(bands, line)
+        if stretch.spell.first_line > 1 or (reflecting and block.night):
             return True
         readings = np.count_nonzero(self._ring.block(block.first_line), (0, 2))
         changes = block.lines * still.shape[2] - np.array(count_pixels(still))
@@ -147,6 +142,13 @@ class Repeats:
         before, _, after = lines
         twins = _count(((lines[:, 1:] == lines[:, :-1]) & (lines[:, 1:] != FILL)).all(0))
         return 200 * twins > _count(after) or 2 * _count((before == after) & (after != FILL)) > _count(after)
+
+
+def _is_bright_cloud(bands: list[Band], line: np.ndarray) -> bool:
+    """A saturated band cannot vouch for another. If all are saturated, the cloud gate keeps the ground from clear."""
+    levels = [(band, np.sort(row)[len(row) * 3 // 4]) for band, row in zip(bands, line) if band.unit == REFLECTANCE]
+    brightness = [band.values(count) for band, count in levels if FILL < count < band.saturation]
+    return not brightness or bool(np.median(brightness) > _BRIGHT)
 
 
 def _count(values: np.ndarray) -> int:

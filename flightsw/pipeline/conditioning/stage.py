@@ -79,6 +79,8 @@ class Conditioning:
             if outage.absent and outage.kind != Fault.DEAD:
                 for pending in (self._newest, above) if above else (self._newest,):
                     self._blank(pending, outage)
+        if above and block.lost and not block.lines:  # the run has stopped, so this block is never given out
+            above.trust |= Trust({}, dict.fromkeys(self._ring.roles, block.lost.moved(lines)))
         if block.lines and self._sensor.self_calibrate:
             self._self_calibrate(self._newest, above.block.bands if above else {})
         return self._finish(above, evidence) if above and above.block.lines else None, report

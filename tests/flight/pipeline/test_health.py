@@ -121,3 +121,10 @@ def test_ground_under_bands_held_at_saturation_is_never_clear_or_a_likely_fire(t
     assert not np.isin(result.ground[48:144], (Ground.CLEAR, Ground.NO_FIRE_SEEN)).any()
     assert result.summary["status"] == "degraded" or (result.ground[48:144] == Ground.CLOUD).all()
     assert not result.of(packets.FIRE)
+
+
+@pytest.mark.parametrize(("band", "lines", "status"), [(0, 2, "nominal"), (0, 3, "degraded"), (NIR, 2, "degraded")])
+def test_a_visible_band_may_lie_a_little_further_out_of_register(flown, band, lines, status):
+    counts = textured()
+    counts[band] = np.roll(counts[band], lines, 0)
+    assert flown(counts).summary["status"] == status

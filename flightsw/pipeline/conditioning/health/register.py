@@ -17,6 +17,8 @@ from flightsw.state.sensor import HealthState, Outage
 _FAMILIES = (OPTICAL_ROLES, ("t4", "t11"))
 _PATCHES, _PATCH_COLUMNS, _MOST_PATCH_LINES = 4, 64, 80
 _MOST_COLUMNS = 5
+#: Pixels by which a band that shows neither fire nor scar may lie apart. In real products blue can be out by that much.
+_LET_PASS = dict.fromkeys(("blue", "green", "red"), 2)
 #: Agreements, in standard deviations of chance: the least that is a match, and one that needs no search for a better.
 _MATCH, _SURE = 12.0, 20.0
 _CLOUD = 0.21  # the reflectance, in the shortest band, from which a pixel may be cloud
@@ -68,7 +70,10 @@ class Register:
         displaced = []
         for chain in chains:
             usual, alone = max(chain.values(), key=[*chain.values()].count), len(chain) == 1
-            displaced += [role for role in chain if chain[role] != usual or (alone and role in self._own.displaced)]
+            for role, place in chain.items():
+                pixels = max(abs(place[0] - usual[0]), abs(place[1] - usual[1]))
+                if pixels > _LET_PASS.get(role, 0) or (alone and role in self._own.displaced):
+                    displaced.append(role)
         return displaced
 
     def _is_bright(self, block: Block, role: str, left: int) -> bool:

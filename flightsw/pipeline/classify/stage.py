@@ -18,7 +18,7 @@ from flightsw.protocol.packets import Ground, Level
 from flightsw.state.ring import Ring
 
 #: If a rejected candidate's tile read an estimate, the candidate counts as examined only under this score.
-_SAFE_UNDER_PERCENT = {"fire": 0, "scar": 5}
+_SAFE_UNDER_PERCENT = {"fire": 0, "scar": 25}
 _GATES = {"fire": ("fire", "certain"), "scar": ("scar",)}
 
 

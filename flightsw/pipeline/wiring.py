@@ -47,7 +47,8 @@ class Screening:
     ) -> None:
         self._profile, self._ring, self._labels = profile, ring, labels
         self._acquisition = Acquisition(header, source, ring)
-        self._conditioning = Conditioning(profile.sensor, ring, Monitor(profile.sensor, header, ring, health))
+        self._monitor = Monitor(profile.sensor, header, ring, health)
+        self._conditioning = Conditioning(profile.sensor, ring, self._monitor)
         self._changes: Mapping[str, float] | None = None
 
     @property
@@ -66,6 +67,8 @@ class Screening:
         meter.conditioned(conditioned, report.work)
         planes = self._ring.planes(conditioned.block, survey)
         screened = screen(conditioned, planes, rules, self._labels, self._profile.sensor.required_bands)
+        if learn and screened.candidates.get("fire"):
+            self._monitor.review_candidates(conditioned.block, screened.candidates["fire"])
         meter.gated(screened)
         return block, report, screened
 

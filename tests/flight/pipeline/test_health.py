@@ -128,3 +128,11 @@ def test_a_visible_band_may_lie_a_little_further_out_of_register(flown, band, li
     counts = textured()
     counts[band] = np.roll(counts[band], lines, 0)
     assert flown(counts).summary["status"] == status
+
+
+@pytest.mark.parametrize("every", [1, 10])
+def test_on_rough_ground_the_gate_shows_a_faint_fault(flown, every):
+    counts = landscape(LINES, WIDTH, 0) + np.random.default_rng(0).integers(0, 1800, (LINES, WIDTH), "u2")
+    result = flown(counts, f"flickering-pixel:band=swir2,column=100,by=2000,every={every}")
+    assert [(each["band"], each["column"]) for each in result.summary["suspect_elements"]] == [("swir2", 100)]
+    assert flown(counts).summary["status"] == "nominal"

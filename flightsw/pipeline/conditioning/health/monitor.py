@@ -7,13 +7,15 @@ from dataclasses import replace
 import numpy as np
 
 from flightsw.bands import FIRE_ROLES, KELVIN, MAX_COUNT, REFLECTANCE, Band
+from flightsw.base.runs import Runs
 from flightsw.config.sensor import Sensor
 from flightsw.gate.planes import Survey
 from flightsw.passfile import PassHeader
 from flightsw.pipeline.conditioning.health import stuck_kernel
 from flightsw.pipeline.conditioning.health.distrust import Distrust, Report
 from flightsw.pipeline.conditioning.health.gaps import Gaps
-from flightsw.pipeline.conditioning.health.outliers import Outliers
+from flightsw.pipeline.conditioning.health.lone_candidates import lone_candidates
+from flightsw.pipeline.conditioning.health.outliers import Outliers, Witness
 from flightsw.pipeline.conditioning.health.register import Register
 from flightsw.pipeline.conditioning.health.repeats import Repeats
 from flightsw.protocol.packets import Fault
@@ -43,6 +45,7 @@ class Monitor:
         )
         self._gaps = Gaps(header, ring.roles, self._decisive, sensor.unregistered_lines, state)
         self._repeats, self._outliers = Repeats(ring, state), Outliers(ring, state)
+        self._witnesses: list[Witness] = []
         self._register = Register(ring, state)
         self.distrust = Distrust(ring, state)
 
@@ -53,7 +56,7 @@ class Monitor:
 
         A step that only repeats an earlier one does not `learn`, but it rebuilds the recent history.
         """
-        witnesses = self._outliers.witnesses(*above) if above else []
+        witnesses = self._witnesses = self._outliers.witnesses(*above) if above else []
         if above and witnesses and learn:
             self._own.suspects += tuple(self._outliers.learn(witnesses, above[0], block.first_line))
         if block.lines:
@@ -61,6 +64,26 @@ class Monitor:
         report = self.distrust.report(block, survey)
         work = {"witness": len(witnesses), "finding": len(report.suspects), "search": self._register.take_searches()}
         return report._replace(doubted_above=self._outliers.doubted(witnesses) if witnesses else {}, work=work)
+
+    def review_candidates(self, block: Block, candidates: Runs) -> None:
+        """Takes the fire candidates of the last block that was `above`. What they show is reported with the next."""
+        heard = {
+            (each.band, each.top, column)
+            for each in self._witnesses
+            if not each.real
+            for column in (each.left, each.right - 1)
+        }
+        witnesses = [
+            each
+            for each in lone_candidates(self._ring, block, candidates)
+            if (each.band, each.top, each.left) not in heard and not self._is_suspect(each)
+        ]
+        found_line = block.first_line + 2 * self._ring.geometry.block_lines
+        self._own.suspects += tuple(self._outliers.learn(witnesses, block, found_line))
+
+    def _is_suspect(self, witness: Witness) -> bool:
+        role = self._ring.roles[witness.band]
+        return any(each.band == role and 0 <= witness.left - each.column < each.columns for each in self._own.suspects)
 
     def _review_raw(self, block: Block, survey: Survey, still: np.ndarray, learn: bool) -> None:
         own, slot = self._own, block.first_line % len(self._ring.counts)

@@ -123,8 +123,8 @@ def test_ground_under_bands_held_at_saturation_is_never_clear_or_a_likely_fire(t
     assert not result.of(packets.FIRE)
 
 
-@pytest.mark.parametrize(("band", "lines", "status"), [(0, 2, "nominal"), (0, 3, "degraded"), (NIR, 2, "degraded")])
-def test_a_visible_band_may_lie_a_little_further_out_of_register(flown, band, lines, status):
+@pytest.mark.parametrize(("band", "lines", "status"), [(NIR, 2, "nominal"), (0, 3, "degraded"), (SWIR2, 2, "degraded")])
+def test_bands_that_do_not_show_fire_may_lie_a_little_further_apart(flown, band, lines, status):
     counts = textured()
     counts[band] = np.roll(counts[band], lines, 0)
     assert flown(counts).summary["status"] == status

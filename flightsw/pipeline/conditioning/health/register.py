@@ -17,15 +17,15 @@ from flightsw.state.sensor import HealthState, Outage
 _FAMILIES = (OPTICAL_ROLES, ("t4", "t11"))
 _PATCHES, _PATCH_COLUMNS, _MOST_PATCH_LINES = 4, 64, 80
 _MOST_COLUMNS = 5
-#: Pixels by which a band that shows neither fire nor scar may lie apart. In real products blue can be out by that much.
-_LET_PASS = dict.fromkeys(("blue", "green", "red"), 2)
+#: Pixels by which two bands may lie apart, as in real products. A fire gate subtracts one of a pair from the other.
+_LET_PASS, _LET_PASS_FOR_FIRE, _FIRE_PAIRS = 2, 1, (("swir1", "swir2"), ("t4", "t11"))
 #: Agreements, in standard deviations of chance: the least that is a match, and one that needs no search for a better.
 _MATCH, _SURE = 12.0, 20.0
 _CLOUD = 0.21  # the reflectance, in the shortest band, from which a pixel may be cloud
 
 
 class Register:
-    """It looks just before the first block is judged, and then ever less often. A shift of one pixel is let pass.
+    """It looks just before the first block is judged, and then ever less often.
 
     Cloud moves between one band's look and the next, so bright patches are left out, and one patch that is in register
     clears a pair of bands.
@@ -64,16 +64,15 @@ class Register:
         chains = [{role: (0, 0)} for role in roles[:1]]  # of bands that match, each with its place
         for last, role, one, other in zip(roles, roles[1:], patches, patches[1:]):
             if step := self._displacement(one, other):
+                let_pass = _LET_PASS_FOR_FIRE if (last, role) in _FIRE_PAIRS else _LET_PASS
+                step = step if max(map(abs, step)) > let_pass else (0, 0)
                 chains[-1][role] = chains[-1][last][0] + step[0], chains[-1][last][1] + step[1]
             else:
                 chains.append({role: (0, 0)})
         displaced = []
         for chain in chains:
             usual, alone = max(chain.values(), key=[*chain.values()].count), len(chain) == 1
-            for role, place in chain.items():
-                pixels = max(abs(place[0] - usual[0]), abs(place[1] - usual[1]))
-                if pixels > _LET_PASS.get(role, 0) or (alone and role in self._own.displaced):
-                    displaced.append(role)
+            displaced += [role for role in chain if chain[role] != usual or (alone and role in self._own.displaced)]
         return displaced
 
     def _is_bright(self, block: Block, role: str, left: int) -> bool:
@@ -93,5 +92,4 @@ class Register:
         by_patch = np.abs([agreement(own, its, most_lines, _MOST_COLUMNS) for own, its in zip(one, other)])
         scores = np.sort(by_patch, 0)[-needed]
         line, column = divmod(int(scores.argmax()), scores.shape[1])
-        step = line - most_lines, column - _MOST_COLUMNS
-        return None if scores.max() < _MATCH else step if max(map(abs, step)) > 1 else (0, 0)
+        return (line - most_lines, column - _MOST_COLUMNS) if scores.max() >= _MATCH else None

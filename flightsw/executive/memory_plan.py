@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import math
 import os
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from backends.runtimes import RUNTIMES
 from flightsw.bands import Band
@@ -24,7 +24,6 @@ _QUEUES_MIB = 1.8
 _SERVING_MIB = 0.9  # the link's modules, threads and frames, measured on a host
 _CONTACT_BYTES = 320  # a row, and its place in the radio's schedule
 _DESIGN_LINES = 1 << 16  # the plan does not depend on a long pass's length
-_LEAST_SHALLOW_LAG_LINES = 80  # memory is not saved at the cost of the health monitor's time to find a fault
 _RING = "line ring"
 _CORRECTION = "tables, delay lines and frames"
 _SURVEYS, _MASKS = 8, 8  # numbers for each column of 16 lines: of each band, and of a gate
@@ -94,9 +93,8 @@ def plan_memory(
         if plan.total_mib + HEADROOM_MIB <= profile.budgets.memory_mib:
             return plan
     shallow = Geometry.of(width, geometry.block_lines, heads, call_depth=1)  # a lone worker needs no more
-    if shallow.lag * shallow.block_lines >= _LEAST_SHALLOW_LAG_LINES:
-        items = {**items, _RING: round(_ring_mib(shallow, bands), 2)}
-        plan = replace(plan, geometry=shallow, items_mib=items)
+    items = {**items, _RING: round(_ring_mib(shallow, bands), 2)}
+    plan = Plan(shallow, 1, items)
     if plan.total_mib + HEADROOM_MIB <= profile.budgets.memory_mib or not must_fit:
         return plan
     largest = ", ".join(f"{name} {items[name]:.1f}" for name in sorted(items, key=items.__getitem__, reverse=True)[:3])

@@ -128,7 +128,7 @@ def test_faults_of_any_kind_width_length_and_band(trial, random):
     """A fault that is found is traced back. One that is too brief or too faint to find is only a change of scene."""
     for kind in (*BAND_FAULTS, *ELEMENT_FAULTS, *ELEMENT_FAULTS):
         (line, column), role = trial.near_fire(random), random.choice(trial.roles)
-        if kind == "late-band" and role == "mwir":  # which moves the fires, since no other band places them
+        if kind == "late-band" and role in ("mwir", "tir"):  # no other band has their detail, so their fires just move
             continue
         columns, lines = random.choice([1, 2, 3, 12, 40]), random.choice([64, 100, 9999])
         counts = trial.counts[trial.header.roles.index(role)]

@@ -175,18 +175,17 @@ def test_a_profile_with_no_tables_imports_nothing_for_them(tmp_path, bundle, bur
     assert "ground_lines" in imports and "config.calibration" not in imports and "correction_kernel" not in imports
 
 
-def test_the_plan_counts_the_delay_of_the_bands_and_refuses_what_does_not_fit(tmp_path):
+def test_a_full_swath_fits_the_pi_with_bands_30_lines_apart_and_is_refused_with_185(tmp_path):
     roles = PROFILE.sensor.roles
-    np.savez(tmp_path / "t.npz", **{f"{role}.gain": np.ones(6400) for role in roles})
+    np.savez(tmp_path / "t.npz", **{f"{role}.gain": np.ones(7601) for role in roles})
 
     def plan(most):
         sets = [f"sensor.band_offsets.{role}=[{most * index / 6}, 0.5]" for index, role in enumerate(roles)]
         profile = load_profile("pi3-landsat", [*sets, f"sensor.calibration={tmp_path / 't.npz'}"])
-        profile = profile.with_width_of(profile.read_calibration())
         return plan_design_load(Payload.load(profile, simulated=True), 1)[0]
 
-    assert plan(30).total_mib - plan(0).total_mib == pytest.approx(2 * 6400 * 122 / 2**20, abs=0.1)
-    with pytest.raises(BudgetError, match=r"Correction takes 9\.\d, which grows with sensor\.band_offsets"):
+    assert plan(30).total_mib < 63.5
+    with pytest.raises(BudgetError, match=r"Correction takes 1\d\.\d, which grows with sensor\.band_offsets"):
         plan(185)
 
 

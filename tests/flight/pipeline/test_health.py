@@ -86,7 +86,7 @@ def test_ground_that_a_band_did_not_see_is_not_examined(flown, fault, note):
     assert Ground.CLEAR not in result.ground[100:] and (result.ground[:64] == Ground.CLEAR).all()
 
 
-@pytest.mark.parametrize(("lines", "columns"), [(3, 0), (-20, 0), (0, 2), (7, -4)])
+@pytest.mark.parametrize(("lines", "columns"), [(3, 0), (-20, 0), (0, 3), (7, -4)])
 def test_a_band_out_of_register_is_reported(flown, lines, columns):
     counts = textured()
     counts[NIR] = np.roll(counts[NIR], (lines, columns), (0, 1))

@@ -60,9 +60,11 @@ class Register:
         counts, top = self._ring.counts, block.first_line + block.lines - self._lines
         lefts = [left for left in self._lefts if len(roles) > 1 and not self._is_bright(block, roles[0], left)]
         bands = [self._ring.roles.index(role) for role in roles]
-        patches = [[detail(counts, band, top, left, self._lines, _PATCH_COLUMNS) for left in lefts] for band in bands]
+        patches = ([detail(counts, band, top, left, self._lines, _PATCH_COLUMNS) for left in lefts] for band in bands)
+        other = next(patches, [])
         chains = [{role: (0, 0)} for role in roles[:1]]  # of bands that match, each with its place
-        for last, role, one, other in zip(roles, roles[1:], patches, patches[1:]):
+        for last, role in zip(roles, roles[1:]):
+            one, other = other, next(patches)
             if step := self._displacement(one, other):
                 let_pass = _LET_PASS_FOR_FIRE if (last, role) in _FIRE_PAIRS else _LET_PASS
                 step = step if max(map(abs, step)) > let_pass else (0, 0)

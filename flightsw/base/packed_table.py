@@ -18,7 +18,7 @@ from flightsw.base.errors import require
 from flightsw.base.schema import build
 
 _COLUMNS = 3
-_PIECE_BYTES = 3 << 12
+_PIECE_BYTES, _PIECE_ITEMS = 3 << 12, 32
 _MARKER = os.urandom(16).hex()  # stands for a table in JSON text, and cannot be in any other string there
 
 
@@ -51,17 +51,48 @@ class PackedTable:
 
 def json_pieces(document: Any) -> Iterator[bytes]:
     """Yields compact JSON for a document that may hold dataclasses, NumPy scalars, bytes and packed tables."""
-    buffers: list[memoryview] = []
+    deferred: list[Iterator[bytes]] = []
 
     def plain(part: Any) -> Any:
         if isinstance(part, (PackedTable, bytes)):
-            buffers.append(memoryview(part if isinstance(part, bytes) else part.rows.reshape(-1).view(np.uint8).data))
+            data = part if isinstance(part, bytes) else part.rows.reshape(-1).view(np.uint8).data
+            deferred.append(_base64_pieces(memoryview(data)))
             return _MARKER
-        return vars(part) if dataclasses.is_dataclass(part) else part.item()
+        if isinstance(part, _Long):
+            deferred.append(part.pieces())
+            return _MARKER
+        if dataclasses.is_dataclass(part):
+            return {name: _Long.if_needed(getattr(part, name)) for name in part.__dataclass_fields__}
+        return part.item()
 
-    first, *rest = json.dumps(document, default=plain, separators=(",", ":")).split(_MARKER)
+    first, *rest = json.dumps(document, default=plain, separators=(",", ":")).split(f'"{_MARKER}"')
     yield first.encode()
-    for buffer, text in zip(buffers, rest):
-        for start in range(0, len(buffer), _PIECE_BYTES):
-            yield binascii.b2a_base64(buffer[start : start + _PIECE_BYTES], newline=False)
+    for pieces, text in zip(deferred, rest):
+        yield from pieces
         yield text.encode()
+
+
+def _base64_pieces(buffer: memoryview) -> Iterator[bytes]:
+    yield b'"'
+    for start in range(0, len(buffer), _PIECE_BYTES):
+        yield binascii.b2a_base64(buffer[start : start + _PIECE_BYTES], newline=False)
+    yield b'"'
+
+
+class _Long:
+    """A tuple or dict that is written a few items at a time, since the encoder holds a string for every number."""
+
+    def __init__(self, whole: tuple | dict) -> None:
+        self._whole = whole
+
+    @classmethod
+    def if_needed(cls, value: Any) -> Any:
+        return cls(value) if type(value) in (tuple, dict) and len(value) > _PIECE_ITEMS else value
+
+    def pieces(self) -> Iterator[bytes]:
+        whole = self._whole
+        items, brackets = (iter(whole.items()), b"{}") if isinstance(whole, dict) else (iter(whole), b"[]")
+        for start in range(0, len(whole), _PIECE_ITEMS):
+            few = type(whole)(itertools.islice(items, _PIECE_ITEMS))
+            yield (b"," if start else brackets[:1]) + b"".join(json_pieces(few))[1:-1]
+        yield brackets[1:]

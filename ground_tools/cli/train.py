@@ -17,7 +17,7 @@ from ground_tools.train import RECIPES
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.epilog = "recipes:\n" + "\n".join(f"  {name:<22}{about}" for name, (_, about) in RECIPES.items())
+    parser.epilog = "recipes:\n" + "\n".join(f"  {name:<26} {about}" for name, (_, about) in RECIPES.items())
     parser.add_argument("recipe", metavar="RECIPE", help="one of those below")
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="for checkpoints and the result")
     data = os.environ.get("FLIGHTSW_DATA") or None

@@ -47,8 +47,9 @@ def test_fires_on_tile_corners_and_the_image_edge_are_each_one_event(profile, ba
     assert dataclasses.astuple(event_counts(found, truth, unburnt)) == (4, 4, 4, 4)
 
 
-def test_failed_elements_raise_no_alert_and_are_not_called_clear():
-    detections = flown(ground(), Microbolometer(failed_share=0.04))
+@pytest.mark.parametrize("lines", [200, 392, 400, 420])  # the last block has 8 to 36
+def test_failed_elements_raise_no_alert_and_are_not_called_clear(lines):
+    detections = flown(ground(lines), Microbolometer(failed_share=0.04))
     assert not (detections == FIRE).any()
     assert 3 <= (detections == NOT_EXAMINED).all(0).sum() <= 80  # with the ground beside them
 

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Mapping, NamedTuple
 
 import numpy as np
 
-from flightsw.bands import FILL, Band
+from flightsw.bands import FILL
 from flightsw.base.runs import NOWHERE, Runs
 from flightsw.config.sensor import Sensor
 from flightsw.gate.engine import Gate
@@ -48,6 +48,7 @@ class _Unfinished:
     survey: Survey
     trust: Trust
     rescaled: bool = False
+    failed: dict[str, Runs] = field(default_factory=dict)  # the readings that self-calibration gave up
 
 
 class Conditioning:
@@ -82,7 +83,7 @@ class Conditioning:
         if above and block.lost and not block.lines:  # the run has stopped, so this block is never given out
             above.trust |= Trust({}, dict.fromkeys(self._ring.roles, block.lost.moved(lines)))
         if block.lines and self._sensor.self_calibrate:
-            self._self_calibrate(self._newest, above.block.bands if above else {})
+            self._self_calibrate(self._newest, above)
         return self._finish(above, evidence) if above and above.block.lines else None, report
 
     def _known_faults(self, block: Block) -> Trust:
@@ -119,7 +120,8 @@ class Conditioning:
         for role, runs in trust.estimated.items():
             mend_kernel.estimate(counts, self._ring.roles.index(role), runs.edges)
 
-    def _self_calibrate(self, pending: _Unfinished, above: Mapping[str, Band]) -> None:
+    def _self_calibrate(self, pending: _Unfinished, above: _Unfinished | None) -> None:
+        """The last block may be too short to show a failed element, so it keeps those of the block above."""
         from flightsw.pipeline.conditioning.self_calibration.block import condition_block  # spares others its memory
 
         block, ring = pending.block, self._ring
@@ -127,11 +129,15 @@ class Conditioning:
         roles = [role for role in self._sensor.self_calibrate if role in ring.roles]
         for role in roles:
             own = counts[: block.lines, ring.roles.index(role)]
-            bands[role] = condition_block(own, block.bands[role], self._sensor.fire_deviations, above.get(role))
+            if above and block.lines < len(counts):
+                own[:, above.failed.get(role, NOWHERE).mask(len(counts), own.shape[1]).mean(0) > 0.5] = FILL
+            earlier = above.block.bands[role] if above else None
+            bands[role] = condition_block(own, block.bands[role], self._sensor.fire_deviations, earlier)
         raw, pending.block, pending.survey = pending.survey, block._replace(bands=bands), survey_lines(counts)[0]
         pending.rescaled = any(role in pending.trust.missing for role in roles)
         for role in roles:
             failed = pending.survey.fill([ring.roles.index(role)]) - raw.fill([ring.roles.index(role)])
+            pending.failed[role] = failed
             pending.trust |= Trust({}, part_of({role: failed}, 0, block.lines)) if failed else FULL_TRUST
 
     def _finish(self, pending: _Unfinished, evidence: Gate | None) -> Surveyed:

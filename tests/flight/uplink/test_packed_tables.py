@@ -16,6 +16,7 @@ from flightsw.config.payload import Payload
 from flightsw.executive.journal import Checkpoint, append_checkpoint
 from flightsw.executive.memory_plan import plan_memory
 from flightsw.state.run_state import RunState
+from flightsw.state.sensor import HealthState, Sighting
 from flightsw.telecommands import MAX_HOT_SPOTS, LoadHotSpots, Opening
 from flightsw.uplink.preflight import check_serving_memory
 from flightsw.uplink.store import Store
@@ -28,6 +29,12 @@ def test_a_table_comes_back_from_json_exactly(rows):
     command = LoadHotSpots(PackedTable(FULL.rows[:rows]))
     assert build(LoadHotSpots, json.loads(b"".join(json_pieces(command))), "it") == command
     assert build(LoadHotSpots, {"hot_spots": FULL.rows[: min(rows, 9)].tolist()}, "it").hot_spots.rows.shape[1] == 3
+
+
+@pytest.mark.parametrize("items", [0, 32, 33, 64, 1000])
+def test_long_tuples_and_dicts_come_back_from_json(items):
+    state = HealthState(sightings={f"nir {n}": Sighting(n, n + 1, prints=(*range(n % 40),)) for n in range(items)})
+    assert build(HealthState, json.loads(b"".join(json_pieces(state))), "it") == state
 
 
 @pytest.mark.parametrize("stored", ["AAAA", "\u00e9", "A", [[1, 2]], [[91, 0, 0]], 7, "/" * 32])
@@ -66,7 +73,8 @@ def test_each_built_in_profile_for_the_pi_can_serve_its_design_load(name):
 
 
 def test_activation_refuses_what_fits_only_without_the_link():
-    alone = plan_memory(Payload.load(load_profile("pi3-landsat"), simulated=True), 7601, 7, 1).total_mib
+    least = Payload.load(load_profile("pi3-landsat", ["budgets.memory_mib=1"]), simulated=True)
+    alone = plan_memory(least, 7601, 7, 1, must_fit=False).total_mib
     tight = load_profile("pi3-landsat", [f"budgets.memory_mib={alone + HEADROOM_MIB + 0.2}"])
     with pytest.raises(BudgetError):
         check_serving_memory(Payload.load(tight, simulated=True))

@@ -128,9 +128,16 @@ def _lower_ceiling(counts: np.ndarray, sample: _Sample, fire_deviations: float) 
         least_deviation = (around_rank(cool, 0.95) - around_rank(cool, 0.05)) / _SPAN_DEVIATIONS
         if hot - cool[0] > _OVER_COOL_SHARE * fire_deviations * least_deviation:  # else spare the second sample
             scale = ground_scale(counts, int(cool[-1]) + 1)
-            if _is_fire(levels, scale, fire_deviations, _OVER_COOL_SHARE):
-                return scale.centre + _FIRE_GAP * fire_deviations * scale.deviation
+            lower = scale.centre + _FIRE_GAP * fire_deviations * scale.deviation
+            if _is_fire(levels, scale, fire_deviations, _OVER_COOL_SHARE) and _clears(counts, lower, fire_deviations):
+                return lower
     return ceiling
+
+
+def _clears(counts: np.ndarray, ceiling: float, fire_deviations: float) -> bool:
+    """Whether a ceiling stands clear of the ground under it. The coolest readings of noise give one that does not."""
+    levels, deviations = _Sample.under(counts, math.floor(ceiling)).raw_deviations
+    return ceiling - levels[0] > fire_deviations * deviations[0]
 
 
 def _burns_over(above: Scale, levels: np.ndarray, band: Band, fire_deviations: float) -> bool:

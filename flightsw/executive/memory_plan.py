@@ -21,6 +21,8 @@ from flightsw.telecommands import Opening
 
 _SMALL_NETWORKS_MIB = 2  # networks whose working sets are smaller than this take a few milliseconds a call
 _QUEUES_MIB = 1.8
+#: Ground that is thick with fire takes this much more, so workers beyond the usual number must leave it free.
+_THICK_FIRE_MIB, _USUAL_WORKERS = 2.0, 2
 _SERVING_MIB = 0.9  # the link's modules, threads and frames, measured on a host
 _CONTACT_BYTES = 320  # a row, and its place in the radio's schedule
 _DESIGN_LINES = 1 << 16  # the plan does not depend on a long pass's length
@@ -47,7 +49,7 @@ def default_threads(payload: Payload) -> int:
     """
     cores = min(payload.profile.board.cores, os.cpu_count() or 1)
     short = sum(head.working_set_mib for head in payload.bundle.heads) < _SMALL_NETWORKS_MIB
-    return min(max(cores - 1, 1), 2) if short else cores
+    return min(max(cores - 1, 1), _USUAL_WORKERS) if short else cores
 
 
 def plan_memory(
@@ -90,7 +92,8 @@ def plan_memory(
     for workers in range(threads, 0, -1):
         items = {name: round(size, 2) for name, size in {**fixed, "workers": workers * worker_mib}.items()}
         plan = Plan(geometry, workers, items)
-        if plan.total_mib + HEADROOM_MIB <= profile.budgets.memory_mib:
+        spare_mib = HEADROOM_MIB + (_THICK_FIRE_MIB if workers > _USUAL_WORKERS else 0)
+        if plan.total_mib + spare_mib <= profile.budgets.memory_mib:
             return plan
     shallow = Geometry.of(width, geometry.block_lines, heads, call_depth=1)  # a lone worker needs no more
     items = {**items, _RING: round(_ring_mib(shallow, bands), 2)}

@@ -6,11 +6,17 @@
 from __future__ import annotations
 
 import gc
-from types import FunctionType
+import sys
+from types import FunctionType, ModuleType
+
+#: These only give docstrings to NumPy's compiled functions, in NumPy 2 and in NumPy 1.
+_DOCSTRING_MODULES = ("numpy._core._add_newdocs", "numpy.core._add_newdocs")
 
 
 def import_numpy_without_docstrings() -> None:
     """Call it first, so that the modules imported later fill the space."""
+    for name in _DOCSTRING_MODULES:
+        sys.modules[name] = ModuleType(name)
     import numpy as np
 
     for each in gc.get_objects():

@@ -42,6 +42,14 @@ class PackedTable:
         require(len(data) % (8 * _COLUMNS) == 0, f"{key} is not a packed table")
         return cls(np.frombuffer(data, "<f8"))
 
+    def pieces(self) -> Iterator[bytes]:
+        """Yields its JSON text."""
+        buffer = self.rows.reshape(-1).view(np.uint8).data
+        yield b'"'
+        for start in range(0, len(buffer), _PIECE_BYTES):
+            yield binascii.b2a_base64(buffer[start : start + _PIECE_BYTES], newline=False)
+        yield b'"'
+
     def __len__(self) -> int:
         return len(self.rows)
 
@@ -54,16 +62,17 @@ def json_pieces(document: Any) -> Iterator[bytes]:
     deferred: list[Iterator[bytes]] = []
 
     def plain(part: Any) -> Any:
-        if isinstance(part, (PackedTable, bytes)):
-            data = part if isinstance(part, bytes) else part.rows.reshape(-1).view(np.uint8).data
-            deferred.append(_base64_pieces(memoryview(data)))
-            return _MARKER
-        if isinstance(part, _Long):
+        if isinstance(part, (PackedTable, _Long)):
             deferred.append(part.pieces())
             return _MARKER
-        if dataclasses.is_dataclass(part):
-            return {name: _Long.if_needed(getattr(part, name)) for name in part.__dataclass_fields__}
-        return part.item()
+        if isinstance(part, bytes):
+            return binascii.b2a_base64(part, newline=False).decode()
+        if not dataclasses.is_dataclass(part):
+            return part.item()
+        return {
+            name: _Long(value) if type(value) in (tuple, dict) and len(value) > _PIECE_ITEMS else value
+            for name, value in vars(part).items()
+        }
 
     first, *rest = json.dumps(document, default=plain, separators=(",", ":")).split(f'"{_MARKER}"')
     yield first.encode()
@@ -72,22 +81,11 @@ def json_pieces(document: Any) -> Iterator[bytes]:
         yield text.encode()
 
 
-def _base64_pieces(buffer: memoryview) -> Iterator[bytes]:
-    yield b'"'
-    for start in range(0, len(buffer), _PIECE_BYTES):
-        yield binascii.b2a_base64(buffer[start : start + _PIECE_BYTES], newline=False)
-    yield b'"'
-
-
 class _Long:
     """A tuple or dict that is written a few items at a time, since the encoder holds a string for every number."""
 
     def __init__(self, whole: tuple | dict) -> None:
         self._whole = whole
-
-    @classmethod
-    def if_needed(cls, value: Any) -> Any:
-        return cls(value) if type(value) in (tuple, dict) and len(value) > _PIECE_ITEMS else value
 
     def pieces(self) -> Iterator[bytes]:
         whole = self._whole

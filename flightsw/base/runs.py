@@ -39,6 +39,5 @@ def on_edge(edge: Edge, width: int) -> Runs:
 def connect(line: np.ndarray, column: np.ndarray, length: np.ndarray) -> np.ndarray:
     """For runs in raster order, returns the index of the first run of each one's 8-connected piece."""
     root = np.empty(len(line), np.int32)
-    line, column, length = (np.asarray(part, np.int32) for part in (line, column, length))
-    piece_kernel.connect(line, column, length, root)
+    piece_kernel.connect(np.asarray(line, np.int32), np.asarray(column, np.int32), np.asarray(length, np.int32), root)
     return root

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import argparse
+import atexit
 import functools
+import gc
 import importlib
 import os
 import sys
@@ -30,6 +32,7 @@ def dispatch(program: str, about: str, package: str, commands: Mapping[str, str]
     if "numpy" not in sys.modules and argv and argv[0] in _FLYING_COMMANDS:
         drop_large_folios()
         import_numpy_without_docstrings()
+        atexit.register(gc.freeze)  # or Python's exit would search every object for cycles
     # Left to find the width itself, argparse would import shutil, bz2 and lzma.
     columns = os.get_terminal_size(1).columns if os.isatty(1) else 0
     layout = functools.partial(argparse.RawDescriptionHelpFormatter, width=(columns or 80) - 2)

@@ -48,7 +48,7 @@ class Radio:
     def advance(self, until_us: int) -> None:
         """Sends what can start by then. Call it before queueing anything newer, so that no packet leaves early."""
         before = self._own.sent
-        for packet in self._faults.packets(enumerate(self._transmit(until_us), before + 1)):
+        for packet in self._faults.packets(self._transmit(until_us), before + 1):
             if not self._sink.write(packet, self._sending):
                 self._priorities = QUEUED[: self._sending]
                 break

@@ -127,16 +127,20 @@ class Faults:
     def disk_full(self, line: int) -> bool:
         return any(fault.strikes(line) for fault in self._named("disk-full"))
 
-    def packets(self, numbered: Iterable[tuple[int, bytes]]) -> Iterator[bytes]:
-        """What arrives of packets numbered in their order of sending."""
+    def packets(self, sent: Iterator[bytes], first_number: int) -> Iterator[bytes]:
+        """What arrives of packets that are numbered in their order of sending."""
         faults = self._named("packet-loss", "packet-repeat", "packet-reorder")
-        held: list[bytes] = []
-        for number, packet in numbered:
-            struck = [fault.name for fault in faults if number % fault.every == 0]
-            copies = [] if "packet-loss" in struck else [packet] * (1 + ("packet-repeat" in struck))
-            if "packet-reorder" in struck and not held:
-                held = copies
-            else:
-                yield from copies + held
-                held = []
-        yield from held
+        return _disturbed(enumerate(sent, first_number), faults) if faults else sent
+
+
+def _disturbed(numbered: Iterable[tuple[int, bytes]], faults: Sequence[Fault]) -> Iterator[bytes]:
+    held: list[bytes] = []
+    for number, packet in numbered:
+        struck = [fault.name for fault in faults if number % fault.every == 0]
+        copies = [] if "packet-loss" in struck else [packet] * (1 + ("packet-repeat" in struck))
+        if "packet-reorder" in struck and not held:
+            held = copies
+        else:
+            yield from copies + held
+            held = []
+    yield from held

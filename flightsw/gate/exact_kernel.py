@@ -6,7 +6,7 @@ A sum of bands is NaN where any of them has no reading.
 
 # mypy: ignore-errors
 import cython
-from cython import Py_ssize_t, bint, ushort
+from cython import Py_ssize_t, bint, ulonglong, ushort
 from cython.cimports.libc.math import NAN
 from cython.cimports.libc.stdlib import free, realloc
 from cython.cimports.libc.string import memcpy, memset
@@ -135,23 +135,25 @@ class Steps:
         size = place.width
         memcpy(kept, usable, 2 * size)
         memset(held, 0, 2 * size)
-        any_kept: bint = True
+        first_kept = _next_alive(kept, 0, size)
         pixels: Py_ssize_t = 0
         tried: Py_ssize_t = 0
         for index in range(self.clause_count):
             clause = self.clauses[index]
             turn: ushort = 0xFFFF if clause.action == ADMIT else 0
             confined: Line = usable + max(clause.mask, 0) * mask_step
-            if clause.mask >= 0 and (any_kept or turn) and _next_alive(confined, 0, size) < size:
-                for i in range(size):
+            left = size if clause.mask < 0 else _next_alive(confined, 0 if turn else first_kept, size)
+            if left < size:
+                place.width = _end_alive(confined if turn else kept, left, size)
+                for i in range(left, place.width):
                     alive[i] = confined[i] & (kept[i] ^ turn) & ~held[i]
-                tried += self.take_clause(clause, counts, place, alive, held, cython.address(pixels))
-            if clause.ends_step and (pixels or (clause.action == REQUIRE and any_kept)):
+                tried += self.take_clause(clause, counts, place, left, alive, held, cython.address(pixels))
+            if clause.ends_step and (pixels or (clause.action == REQUIRE and first_kept < size)):
                 for i in range(size):
                     kept[i] = held[i] if clause.action == REQUIRE else kept[i] ^ held[i]
                 memset(held, 0, 2 * size)
                 changes[index] += pixels
-                any_kept, pixels = pixels != 0, 0
+                first_kept, pixels = _next_alive(kept, 0, size) if pixels else size, 0
         memcpy(usable, kept, 2 * size)
         return tried
 
@@ -162,13 +164,14 @@ class Steps:
         clause: Clause,
         counts: Counts,
         place: Tile,
+        left: Py_ssize_t,
         alive: cython.p_ushort,
         held: cython.p_ushort,
         pixels: cython.pointer(Py_ssize_t),
     ) -> Py_ssize_t:
         """Adds to `held` and `pixels` the live pixels at which all of a clause's tests hold, a span at a time."""
         tried: Py_ssize_t = 0
-        left = _next_alive(alive, 0, place.width)
+        left = _next_alive(alive, left, place.width)
         while left < place.width:
             right = end = _span_end(alive, left, min(left + SPAN_COLUMNS, place.width))
             for index in range(clause.first, clause.end):
@@ -251,7 +254,7 @@ def _tile_round(top: Py_ssize_t, lines: Py_ssize_t, left: Py_ssize_t, right: Py_
 @cython.nogil
 def _next_alive(alive: Line, column: Py_ssize_t, end: Py_ssize_t) -> Py_ssize_t:
     """Returns the first column from that one that has a pixel, or else `end`. It steps 32 at a time, then 4, then 1."""
-    words = cython.declare(cython.ulonglong[8])
+    words = cython.declare(ulonglong[8])
     while column + 32 <= end:
         memcpy(words, alive + column, 64)
         if words[0] | words[1] | words[2] | words[3] | words[4] | words[5] | words[6] | words[7]:
@@ -265,6 +268,19 @@ def _next_alive(alive: Line, column: Py_ssize_t, end: Py_ssize_t) -> Py_ssize_t:
     while column < end and not alive[column]:
         column += 1
     return column
+
+
+@cython.cfunc
+@cython.nogil
+def _end_alive(alive: Line, first: Py_ssize_t, end: Py_ssize_t) -> Py_ssize_t:
+    """Returns a column from which none has a pixel. It steps back 32 at a time."""
+    words = cython.declare(ulonglong[8])
+    while end - 32 >= first:
+        memcpy(words, alive + end - 32, 64)
+        if words[0] | words[1] | words[2] | words[3] | words[4] | words[5] | words[6] | words[7]:
+            break
+        end -= 32
+    return end
 
 
 @cython.cfunc
@@ -381,12 +397,13 @@ def _exceeds(value: cython.float, limit: cython.float, waived: bint) -> ushort:
 def _keep_holding(
     holds: Line, first_row: Py_ssize_t, lines: Py_ssize_t, width: Py_ssize_t, alive: cython.p_ushort, size: Py_ssize_t
 ) -> cython.void:
-    bits = cython.declare(ushort[8])
+    """Each 64-bit word holds four columns, whose 16 bits never carry into the next's."""
+    row, words, bits = cython.declare(ulonglong[2]), cython.declare(ulonglong[2]), cython.declare(ushort[8])
     for left in range(0, size, 8):
-        for i in range(8):
-            bits[i] = 0
+        words[0] = words[1] = 0
         for line in range(lines - 1, -1, -1):
-            for i in range(8):
-                bits[i] += bits[i] + holds[line * width + left + i]
+            memcpy(row, holds + line * width + left, 16)
+            words[0], words[1] = 2 * words[0] + row[0], 2 * words[1] + row[1]
+        memcpy(bits, words, 16)
         for i in range(min(LANES, size - left)):
             alive[left + i] &= bits[i] << first_row

@@ -8,7 +8,7 @@ weighted difference of two bands, scaled so that its greatest and least values l
 import cython
 from cython import Py_ssize_t, bint, short, ushort
 from cython.cimports.libc.stdlib import free, realloc
-from cython.cimports.libc.string import memcpy
+from cython.cimports.libc.string import memcpy, memset
 
 Counts = cython.typedef(cython.const[cython.ushort][:, :, ::1])  # line, band, column; the lines wrap round
 Survey = cython.typedef(cython.const[cython.ushort][:, :, :, ::1])  # least or greatest, band, slab, column
@@ -26,6 +26,8 @@ Test = cython.struct(
     limit=short,
     holds_at_fill=bint,
 )
+#: Some columns of a slab, with their extremes in the first band. `step` leads to the next band's, and to the next mask.
+Chunk = cython.struct(top=Py_ssize_t, left=Py_ssize_t, size=Py_ssize_t, lowest=Line, highest=Line, step=Py_ssize_t)
 
 RANGE = cython.declare(cython.int, 0)
 LEVEL = cython.declare(cython.int, 1)
@@ -45,12 +47,13 @@ class FirstLook:
     clauses: Py_ssize_t
     reach: Py_ssize_t
     bands: Py_ssize_t
+    bands_read: cython.uint  # a bit for each
 
     def __init__(self, clauses: list, reach: Py_ssize_t, bands: Py_ssize_t):
         """Each clause is a list of tests, and each test a mapping with the other fields of a Test."""
         tests = [{**test, "clause": number} for number, clause in enumerate(clauses) for test in clause]
         if not 0 <= reach <= MOST_REACH or not all(
-            0 <= test[key] < bands for test in tests for key in ("plus", "minus")
+            0 <= test[key] < bands <= 16 for test in tests for key in ("plus", "minus")
         ):
             raise ValueError("a test reaches too far, or reads no band")
         self.tests = cython.cast(cython.pointer(Test), realloc(self.tests, (len(tests) + 1) * cython.sizeof(Test)))
@@ -59,6 +62,7 @@ class FirstLook:
         self.count, self.clauses, self.reach, self.bands = len(tests), len(clauses), reach, bands
         for index in range(self.count):
             self.tests[index] = tests[index]
+            self.bands_read |= 1 << self.tests[index].plus | 1 << self.tests[index].minus
 
     def __dealloc__(self):
         free(self.tests)
@@ -78,44 +82,78 @@ class FirstLook:
         summed: Py_ssize_t = 0
         with cython.nogil:
             for slab in range(slabs):
-                end: Py_ssize_t = 0
-                for clause in range(self.clauses):
-                    first = end
-                    while end < self.count and self.tests[end].clause == clause:
-                        end += 1
-                    memcpy(cython.address(masks[1 + clause, slab, 0]), cython.address(masks[0, slab, 0]), 2 * width)
-                    for chunk in range((width + CHUNK - 1) // CHUNK):
-                        left, size = chunk * CHUNK, min(CHUNK, width - chunk * CHUNK)
-                        alive: cython.p_ushort = cython.address(masks[1 + clause, slab, left])
-                        lowest: Line = cython.address(survey[0, 0, slab, left])
-                        highest: Line = cython.address(survey[1, 0, slab, left])
-                        lines: ushort = 1
-                        for index in range(first, end):
-                            if lines and self.tests[index].kind <= LEVEL:
-                                lines = _by_extremes(self.tests[index], lowest, highest, slabs * width, alive, size)
-                        top = first_line + slab * SLAB
-                        for index in range(first, end):
-                            if lines and self.tests[index].kind == LEVEL:
-                                summed += _by_sums(
-                                    self.tests[index], counts, top, left, lowest, slabs * width, alive, size
-                                )
-                            elif lines and self.tests[index].kind > LEVEL:
-                                summed += _by_excess(self.tests[index], counts, top, left, self.reach, alive, size)
+                for index in range((width + CHUNK - 1) // CHUNK):
+                    left = index * CHUNK
+                    lowest: Line = cython.address(survey[0, 0, slab, left])
+                    highest: Line = cython.address(survey[1, 0, slab, left])
+                    size = min(CHUNK, width - left)
+                    chunk = Chunk(first_line + slab * SLAB, left, size, lowest, highest, slabs * width)
+                    summed += self.look_at(chunk, counts, cython.address(masks[0, slab, left]))
+        return summed
+
+    @cython.cfunc
+    @cython.nogil
+    def look_at(self, chunk: Chunk, counts: Counts, usable: cython.p_ushort) -> Py_ssize_t:
+        """Most clauses end at the extremes of the whole chunk, and most others at those of its columns."""
+        least, greatest = cython.declare(ushort[16]), cython.declare(ushort[16])
+        for band in range(self.bands):
+            if self.bands_read >> band & 1:
+                least[band] = _least(chunk.lowest + band * chunk.step, chunk.size)
+                greatest[band] = _greatest(chunk.highest + band * chunk.step, chunk.size)
+        summed: Py_ssize_t = 0
+        end: Py_ssize_t = 0
+        for clause in range(self.clauses):
+            first, alive = end, usable + (1 + clause) * chunk.step
+            lines: ushort = 1
+            while end < self.count and self.tests[end].clause == clause:
+                test, end = self.tests[end], end + 1
+                if test.kind <= LEVEL and not (test.holds_at_fill and min(least[test.plus], least[test.minus]) == 0):
+                    lines &= _may_hold(test, least[test.plus], greatest[test.plus], least[test.minus])
+            if not lines:
+                memset(alive, 0, 2 * chunk.size)
+                continue
+            memcpy(alive, usable, 2 * chunk.size)
+            for index in range(first, end):
+                if lines and self.tests[index].kind <= LEVEL:
+                    lines = _by_extremes(self.tests[index], chunk, alive)
+            for index in range(first, end if lines else first):
+                if self.tests[index].kind == LEVEL:
+                    summed += _by_sums(self.tests[index], counts, chunk, alive)
+                elif self.tests[index].kind > LEVEL:
+                    summed += _by_excess(self.tests[index], counts, chunk, self.reach, alive)
         return summed
 
 
 @cython.cfunc
 @cython.nogil
 @cython.inline
-def _by_extremes(
-    test: Test, lowest: Line, highest: Line, band_step: Py_ssize_t, alive: cython.p_ushort, size: Py_ssize_t
-) -> ushort:
+def _least(counts: Line, size: Py_ssize_t) -> ushort:
+    least: ushort = 65535
+    for i in range(size):
+        least = min(least, counts[i])
+    return least
+
+
+@cython.cfunc
+@cython.nogil
+@cython.inline
+def _greatest(counts: Line, size: Py_ssize_t) -> ushort:
+    greatest: ushort = 0
+    for i in range(size):
+        greatest = max(greatest, counts[i])
+    return greatest
+
+
+@cython.cfunc
+@cython.nogil
+@cython.inline
+def _by_extremes(test: Test, chunk: Chunk, alive: cython.p_ushort) -> ushort:
     """Clears the columns that the survey rules out, and returns the bits of the lines that still have a pixel."""
-    least, greatest = lowest + test.plus * band_step, highest + test.plus * band_step
-    taken_off = lowest + test.minus * band_step  # fill is the lowest count, so it can only raise a sum
+    least, greatest = chunk.lowest + test.plus * chunk.step, chunk.highest + test.plus * chunk.step
+    taken_off = chunk.lowest + test.minus * chunk.step  # fill is the lowest count, so it can only raise a sum
     if_fill: ushort = 0xFFFF if test.holds_at_fill else 0
     lines: ushort = 0
-    for i in range(size):
+    for i in range(chunk.size):
         may: ushort = _may_hold(test, least[i], greatest[i], taken_off[i])
         if if_fill:
             may |= if_fill if min(least[i], taken_off[i]) == 0 else 0
@@ -135,61 +173,46 @@ def _may_hold(test: Test, least: ushort, greatest: ushort, taken_off: ushort) ->
 
 @cython.cfunc
 @cython.nogil
-def _by_sums(
-    test: Test,
-    counts: Counts,
-    top: Py_ssize_t,
-    left: Py_ssize_t,
-    lowest: Line,
-    band_step: Py_ssize_t,
-    alive: cython.p_ushort,
-    size: Py_ssize_t,
-) -> Py_ssize_t:
+def _by_sums(test: Test, counts: Counts, chunk: Chunk, alive: cython.p_ushort) -> Py_ssize_t:
     """Clears the columns in which no pixel's rough sum is over the limit, taking them GROUP at a time."""
-    most = cython.declare(short[512])
-    own = cython.declare(short[16])
+    most = cython.declare(short[16])
     words = cython.declare(cython.ulonglong[4])
-    step, lines = counts.shape[1] * counts.shape[2], _line_count(alive, size)
-    if not lines or top + lines > counts.shape[0]:
+    step, lines = counts.shape[1] * counts.shape[2], _line_count(alive, chunk.size)
+    if not lines or chunk.top + lines > counts.shape[0]:
         return 0
+    least_plus, least_minus = chunk.lowest + test.plus * chunk.step, chunk.lowest + test.minus * chunk.step
+    if_fill: ushort = 0xFFFF if test.holds_at_fill else 0
+    kept = cython.declare(ushort[16])
     summed: Py_ssize_t = 0
-    for start in range(0, size - GROUP + 1, 16):
+    for start in range(0, chunk.size - GROUP + 1, 16):
         memcpy(words, alive + start, 32)
         if words[0] | words[1] | words[2] | words[3]:
-            plus: Line = cython.address(counts[top, test.plus, left + start])
-            minus: Line = cython.address(counts[top, test.minus, left + start])
+            plus: Line = cython.address(counts[chunk.top, test.plus, chunk.left + start])
+            minus: Line = cython.address(counts[chunk.top, test.minus, chunk.left + start])
             for i in range(16):
-                own[i] = -32768
+                most[i] = -32768
             for line in range(lines):
                 for i in range(16):
-                    own[i] = max(own[i], _rough(plus[line * step + i], minus[line * step + i], test))
+                    most[i] = max(most[i], _rough(plus[line * step + i], minus[line * step + i], test))
+            for i in range(16):
+                over: ushort = 0xFFFF if most[i] > test.limit else 0
+                at_fill: ushort = if_fill if min(least_plus[start + i], least_minus[start + i]) == 0 else 0
+                kept[i] = alive[start + i] & (over | at_fill)
+            memcpy(alive + start, kept, 32)
             summed += lines * GROUP
-        memcpy(most + start, own, 32)
-    least_plus, least_minus = lowest + test.plus * band_step, lowest + test.minus * band_step
-    if_fill: ushort = 0xFFFF if test.holds_at_fill else 0
-    for i in range(size // GROUP * GROUP):
-        over: ushort = 0xFFFF if most[i] > test.limit else 0
-        alive[i] &= over | (if_fill if min(least_plus[i], least_minus[i]) == 0 else 0)
     return summed
 
 
 @cython.cfunc
 @cython.nogil
-def _by_excess(
-    test: Test,
-    counts: Counts,
-    top: Py_ssize_t,
-    left: Py_ssize_t,
-    reach: Py_ssize_t,
-    alive: cython.p_ushort,
-    size: Py_ssize_t,
-) -> Py_ssize_t:
+def _by_excess(test: Test, counts: Counts, chunk: Chunk, reach: Py_ssize_t, alive: cython.p_ushort) -> Py_ssize_t:
     """Clears the columns in which no pixel's rough excess is over the limit.
 
     That is twice its sum, less those of the higher or the lower pair of its opposite neighbours.
     """
     sums = cython.declare(short[528][32])
     most = cython.declare(short[512])
+    top, left, size = chunk.top, chunk.left, chunk.size
     lines = _line_count(alive, size)
     if not lines:
         return 0

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import collections
 from dataclasses import dataclass, field
-from typing import Counter, Dict, Optional, Tuple
+from typing import Any, Counter, Dict, NamedTuple, Optional, Tuple
 
+from flightsw.base.schema import build
 from flightsw.protocol.packets import Fault
 from flightsw.suspects import Suspect
 
@@ -35,8 +36,7 @@ class Spell:
     kind: Optional[Fault] = None  # once it has been found to be a fault
 
 
-@dataclass(frozen=True)
-class Sighting:
+class Sighting(NamedTuple):
     """The lines on which some columns of a band have stood out, with nothing to show that they are real."""
 
     first_line: int
@@ -46,6 +46,10 @@ class Sighting:
     bursts: int = 0  # the separate stretches that those lines make
     real: int = 0  # further lines, on which they stood out and did look real
     prints: Tuple[int, ...] = ()  # fingerprints of the ground beside them, on some of those lines
+
+    @classmethod
+    def from_stored(cls, value: Any, key: str) -> Sighting:
+        return cls(*build(Tuple[int, int, int, int, int, int, Tuple[int, ...]], value, key))  # type: ignore[arg-type]
 
 
 @dataclass

@@ -65,9 +65,9 @@ class ChipCutter:
         if not self._budget_bytes:
             return
         least = self._own.least
-        pieces = piece_kernel.gather_pieces(runs[: len(RUN_ROWS)], connect(*runs[:3]), 1 << 30)[1]
-        largest = np.argsort(-pieces[_PLACING[0]], kind="stable")[:_MOST_IN_A_BLOCK]
-        for pixels, line, column, top, height in pieces[:, largest][_PLACING].T.tolist():
+        pieces = piece_kernel.gather_pieces(runs[: len(RUN_ROWS)], connect(*runs[:3]), 1 << 30)[1].take(_PLACING, 0)
+        largest = (-pieces[0]).argsort(kind="stable")[:_MOST_IN_A_BLOCK]
+        for pixels, line, column, top, height in pieces.take(largest, 1).T.tolist():
             goes_on = top == block.first_line or top + height == block.first_line + block.lines
             if (True, pixels * (3 if goes_on else 1)) > least and not self._is_served(line, column, pixels):
                 self._held.append(self._cutting(block, line, column, pixels))

@@ -14,7 +14,6 @@ from flightsw.passfile import PassHeader
 from flightsw.pipeline.conditioning.health import stuck_kernel
 from flightsw.pipeline.conditioning.health.distrust import Distrust, Report
 from flightsw.pipeline.conditioning.health.gaps import Gaps
-from flightsw.pipeline.conditioning.health.lone_candidates import lone_candidates
 from flightsw.pipeline.conditioning.health.outliers import Outliers, Witness
 from flightsw.pipeline.conditioning.health.register import Register
 from flightsw.pipeline.conditioning.health.repeats import Repeats
@@ -67,6 +66,9 @@ class Monitor:
 
     def review_candidates(self, block: Block, candidates: Runs) -> None:
         """Takes the fire candidates of the last block that was `above`. What they show is reported with the next."""
+        lone = self._outliers.lone_candidates(block, candidates)
+        if not lone:
+            return
         heard = {
             (each.band, each.top, column)
             for each in self._witnesses
@@ -74,9 +76,7 @@ class Monitor:
             for column in (each.left, each.right - 1)
         }
         witnesses = [
-            each
-            for each in lone_candidates(self._ring, block, candidates)
-            if (each.band, each.top, each.left) not in heard and not self._is_suspect(each)
+            each for each in lone if (each.band, each.top, each.left) not in heard and not self._is_suspect(each)
         ]
         found_line = block.first_line + 2 * self._ring.geometry.block_lines
         self._own.suspects += tuple(self._outliers.learn(witnesses, block, found_line))

@@ -141,11 +141,14 @@ class Search:
         return self.extremes[band * self.band_step + column] - self.extremes[band * self.band_step + column - 1]
 
     @cython.cfunc
+    @cython.inline
     def is_alone(self, band: Py_ssize_t, column: Py_ssize_t, chunk: Py_ssize_t) -> bint:
         shared: double = SHARED * abs(self.step(band, column)) / self.usual[band, chunk]
+        pair: Line = self.extremes + column - 1
         for other in range(self.bands):
-            if other != band and abs(self.step(other, column)) > shared * self.usual[other, chunk]:
+            if abs(pair[1] - pair[0]) > shared * self.usual[other, chunk] and other != band:
                 return False
+            pair += self.band_step
         return True
 
     @cython.cfunc
@@ -174,9 +177,11 @@ class Search:
         group = Group(band, left, right, self.top, self.lines, 0, 0)
         heights = cython.declare(cython.int[16])  # above both walls, or if negative below both
         greatest: cython.int = 0
+        one, other = cython.declare(cython.int[16]), cython.declare(cython.int[16])
+        self.wall_steps(group, band, -1, one)
+        self.wall_steps(group, band, 1, other)
         for row in range(self.lines):
-            one, other = self.wall_step(group, band, row, -1), self.wall_step(group, band, row, 1)
-            heights[row] = max(min(one, other), 0) + min(max(one, other), 0)
+            heights[row] = max(min(one[row], other[row]), 0) + min(max(one[row], other[row]), 0)
             greatest = max(greatest, abs(heights[row]))
         if greatest <= self.floors[band]:
             return False
@@ -259,6 +264,9 @@ class Search:
     @cython.cfunc
     def relief(self, group: Group, band: Py_ssize_t) -> Relief:
         steps = cython.declare(cython.int[10])  # outward from the left wall, then from the right
+        left_steps, right_steps = cython.declare(cython.int[16]), cython.declare(cython.int[16])
+        self.wall_steps(group, band, -1, left_steps)
+        self.wall_steps(group, band, 1, right_steps)
         at_left: cython.int = 0
         at_right: cython.int = 0
         marked: double = 0
@@ -269,8 +277,7 @@ class Search:
             if not sign:
                 continue
             marked += 1
-            at_left += sign * self.wall_step(group, band, row, -1)
-            at_right += sign * self.wall_step(group, band, row, 1)
+            at_left, at_right = at_left + sign * left_steps[row], at_right + sign * right_steps[row]
             for side in range(2):
                 column, outward = (group.right, 1) if side else (group.left - 1, -1)
                 near = self.at(band, row, column)
@@ -309,13 +316,16 @@ class Search:
         return cython.cast(double, total) / readings + 0.5
 
     @cython.cfunc
-    def wall_step(self, group: Group, band: Py_ssize_t, row: Py_ssize_t, outward: Py_ssize_t) -> cython.int:
-        """Returns a group's edge less the wall beside it, or 0 at fill. At the swath's edge the other wall serves."""
+    def wall_steps(self, group: Group, band: Py_ssize_t, outward: Py_ssize_t, steps: cython.p_int) -> cython.void:
+        """Writes a group's edge less the wall beside it, or 0 at fill. At the swath's edge the other wall serves."""
         if group.left == 0 or group.right == self.width:
             outward = 1 if group.left == 0 else -1
         edge = group.left if outward < 0 else group.right - 1
-        own, wall = self.at(band, row, edge), self.at(band, row, edge + outward)
-        return own - wall if own and wall else 0
+        own: Line = cython.address(self.counts[self.top, band, edge])
+        line_step: Py_ssize_t = self.bands * self.width
+        for row in range(group.lines):
+            steps[row] = own[0] - own[outward] if min(own[0], own[outward]) else 0
+            own += line_step
 
     @cython.cfunc
     @cython.inline

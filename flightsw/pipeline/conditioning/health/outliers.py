@@ -5,12 +5,13 @@ from __future__ import annotations
 import functools
 import math
 import operator
-from typing import Iterator, Mapping, NamedTuple
+from typing import Iterable, Iterator, Mapping, NamedTuple
 
 from flightsw.bands import FIRE_ROLES, KELVIN, REFLECTANCE, Band
 from flightsw.base.runs import NOWHERE, Runs
 from flightsw.gate.mask_kernel import SLAB_LINES
 from flightsw.gate.planes import Survey
+from flightsw.pipeline.conditioning.health.lone_kernel import find_lone
 from flightsw.pipeline.conditioning.health.outlier_kernel import find_outliers
 from flightsw.pipeline.conditioning.health.spike_kernel import find_spikes
 from flightsw.pipeline.conditioning.trust import MOST_ESTIMATED_COLUMNS
@@ -32,6 +33,9 @@ _LEAST_SPAN = 28  # lines, which is more than a real patch of specks has been se
 #: Separate bursts show a fault when chance would so seldom bring them together in any column.
 _LEAST_BURSTS, _CHANCE, _CLUSTERING = 3, 1e-4, 10
 _MOST_SIGHTINGS, _MOST_PRINTS = 512, 12
+#: A band that shows fire, and one that shares its ground. In coarse thermal bands real fires are lone pixels too, so
+#: their candidates bear no witness.
+_LONE_ROLES = ("swir2", "swir1")
 
 
 class Witness(NamedTuple):
@@ -60,6 +64,7 @@ class Outliers:
         self._ring, self._own = ring, state
         self._target_signs = [_TARGET_SIGNS.get(role, 0) for role in ring.roles]
         self._has_second_band = len({"t4" if role == "mwir" else role for role in ring.roles} & {*FIRE_ROLES}) > 1
+        self._lone_bands = tuple(map(ring.roles.index, _LONE_ROLES)) if {*_LONE_ROLES} <= {*ring.roles} else ()
         self._floors_for: Mapping[str, Band] = {}
         self._edges_of: tuple[Suspect, ...] | None = None
 
@@ -69,7 +74,23 @@ class Outliers:
             self._floors_for, self._floors = block.bands, [_floor(block.bands[role]) for role in self._ring.roles]
         given = self._ring.block(block.first_line), block.lines, survey.table, self._floors, self._target_signs
         found = {(*fields[:4],): fields for fields in (*find_outliers(*given), *find_spikes(*given))}
-        return list(map(Witness._make, found.values()))
+        return self._worth_hearing(found.values())
+
+    def lone_candidates(self, block: Block, candidates: Runs) -> list[Witness]:
+        """Takes the fire candidates of a block."""
+        if not self._lone_bands:
+            return []
+        counts, scales = self._ring.block(block.first_line), tuple([block.bands[role].scale for role in _LONE_ROLES])
+        return self._worth_hearing(find_lone(counts, candidates.edges, self._lone_bands, scales))
+
+    def _worth_hearing(self, found: Iterable[tuple]) -> list[Witness]:
+        """Most of what stands out is a real speck, which matters only in columns that have been in doubt."""
+        roles, sightings, witnesses = self._ring.roles, self._own.sightings, []
+        for fields in found:
+            band, left, right, _, raised, lowered, _, real, _ = fields
+            if not real or 3 * _bits(raised | lowered) >= _FEW_LINES or f"{roles[band]} {left} {right}" in sightings:
+                witnesses.append(Witness(*fields))
+        return witnesses
 
     def doubted(self, witnesses: list[Witness]) -> dict[str, Runs]:
         """Returns the readings of a fault that may be too brief to name: far out, and like neither fire nor scar.
@@ -95,8 +116,6 @@ class Outliers:
             role = self._ring.roles[witness.band]
             key = f"{role} {witness.left} {witness.right}"
             if key in condemned:
-                continue
-            if witness.real and key not in sightings and 3 * _bits(witness.marked) < _FEW_LINES:
                 continue
             before = sightings.pop(key, None)
             seen = _with_witness(before, witness, block.first_line)

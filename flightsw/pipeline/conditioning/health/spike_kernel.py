@@ -105,13 +105,16 @@ class Search:
         return self.extremes(1, band, slab)[column] - self.extremes(0, band, slab)[column]
 
     @cython.cfunc
+    @cython.inline
     def is_alone(self, band: Py_ssize_t, slab: Py_ssize_t, column: Py_ssize_t) -> bint:
         """Whether a column's range stands out from the other bands', against the usual ones and against the floors."""
         own, chunk = self.range_of(band, slab, column), column // CHUNK
         in_usuals, in_floors = 1.5 + SHARED * (own / self.usual[band, chunk] - 1), 0.6 * own / self.floors[band]
+        lowest, highest = self.extremes(0, 0, slab) + column, self.extremes(1, 0, slab) + column
+        band_step: Py_ssize_t = self.survey.shape[2] * self.survey.shape[3]
         for other in range(self.usual.shape[0]):
             shared = min(in_usuals * self.usual[other, chunk], in_floors * self.floors[other])
-            if other != band and self.range_of(other, slab, column) > shared:
+            if highest[other * band_step] - lowest[other * band_step] > shared and other != band:
                 return False
         return self.usual.shape[0] > 1 or self.is_alone_in_its_band(slab, column)
 

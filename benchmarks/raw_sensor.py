@@ -75,20 +75,7 @@ class Ground:
         return cls(header, counts, profile, fly(path, RunOptions(profile=profile)), folder, seed)
 
     def sensor(self, whole_offsets: bool = False, frames: Frames | None = None) -> RawSensor:
-        rng, width = np.random.default_rng(self.seed), self.header.width
-        shape = (frames.lines, width) if frames else (width,)
-        elements = {
-            band.role: Elements(
-                rng.normal(1, GAIN_SPREAD, shape),
-                rng.uniform(0, _most_dark(band), shape),
-                rng.random(shape) < BAD_SHARE,
-            )
-            for band in self.header.bands
-        }
-        drawn = rng.uniform((0, -MOST_OFFSET[1]), MOST_OFFSET, (len(elements), 2))
-        drawn[0], drawn[-1, 0] = 0, MOST_OFFSET[0] - rng.random()
-        offsets = dict(zip(elements, map(tuple, drawn.round(0 if whole_offsets else 3).tolist()), strict=True))
-        return RawSensor(width, frames, elements, {} if frames else offsets)
+        return drawn_sensor(self.header, self.seed, whole_offsets, frames)
 
     def record(self, sensor: RawSensor) -> Path:
         header = sensor.header_for(replace(self.header, crs=None, transform=None))
@@ -130,6 +117,23 @@ class Ground:
             "with a likely": sum(any(alert.likely for alert in alerts) for alerts in on_bad),
         }
         return Counter({key: int(count) for key, count in tally.items()})
+
+
+def drawn_sensor(header: PassHeader, seed: int, whole_offsets: bool, frames: Frames | None = None) -> RawSensor:
+    rng, width = np.random.default_rng(seed), header.width
+    shape = (frames.lines, width) if frames else (width,)
+    elements = {
+        band.role: Elements(
+            rng.normal(1, GAIN_SPREAD, shape),
+            rng.uniform(0, _most_dark(band), shape),
+            rng.random(shape) < BAD_SHARE,
+        )
+        for band in header.bands
+    }
+    drawn = rng.uniform((0, -MOST_OFFSET[1]), MOST_OFFSET, (len(elements), 2))
+    drawn[0], drawn[-1, 0] = 0, MOST_OFFSET[0] - rng.random()
+    offsets = dict(zip(elements, map(tuple, drawn.round(0 if whole_offsets else 3).tolist()), strict=True))
+    return RawSensor(width, frames, elements, {} if frames else offsets)
 
 
 def _most_dark(band: Band) -> float:

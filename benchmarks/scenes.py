@@ -16,13 +16,16 @@ import itertools
 from pathlib import Path
 
 import numpy as np
+from raw_sensor import drawn_sensor
 
 from flightsw.bands import OPTICAL_ROLES
 from flightsw.base.files import replacing
 from flightsw.geolocation import TiePoints
-from flightsw.passfile import PassHeader, PassWriter
+from flightsw.passfile import PassHeader, PassReader, PassWriter
 from ground_tools.datasets import optical
 from ground_tools.science.scene import STANDARD_BANDS
+from ground_tools.science.tables import write_tables
+from ground_tools.simulate.passes import write_strips
 
 WIDTH, LINES = 7601, 7801
 BANDS = tuple(STANDARD_BANDS[role] for role in (*OPTICAL_ROLES, "tir"))
@@ -83,6 +86,19 @@ def scene_path(kind: str, folder: Path, lines: int = LINES) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
     path = folder / f"{kind}-{lines}.pass"
     return path if path.exists() else write_scene(kind, path, lines)
+
+
+def raw_scene(scene: Path, whole_offsets: bool) -> tuple[Path, Path]:
+    """Returns a scene as the sensor of raw_sensor.py records it, and a profile with that sensor's tables."""
+    path = scene.with_name(f"raw-{'whole' if whole_offsets else 'fractions'}-{scene.name}")
+    profile = path.with_suffix(".yaml")
+    if not profile.exists():
+        with PassReader.open(scene) as reader:
+            header, ground = reader.header, (strip.counts.copy() for strip in reader.strips())
+            sensor = drawn_sensor(header, 0, whole_offsets)
+            write_strips(path, header, reader.ties, sensor.strips(header, ground, [0.0] * len(BANDS), 0))
+        write_tables(profile, path.with_suffix(".npz"), "pi3-landsat", (), sensor.elements, sensor.offsets)
+    return path, profile
 
 
 if __name__ == "__main__":

@@ -1,8 +1,8 @@
-"""The flight loop beside its floor, the dense baseline and the NumPy rules, and each target, in one run on this host.
+"""The flight loop beside its floor, the dense baseline and the NumPy rules, in one run on this host.
 
 python benchmarks/speed.py DIR [--repeats 3] [--no-emulation]
 
-DIR keeps the three full-size scenes of scenes.py (2.5 GB). Times are of whole processes, and the least of the repeats.
+DIR keeps the full-size scenes of scenes.py (4.2 GB). Times are of whole processes, and the least of the repeats.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from scenes import LINES, SCENES, WIDTH, scene_path
+from scenes import LINES, SCENES, WIDTH, raw_scene, scene_path
 
 from flightsw.base.errors import EXIT_BUDGET
 from flightsw.config.loading import load_profile
@@ -132,29 +132,26 @@ def main() -> None:
     floor = timed(["-c", FLOOR, str(scenes["quiet"])], repeats)
     (quiet, _), (mosaic, _) = (fly(scenes[kind], repeats=repeats) for kind in ("quiet", "mosaic"))
     (one, _), (two, _) = (fly(scenes["burnt"], "--threads", threads, repeats=repeats) for threads in "12")
-    four = fly(scenes["burnt"], "--threads", "4")[1]
-    paced = fly(scenes["mosaic"], "--set", "source.paced=true")[1]
-    tiny = fly(scenes["mosaic"], "--profile", "pi3-tinyfirenet", "--threads", "2")[1]
+    fly(scenes["burnt"], "--threads", "4")
+    fly(scenes["mosaic"], "--set", "source.paced=true")
+    fly(scenes["mosaic"], "--profile", "pi3-tinyfirenet", "--threads", "2")
+    raw = [raw_scene(scenes["mosaic"], whole_offsets) for whole_offsets in (True, False)]
+    for path, profile in raw:
+        fly(path, "--profile", str(profile), repeats=repeats)
     mwir_s, baseline_s = mwir_loop_s(args.folder, repeats), dense_baseline_s()
     rules = optical_rules.murphy, optical_rules.schroeder, optical_rules.kumar_roy
-    rules_s = {rule.__name__: round(rule_s(rule, scenes["mosaic"]), 2) for rule in rules}
+    rules_s = {rule.__name__: round(min(rule_s(rule, scenes["mosaic"]) for _ in range(repeats)), 2) for rule in rules}
     print(f"floor: {floor.cpu_s:.2f} core-s; dense baseline: {baseline_s:.0f}; rules: {rules_s}\n")
 
-    rows = {
-        "the cheapest rule's time over mosaic's (target 1.3)": f"{min(rules_s.values()) / mosaic.cpu_s:.2f}",
-        "the dense baseline's time over mosaic's (150)": f"{baseline_s / mosaic.cpu_s:.0f}",
-        "quiet over the floor (2.5)": f"{quiet.cpu_s / floor.cpu_s:.2f}",
-        "two threads against one, burnt (1.5)": f"{one.wall_s / two.wall_s:.2f}",
-        "peak with 4 workers (64 MiB)": f"{four['peak_memory_mib']} MiB with {four['backend']['workers']}",
-        "pixels shed at the line rate, simulated Pi (0)": paced["pixels"]["shed"],
-        "pi3-tinyfirenet, simulated Pi (300 s)": f"{tiny['timing']['processing_s']} s, {tiny['pixels']['shed']} shed",
-        "xavier-mwir, the loop on 2,048 x 8,192": f"{mwir_s:.3f} s",
-    }
-    for measure, value in rows.items():
-        print(f"{measure}: {value}", flush=True)
-    if not args.no_emulation:
-        instructions = count_instructions(flight(scenes["mosaic"], *UNDER_EMULATION))
-        print(f"mosaic, Cortex-A53 instructions, emulated (10 G): {instructions / 1e9:.1f} G")
+    print(f"the cheapest rule's time over mosaic's: {min(rules_s.values()) / mosaic.cpu_s:.2f}")
+    print(f"the dense baseline's time over mosaic's: {baseline_s / mosaic.cpu_s:.0f}")
+    print(f"quiet over the floor: {quiet.cpu_s / floor.cpu_s:.2f}")
+    print(f"two threads against one, on burnt: {one.wall_s / two.wall_s:.2f}")
+    print(f"xavier-mwir, the loop on 2,048 x 8,192: {mwir_s:.3f} s", flush=True)
+    counted = [*((path, "pi3-landsat") for path in scenes.values()), *raw]
+    for path, name in () if args.no_emulation else counted:
+        instructions = count_instructions(flight(path, "--profile", str(name), *UNDER_EMULATION))
+        print(f"{path.stem}: {instructions / 1e9:.2f} G Cortex-A53 instructions, emulated", flush=True)
 
 
 if __name__ == "__main__":

@@ -15,6 +15,7 @@ LINE = cython.declare(cython.int, 1 << 16)
 LAST_COLUMN = cython.declare(cython.int, (1 << 16) - 1)  # a run may end here, so it never meets the next line's
 EDGE_BYTES = cython.declare(Py_ssize_t, 4)
 MOST_LINES = cython.declare(cython.int, (1 << 15) - 2)
+LOPSIDED = cython.declare(Py_ssize_t, 8)  # a set with this many times the other's runs is searched, and not walked
 #: Whether a pixel is in the result, as a bit for each case: in neither set, the first only, the second only, both.
 UNION = cython.declare(cython.int, 0b1110)
 INTERSECTION = cython.declare(cython.int, 0b1000)
@@ -315,12 +316,21 @@ def _combine(one: Runs, other: Runs, rule: cython.int) -> Runs:
         return other if rule == INTERSECTION else one
     if not one.size:
         return other if rule == UNION else one
+    if rule != DIFFERENCE and other.size < one.size:
+        one, other = other, one
     result: Runs = _new(one.size + other.size)
     first, second, joined = one.places, other.places, result.places
     i: Py_ssize_t = 0
     j: Py_ssize_t = 0
     size: Py_ssize_t = 0
+    sparse: cython.bint = LOPSIDED * one.size < other.size
     while i < one.size and j < other.size:
+        if sparse:
+            passed = _count_before(second + j, other.size - 1 - j, first[i])
+            if (rule >> (i & 1) ^ rule >> (i & 1 | 2)) & 1:  # the answer follows the other set here
+                memcpy(joined + size, second + j, 4 * passed)
+                size += passed
+            j += passed
         place = min(first[i], second[j])
         i, j = i + (first[i] == place), j + (second[j] == place)
         joined[size] = place
@@ -334,6 +344,21 @@ def _combine(one: Runs, other: Runs, rule: cython.int) -> Runs:
     result.size = size
     result.resize(size)
     return result
+
+
+@cython.cfunc
+@cython.inline
+def _count_before(places: cython.p_int, size: Py_ssize_t, place: cython.int) -> Py_ssize_t:
+    """Returns how many of some rising places lie before one. It doubles its step, and then halves it."""
+    count: Py_ssize_t = 0
+    step: Py_ssize_t = 1
+    while count + step <= size and places[count + step - 1] < place:
+        count, step = count + step, 2 * step
+    while step > 1:
+        step //= 2
+        if count + step <= size and places[count + step - 1] < place:
+            count += step
+    return count
 
 
 @cython.cfunc

@@ -60,6 +60,7 @@ class Gate:
         self.margin = spec.reach if any(test.contextual for test in tests) else 0
         self.read_roles = {role for test in tests for role, _ in test.weights}
         self._compiled_for: object = None
+        self._needed: dict[bool, set[str]] = {}
         self._needs: dict[object, list[tuple[str, list[list[int]]]]] = {}
 
     def screen(self, planes: Planes, usable: Runs, unsure: Runs = NOWHERE) -> GateResult:
@@ -99,7 +100,9 @@ class Gate:
 
     def needed_roles(self, night: bool) -> set[str]:
         """Returns the bands without which the gate may pass fewer pixels."""
-        return {role for _, leads in self._leading_roles(night) for roles in leads for role in roles}
+        if night not in self._needed:
+            self._needed[night] = {role for _, leads in self._leading_roles(night) for roles in leads for role in roles}
+        return self._needed[night]
 
     def requires_anything(self, night: bool) -> bool:
         return "require" in [rule.action for rule in self._rules[night]]

@@ -68,7 +68,8 @@ class Screening:
         planes = self._ring.planes(conditioned.block, survey)
         screened = screen(conditioned, planes, rules, self._labels, self._profile.sensor.required_bands)
         if learn and screened.candidates.get("fire"):
-            self._monitor.review_candidates(conditioned.block, screened.candidates["fire"])
+            measured = screened.candidates["fire"] - conditioned.trust.estimated_pixels  # an estimate blames no element
+            self._monitor.review_candidates(conditioned.block, measured)
         meter.gated(screened)
         return block, report, screened
 

@@ -136,3 +136,11 @@ def test_on_rough_ground_the_gate_shows_a_faint_fault(flown, every):
     result = flown(counts, f"flickering-pixel:band=swir2,column=100,by=2000,every={every}")
     assert [(each["band"], each["column"]) for each in result.summary["suspect_elements"]] == [("swir2", 100)]
     assert flown(counts).summary["status"] == "nominal"
+
+
+def test_an_estimate_in_one_band_blames_no_element_of_another(flown):
+    """Bright specks in both bands rise in the gate only where one band has been filled in."""
+    counts = landscape(LINES, WIDTH, 0) + np.random.default_rng(0).integers(0, 1800, (LINES, WIDTH), "u2")
+    counts[SWIR2] += 1500
+    counts[SWIR1, :, 100] = 0
+    assert [each["band"] for each in flown(counts).summary["suspect_elements"]] == ["swir1"]

@@ -177,6 +177,7 @@ def test_a_pi_profile_is_invalid_on_a_pc(tmp_path, scene, bundle):
     assert [entry["board"] for entry in json.loads((tmp_path / "costs.json").read_text())["entries"]] == ["host"]
 
 
+@pytest.mark.slow
 def test_a_slow_feed_is_told_from_a_slow_unit(tmp_path, bundle):
     scene = write_pass(tmp_path / "p", landscape(16, 32, fires=20))
     sets = (HOST, "design_load={width: 32, line_rate_hz: 50}", "source.buffer_lines=16")

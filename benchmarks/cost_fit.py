@@ -59,6 +59,7 @@ DETAIL = "detail"
 DETAIL_STAGES = {
     "distrusted_run": ("conditioning",),
     "valid_run": ("conditioning", "gate", "combine"),
+    "speck": ("conditioning",),
     "witness": ("conditioning",),
     "finding": ("conditioning", "supervisor"),
     "search": ("conditioning",),
@@ -268,22 +269,34 @@ def fit_stages(flights: Sequence[dict[str, Any]]) -> dict[str, dict[str, float]]
     }
 
 
+def stage_row(flight: dict[str, Any], prices: Mapping[str, Work]) -> tuple[str, float, float]:
+    parts = (units * priced(flight["work"][name], prices[name]) for name, units in flight["units"].items())
+    return flight["name"], sum(flight["instructions"].values()), sum(parts)
+
+
 def stage_error_percent(flights: Sequence[dict[str, Any]]) -> float:
-    rows = []
-    for index, flight in enumerate(flights):
-        if not flight["name"].startswith(("random", "gate")):
-            prices = fit_stages(others(flights, index))
-            parts = (units * priced(flight["work"][name], prices[name]) for name, units in flight["units"].items())
-            rows.append((flight["name"], sum(flight["instructions"].values()), sum(parts)))
+    rows = [
+        stage_row(flight, fit_stages(others(flights, index)))
+        for index, flight in enumerate(flights)
+        if not flight["name"].startswith(("random", "gate"))
+    ]
     return report("the loop's stages, in M instructions", rows)
 
 
-def fly(folder: Path, count_again: bool) -> list[dict[str, Any]]:
-    jobs, path = flight_jobs(folder), folder / "flights.json"
+def longer_jobs(folder: Path) -> dict[str, dict[str, Any]]:
+    """Full swaths that take no part in the fit, though they start on the same ground as its shorter ones."""
+    scenes = {kind: scene_path(kind, folder, 1024) for kind in SCENES}
+    scenes |= {name: pass_path(name, folder) for name in HARD_PASSES if name != "speckled-fire"}
+    job = {"profile": "pi3-landsat", "sets": [], "backend": "tflite"}
+    return {name: {**job, "scene": scene} for name, scene in {"warm-up": scenes["plain"], **scenes}.items()}
+
+
+def fly(jobs: Mapping[str, dict[str, Any]], path: Path, count_again: bool) -> list[dict[str, Any]]:
+    """`path` keeps the counts."""
     flights = {} if count_again else json.loads(path.read_text())
     due = [name for name in jobs if name not in flights and name != "warm-up"]
     if due:
-        flights.update(zip(due, count([jobs[name] for name in ("warm-up", *due)], folder)[1:], strict=True))
+        flights.update(zip(due, count([jobs[name] for name in ("warm-up", *due)], path.parent)[1:], strict=True))
     flights = {name: flights[name] for name in jobs if name != "warm-up"}  # that one pays for the imports
     path.write_text(json.dumps(flights))
     for name, flight in flights.items():
@@ -311,10 +324,12 @@ def main() -> None:
 
     tests = [Bundle.load(path.absolute()) for path in (*sorted((BUILT_IN / "models").iterdir()), *args.bundle)]
     runtimes = {backend: fit_runtime(backend, tests, folder) for backend in ("tflite", "onnx_runtime")}
-    flights = fly(folder, count_again=not args.same_flights)
+    flights = fly(flight_jobs(folder), folder / "flights.json", count_again=not args.same_flights)
     handling, call_error_percent = fit_handling(flights, runtimes["tflite"])
     runtimes["tflite"] = Fit(runtimes["tflite"].prices, max(runtimes["tflite"].error_percent, call_error_percent))
     stages = fit_stages(flights)
+    longer = fly(longer_jobs(folder), folder / "longer.json", count_again=True)
+    report("the stages of longer passes, in M instructions", [stage_row(flight, stages) for flight in longer])
     print(f"\nOnce in a pass, and not charged: {stages.pop(START)} instructions")
     details, runtimes["tensorrt"] = stages.pop(DETAIL), fit_gpu()
     prices = Prices(stages, details, stage_error_percent(flights), handling, runtimes)

@@ -24,7 +24,8 @@ STAGE_UNITS = {
 DETAILS = {
     "distrusted_run": "a run of one band's readings that are estimated or missing",
     "valid_run": "a run of pixels that have every required band",
-    "witness": "some columns of 16 lines that stand out, which the health monitor weighs",
+    "speck": "some columns of 16 lines that stand out from those beside them",
+    "witness": "a speck that may be a fault, which the health monitor weighs",
     "finding": "an element, or some side by side, newly found faulty",
     "search": "a line of a patch that is searched for the displacement of two bands",
     "rough_sum": "one sum of one pixel in the gate's first look",

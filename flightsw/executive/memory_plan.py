@@ -41,6 +41,11 @@ class Plan:
     def total_mib(self) -> float:
         return round(sum(self.items_mib.values()), 2)
 
+    @property
+    def needed_mib(self) -> float:
+        """The least budget in which it fits."""
+        return self.total_mib + HEADROOM_MIB + (_THICK_FIRE_MIB if self.workers > _USUAL_WORKERS else 0)
+
 
 def default_threads(payload: Payload) -> int:
     """Short calls leave the loop a core of its own, and get at most two workers.
@@ -92,13 +97,12 @@ def plan_memory(
     for workers in range(threads, 0, -1):
         items = {name: round(size, 2) for name, size in {**fixed, "workers": workers * worker_mib}.items()}
         plan = Plan(geometry, workers, items)
-        spare_mib = HEADROOM_MIB + (_THICK_FIRE_MIB if workers > _USUAL_WORKERS else 0)
-        if plan.total_mib + spare_mib <= profile.budgets.memory_mib:
+        if plan.needed_mib <= profile.budgets.memory_mib:
             return plan
     shallow = Geometry.of(width, geometry.block_lines, heads, call_depth=1)  # a lone worker needs no more
     items = {**items, _RING: round(_ring_mib(shallow, bands), 2)}
     plan = Plan(shallow, 1, items)
-    if plan.total_mib + HEADROOM_MIB <= profile.budgets.memory_mib or not must_fit:
+    if plan.needed_mib <= profile.budgets.memory_mib or not must_fit:
         return plan
     largest = ", ".join(f"{name} {items[name]:.1f}" for name in sorted(items, key=items.__getitem__, reverse=True)[:3])
     if corrector_bytes:
@@ -106,7 +110,7 @@ def plan_memory(
             f". Correction takes {items[_CORRECTION]:.1f}, which grows with sensor.band_offsets and a frame's size"
         )
     raise BudgetError(
-        f"a swath of {width:,} pixels needs {plan.total_mib + HEADROOM_MIB:.1f} MiB of memory, "
+        f"a swath of {width:,} pixels needs {plan.needed_mib:.1f} MiB of memory, "
         f"over budgets.memory_mib of {profile.budgets.memory_mib:g}. The largest items, in MiB: {largest}"
     )
 

@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from flightsw.base.memory import HEADROOM_MIB
 from flightsw.bench.sources import LoopedPass
 from flightsw.config.budgets import Response
 from flightsw.config.options import RunOptions
@@ -92,11 +91,8 @@ def out_of_contact(profile: Profile) -> Profile:
 
 def memory_plan(payload: Payload, reader: PassReader, limit_mib: float) -> Plan:
     """Returns the plan with the most workers that fit in the limit, or else the plan with one."""
-    plans = (plan_pass(payload, reader, workers) for workers in range(payload.profile.board.cores, 0, -1))
-    for plan in plans:
-        if plan.total_mib + HEADROOM_MIB <= limit_mib:
-            break
-    return plan
+    profile = replace(payload.profile, budgets=replace(payload.profile.budgets, memory_mib=limit_mib))
+    return plan_pass(replace(payload, profile=profile), reader, profile.board.cores, must_fit=False)
 
 
 def fly_sample(payload: Payload, load: Path, memory_limit_mib: float, folder: Path) -> Sample:
@@ -107,7 +103,7 @@ def fly_sample(payload: Payload, load: Path, memory_limit_mib: float, folder: Pa
         plan = memory_plan(payload, once, memory_limit_mib)
         reader = LoopedPass(file, max(once.header.lines, LEAST_BLOCKS * profile.sensor.block_lines))
         scale = profile.design_load.lines / ground_lines(reader, profile, payload.calibration).header.lines
-        budgets = replace(profile.budgets, memory_mib=plan.total_mib + HEADROOM_MIB + _ROUNDING_MIB)
+        budgets = replace(profile.budgets, memory_mib=plan.needed_mib + _ROUNDING_MIB)
         alerts = replace(profile.alerts, chip_kib=min(profile.alerts.chip_kib / scale, 1e6))  # its share of a pass's
         flown = replace(payload, profile=replace(profile, budgets=budgets, alerts=alerts))
         summary = run_pass(reader, flown, folder, RunOptions(), abort=threading.Event(), turn=Turn())

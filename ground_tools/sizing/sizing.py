@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from flightsw.base.errors import InputError
-from flightsw.base.memory import HEADROOM_MIB, MIB
+from flightsw.base.memory import MIB
 from flightsw.config.boards import TYPICAL_PROFILES, on_board
 from flightsw.config.options import RunOptions
 from flightsw.config.payload import Payload
@@ -127,7 +127,7 @@ def _broken_budgets(profile: Profile, sample: Sample, rate_hz: float) -> dict[st
     budgets, lines, costs = profile.budgets, profile.design_load.lines, sample.payload.costs
     call_ms = max(costs.call_us.values()) / 1000 if costs else 0
     needs = {
-        "memory": (sample.plan.total_mib + HEADROOM_MIB, "memory_mib"),
+        "memory": (sample.plan.needed_mib, "memory_mib"),
         "model_size": (sample.payload.model_bytes / MIB, "model_mib"),
         "inference_latency": (call_ms, "inference_latency_ms"),
         "watchdog": (call_ms, "watchdog_ms"),

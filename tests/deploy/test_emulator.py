@@ -15,7 +15,7 @@ from ground_tools.simulate import demo_scene
 pytestmark = pytest.mark.slow
 BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
 #: The instructions of the pass below. Lower it when the loop gets quicker, and raise it only on purpose.
-FULL_WIDTH_INSTRUCTIONS = 200e6
+FULL_WIDTH_INSTRUCTIONS = 191e6
 
 
 def instructions(a53, code):

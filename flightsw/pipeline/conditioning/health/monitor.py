@@ -61,7 +61,12 @@ class Monitor:
         if block.lines:
             self._review_raw(block, survey, still, learn)
         report = self.distrust.report(block, survey)
-        work = {"witness": len(witnesses), "finding": len(report.suspects), "search": self._register.take_searches()}
+        work = {
+            "speck": self._outliers.take_specks(),
+            "witness": len(witnesses),
+            "finding": len(report.suspects),
+            "search": self._register.take_searches(),
+        }
         return report._replace(doubted_above=self._outliers.doubted(witnesses) if witnesses else {}, work=work)
 
     def review_candidates(self, block: Block, candidates: Runs) -> None:

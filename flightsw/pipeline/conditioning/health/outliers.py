@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 import operator
-from typing import Iterable, Iterator, Mapping, NamedTuple
+from typing import Collection, Iterator, Mapping, NamedTuple
 
 from flightsw.bands import FIRE_ROLES, KELVIN, REFLECTANCE, Band
 from flightsw.base.runs import NOWHERE, Runs
@@ -67,6 +67,7 @@ class Outliers:
         self._lone_bands = tuple(map(ring.roles.index, _LONE_ROLES)) if {*_LONE_ROLES} <= {*ring.roles} else ()
         self._floors_for: Mapping[str, Band] = {}
         self._edges_of: tuple[Suspect, ...] | None = None
+        self._specks = 0
 
     def witnesses(self, block: Block, survey: Survey) -> list[Witness]:
         """Takes a block that has been mended and self-calibrated."""
@@ -83,9 +84,15 @@ class Outliers:
         counts, scales = self._ring.block(block.first_line), tuple([block.bands[role].scale for role in _LONE_ROLES])
         return self._worth_hearing(find_lone(counts, candidates.edges, self._lone_bands, scales))
 
-    def _worth_hearing(self, found: Iterable[tuple]) -> list[Witness]:
+    def take_specks(self) -> int:
+        """Returns how many groups of columns have stood out since the last call, witnesses or not."""
+        specks, self._specks = self._specks, 0
+        return specks
+
+    def _worth_hearing(self, found: Collection[tuple]) -> list[Witness]:
         """Most of what stands out is a real speck, which matters only in columns that have been in doubt."""
         roles, sightings, witnesses = self._ring.roles, self._own.sightings, []
+        self._specks += len(found)
         for fields in found:
             band, left, right, _, raised, lowered, _, real, _ = fields
             if not real or 3 * _bits(raised | lowered) >= _FEW_LINES or f"{roles[band]} {left} {right}" in sightings:

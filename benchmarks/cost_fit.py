@@ -212,7 +212,8 @@ def flight_jobs(folder: Path) -> dict[str, dict[str, Any]]:
     for number, clauses in enumerate(GATES):
         gate = json.dumps({"steps": [{"name": "test", "action": "require", "any": clauses}]})
         sets = f"model={random_bundle(folder, 0, 'int8').folder}", "gates.cloud=null", f"gates.fire={gate}"
-        jobs[f"gate {number}"] = job("pi3-landsat", 192, 2048, *sets)
+        for width in (2048, 7601):  # which tells what a gate costs for each pixel from what it costs for each block
+            jobs[f"gate {number}, {width} wide"] = job("pi3-landsat", 192, width, *sets)
     return jobs
 
 

@@ -126,12 +126,11 @@ def stage_work(workload: Workload, heads: Sequence[Head]) -> dict[str, dict[str,
 
 
 def _gate_work(gates: Sequence[GateSpec], thresholds: Mapping[str, float]) -> Work:
-    """The survey settles a test of one band for each column. A gate that samples the ground copies it first."""
+    """The survey settles a test of one band for each column."""
     work: Work = collections.defaultdict(float)
     for gate in gates:
         share = 1 / gate.sample**2
         work["gate"] += 1
-        work["sampled_pixel"] += share * (gate.sample > 1)
         for step in (step for step in gate.steps if step.when != "night"):
             work["clause"] += share * len(step.any)
             for test in (parse_test(text, thresholds) for clause in step.any for text in clause):

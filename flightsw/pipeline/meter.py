@@ -45,12 +45,11 @@ class Meter:
             **monitor_work,
         )
 
-    def gated(self, screened: Screened) -> None:
+    def gated(self, screened: Screened, specks: int) -> None:
         runs = len(screened.cloud) + sum(map(len, screened.candidates.values()))
         pixels = self._pixels_read(screened.conditioned.block) if screened.rules.level < Level.SKIP else 0
-        self._end(
-            "gate", pixels, rough_sum=screened.work.rough_sums, exact_test=screened.work.exact_tests, gate_run=runs
-        )
+        rough_sums, exact_tests = screened.work
+        self._end("gate", pixels, rough_sum=rough_sums, exact_test=exact_tests, gate_run=runs, speck=specks)
 
     def planned(self, calls: Sequence[Call]) -> None:
         self._end("tile_loop", len(calls))

@@ -7,6 +7,7 @@ from collections import deque
 from typing import Iterator, Mapping, NamedTuple, Sequence
 
 from flightsw.base.memory import empty_free_lists
+from flightsw.base.runs import NOWHERE
 from flightsw.config.payload import Payload
 from flightsw.config.profile import Profile
 from flightsw.environment.faults import Faults
@@ -67,10 +68,9 @@ class Screening:
         meter.conditioned(conditioned, report.work)
         planes = self._ring.planes(conditioned.block, survey)
         screened = screen(conditioned, planes, rules, self._labels, self._profile.sensor.required_bands)
-        if learn and screened.candidates.get("fire"):
-            measured = screened.candidates["fire"] - conditioned.trust.estimated_pixels  # an estimate blames no element
-            self._monitor.review_candidates(conditioned.block, measured)
-        meter.gated(screened)
+        # A candidate that rests on an estimate is no evidence against an element.
+        measured = screened.candidates.get("fire", NOWHERE) - conditioned.trust.estimated_pixels
+        meter.gated(screened, self._monitor.review_candidates(conditioned.block, measured) if learn and measured else 0)
         return block, report, screened
 
     def _rules(self, orders: Orders) -> Rules:

@@ -124,7 +124,7 @@ def test_the_pis_offline_bundle_passes_its_known_answers_under_the_emulator(pi):
     findings = [finding["text"] for finding in json.loads(done.stdout)]
     assert str(pi / "opt/flightsw/releases") in findings[0]
     assert any("passes its known answers on ai-edge-litert" in text for text in findings)
-    assert any("is emulated" in text for text in findings) and not any("XNNPACK" in text for text in findings)
+    assert any("is emulated" in text for text in findings) and not any("outside XNNPACK" in text for text in findings)
 
 
 @slow

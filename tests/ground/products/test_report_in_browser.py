@@ -188,7 +188,7 @@ def test_ten_thousand_alerts_over_pictures_with_unexamined_ground(tmp_path, tmp_
         sizes = [(press(page, "Pixels"), cells(page, "#rows .row:first-child")[0][1])[1] for _ in range(3)]
         assert sizes == ["81", "4", "81"]
         page.click("#rows .row")
-        assert page.inner_text("#detail figcaption") == "input" and "crop of the input" in page.inner_text("#detail")
+        assert page.inner_text("#detail figcaption") == "chip"  # the largest fire has one, though it came last
         page.uncheck("#show-markers")
         fire = {}
         for view in page.locator("#views button").all_text_contents():
@@ -199,3 +199,8 @@ def test_ten_thousand_alerts_over_pictures_with_unexamined_ground(tmp_path, tmp_
             page.check("#show-unexamined")
         assert (fire["Detections"], fire["Gate mask"]) == ([255, 90, 60], [255, 235, 60])
         assert fire["SWIR false colour"][0] > 200 > fire["Natural colour"][0]
+        captions = set()
+        for row in range(1, 12):
+            page.locator("#rows .row").nth(row).click()
+            captions.add((page.inner_text("#detail figcaption"), "crop of the input" in page.inner_text("#detail")))
+        assert ("input", True) in captions and ("chip", True) not in captions

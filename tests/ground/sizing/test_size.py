@@ -41,8 +41,8 @@ def sized(tmp_path_factory, bundle, counts):
     [("pi3-landsat", 1, False), ("pi3-master", 1, False), ("xavier-mwir", 0, False), ("xavier-mwir", 1, True)],
 )
 def test_a_paced_run_holds_at_0_8_of_the_rate_and_sheds_at_1_5(tmp_path, profile, seed, as_input):
-    """The last ground has six times the design's share of candidates, so only sizing over that ground can tell."""
-    scene = simulate(tmp_path / "scene.pass", profile, seed=seed, lines=4096, width=1024)
+    """The last ground is busier than the design's, so only sizing over that ground can tell."""
+    scene = simulate(tmp_path / "scene.pass", profile, seed=seed, lines=8192, width=1024)
     rate_hz = size(profile, ["design_load.width=1024"], source=scene if as_input else None)["max_line_rate_hz"]
     for share, broken in ((0.8, []), (1.5, ["line_rate"])):
         sets = "source.paced=true", f"source.line_rate_hz={share * rate_hz}", "budgets.memory_mib=1e5"

@@ -69,11 +69,16 @@ class Monitor:
         }
         return report._replace(doubted_above=self._outliers.doubted(witnesses) if witnesses else {}, work=work)
 
-    def review_candidates(self, block: Block, candidates: Runs) -> None:
-        """Takes the fire candidates of the last block that was `above`. What they show is reported with the next."""
-        lone = self._outliers.lone_candidates(block, candidates)
-        if not lone:
-            return
+    def review_candidates(self, block: Block, candidates: Runs) -> int:
+        """Takes the fire candidates of the last block that was `above`, and returns the specks among them.
+
+        What they show is reported with the next block.
+        """
+        if lone := self._outliers.lone_candidates(block, candidates):
+            self._hear(lone, block)
+        return self._outliers.take_specks()
+
+    def _hear(self, lone: list[Witness], block: Block) -> None:
         heard = {
             (each.band, each.top, column)
             for each in self._witnesses

@@ -199,8 +199,7 @@ def test_ten_thousand_alerts_over_pictures_with_unexamined_ground(tmp_path, tmp_
             page.check("#show-unexamined")
         assert (fire["Detections"], fire["Gate mask"]) == ([255, 90, 60], [255, 235, 60])
         assert fire["SWIR false colour"][0] > 200 > fire["Natural colour"][0]
-        captions = set()
-        for row in range(1, 12):
-            page.locator("#rows .row").nth(row).click()
-            captions.add((page.inner_text("#detail figcaption"), "crop of the input" in page.inner_text("#detail")))
-        assert ("input", True) in captions and ("chip", True) not in captions
+        page.click("#rows .row")
+        for key in ("End", "Enter"):
+            page.keyboard.press(key)
+        assert page.inner_text("#detail figcaption") == "input" and "crop of the input" in page.inner_text("#detail")

@@ -2,7 +2,7 @@
 
 python benchmarks/paths.py DIR [NAME ...]
 
-DIR keeps the passes (0.5 GB). Times are core-seconds of the whole process, less those of a pass of one block.
+DIR keeps the passes (0.5 GB). Times are the least core-seconds of three flights, less those of a pass of one block.
 """
 
 from __future__ import annotations
@@ -105,7 +105,7 @@ def fly(path: Path, *options: str) -> tuple[float, str]:
     """Returns a flight's core-seconds, and a description of its dearest stage and its peak of memory."""
     out = path.with_name("run")
     command = ["-m", "flightsw", "run", str(path), "--out", str(out), "--clock", "real", "--threads", "1", *options]
-    cpu_s = timed(command, repeats=1).cpu_s
+    cpu_s = timed(command, repeats=3).cpu_s
     summary = json.loads((out / "summary.json").read_text())
     parts = {**summary["timing"]["stages"], **{f"{name} network": v for name, v in summary["timing"]["calls"].items()}}
     dearest = max(parts, key=lambda name: parts[name]["total_us"])
@@ -139,7 +139,7 @@ def main() -> None:
     parser.add_argument("names", nargs="*", default=[*list(PASSES)[1:], *OTHERS])
     args = parser.parse_args()
     args.folder.mkdir(parents=True, exist_ok=True)
-    start_up_s = min(fly(pass_path("one-block", args.folder))[0] for _ in range(3))
+    start_up_s = fly(pass_path("one-block", args.folder))[0]
     print(f"start-up: {start_up_s:.2f} core-s")
     for name in args.names:
         job, scene = OTHERS.get(name, (None, name))
